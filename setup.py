@@ -29,8 +29,8 @@ setup(
         "jinja2",
         "keras>=3.16,<4",
         "numpy",
-        "pi-heif",
         "pillow>=11.3",
+        "pillow-heif>=1.9",  # its libheif, 1.23.7, has the fix for CVE-2026-84383
         "platformdirs",
         "protobuf",
         "rawpy",

@@ -9,7 +9,7 @@ from pathlib import Path
 from typing import BinaryIO
 
 import numpy as np
-import pi_heif
+import pillow_heif
 from PIL import Image, ImageOps, UnidentifiedImageError
 
 from nin_keras.errors import InputError
@@ -122,7 +122,7 @@ def _eight_bit(photo: Image.Image) -> Image.Image:
 
 @cache
 def _prepare_pillow() -> None:
-    pi_heif.register_heif_opener()
+    pillow_heif.register_heif_opener()
     if Image.MAX_IMAGE_PIXELS is not None:
         # Pillow's own limit is global, and would refuse a 200-megapixel photo.
         Image.MAX_IMAGE_PIXELS = max(Image.MAX_IMAGE_PIXELS, MAX_PIXELS)

@@ -4,6 +4,7 @@ import zlib
 from pathlib import Path
 
 import numpy as np
+import pillow_heif
 import pytest
 from PIL import Image, ImageOps, TiffImagePlugin
 
@@ -11,10 +12,6 @@ from nin_keras.data import Augmentation, load_dataset, read_image
 from nin_keras.errors import InputError
 from nin_keras.resizing import ResizeRule
 
-# The fixture's picture(0, 64, 96), stored on its side as a phone does. pi-heif cannot encode, so
-# the file was made once with pillow-heif 1.9.0, after its register_heif_opener():
-#     turned(picture(0, 64, 96), 6, "HEIF", quality=90)
-HEIC = Path(__file__).with_name("picture.heic")
 SIZE = (64, 96)
 LOSSLESS, LOSSY = 0, 3
 # How a camera stores the picture when it writes each EXIF orientation.
@@ -31,7 +28,10 @@ STORED = {
 
 def encode(image, kind, **options):
     content = io.BytesIO()
-    image.save(content, kind, **options)
+    if kind == "HEIF":  # not through Pillow, where registering it is the reader's job
+        pillow_heif.from_pillow(image).save(content, **options)
+    else:
+        image.save(content, kind, **options)
     return content.getvalue()
 
 
@@ -72,6 +72,7 @@ def forms(colour):
         "no suffix": (encode(colour, "JPEG", **fine), colour, LOSSY),
         "photo.jpg_large": (encode(colour, "JPEG", **fine), colour, LOSSY),
         **{f"turned{n}.jpg": (turned(colour, n, "JPEG", **fine), colour, LOSSY) for n in STORED},
+        **{f"turned{n}.heic": (turned(colour, n, "HEIF", **fine), colour, LOSSY) for n in STORED},
         "turned.png": (turned(colour, 6, "PNG"), colour, LOSSLESS),
         "turned.tiff": (turned(colour, 8, "TIFF"), colour, LOSSLESS),
         "turned.webp": (turned(colour, 6, "WEBP", lossless=True), colour, LOSSLESS),
@@ -94,7 +95,7 @@ def forms(colour):
         "wavelet.jp2": (encode(colour, "JPEG2000"), colour, LOSSLESS),
         "plain.ppm": (encode(colour, "PPM"), colour, LOSSLESS),
         "写真 фото [1]*.png": (encode(colour, "PNG"), colour, LOSSLESS),
-        "2024/May/IMG_0001.HEIC": (HEIC.read_bytes(), colour, LOSSY),
+        "2024/May/IMG_0001.HEIC": (encode(colour, "HEIF", **fine), colour, LOSSY),
     }
 
 
@@ -118,6 +119,10 @@ def test_every_form_gives_the_pixels_of_its_clean_twin(tmp_path, picture, as_tra
         np.testing.assert_array_equal(read_image(split.name(index)), pixels, name)
         np.testing.assert_allclose(trained[index], pixels, atol=1, err_msg=name)
         assert np.abs(cropped[index] - pixels).mean() < 2, name  # a window of nearly all of it
+
+
+def test_libheif_has_the_fix_for_cve_2026_84383():
+    assert tuple(map(int, pillow_heif.libheif_version().split("."))) >= (1, 23, 4)
 
 
 def write_dng(path):
@@ -162,7 +167,7 @@ def test_a_large_photo_is_cached_small_and_upright(tmp_path, picture):
         (lambda jpeg: b"<html>Not found</html>", "not in a known image format"),
         (lambda jpeg: b"%!PS-Adobe-3.0 EPSF-3.0\n%%BoundingBox: 0 0 9 9\n", "known image format"),
         (lambda jpeg: jpeg[:-100], "damaged.*truncated"),
-        (lambda jpeg: HEIC.read_bytes()[:-100], "damaged"),
+        (lambda jpeg: encode(Image.open(io.BytesIO(jpeg)), "HEIF")[:-100], "damaged"),
         (lambda jpeg: encode(Image.new("F", (4, 4), 300.0), "TIFF"), "no known scale"),
         # These have no pixels, so any attempt to decode them would end in "damaged".
         (lambda jpeg: png(20_000, 20_000, 8, 2, []), "limit of 250,000,000 pixels"),
