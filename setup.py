@@ -5,6 +5,9 @@ from setuptools import find_namespace_packages, setup
 COMPRESS = ["tensorflow-model-optimization>=0.8.1", "tf-keras>=2.22,<2.23", "setuptools"]
 DETECT = ["anyascii", "opencv-contrib-python-headless", "pycocotools"]
 DEVELOPMENT = ["build", "hypothesis", "import-linter", "mypy", "pytest>=9", "pytest-xdist", "ruff"]
+# It has only pre-releases, which pip takes because the bound is one.
+MICRO = "tflite-micro>=0.dev20261023182759"
+MICRO_HAS_WHEELS = "sys_platform=='linux' and platform_machine=='x86_64' and python_version<'3.15'"
 OTHER_BACK_ENDS = ["jax", "torch==2.13.0"]
 
 setup(
@@ -41,9 +44,10 @@ setup(
         "tqdm",
     ],
     extras_require={
-        "benchmarks": ["torch", "torchvision"],
+        "benchmarks": ["huggingface_hub", "safetensors", "torch", "torchvision"],
         "compress": COMPRESS,
         "detect": DETECT,
-        "dev": COMPRESS + DETECT + DEVELOPMENT + OTHER_BACK_ENDS,
+        "dev": [*COMPRESS, *DETECT, *DEVELOPMENT, *OTHER_BACK_ENDS, f"{MICRO}; {MICRO_HAS_WHEELS}"],
+        "micro": [MICRO],
     },
 )

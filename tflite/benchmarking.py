@@ -7,6 +7,7 @@ from pathlib import Path
 from typing import Any
 
 from tflite.latency import Latency, latencies, operators_outside_xnnpack
+from tflite.micro_fit import MicroFit, micro_fit
 from tflite.peak_memory import peak_memory
 from tflite.runtime import open_interpreter, read_file
 
@@ -24,6 +25,7 @@ class Benchmark:
     peak_memory_bytes: int | None
     latency: list[Latency]
     outside_xnnpack: dict[str, int]
+    micro: MicroFit
 
     def to_json(self) -> dict[str, Any]:
         return asdict(self) | {"path": str(self.path)}
@@ -35,6 +37,7 @@ class Benchmark:
             "size": f"{self.size_bytes / 1e6:.2f} MB, {self.gzip_bytes / 1e6:.2f} MB gzipped",
             "peak memory": "measured only on Linux" if memory is None else f"{memory / 1e6:.1f} MB",
             "outside XNNPACK": left_out or "nothing",
+            "TFLite Micro": str(self.micro),
         }
         for time in self.latency:
             rows[f"{time.threads} thread{'s' * (time.threads > 1)}"] = (
@@ -61,6 +64,7 @@ def benchmark(paths: Sequence[Path], threads: Sequence[int], seconds: float) -> 
             peak_memory_bytes=peak_memory(path),
             latency=own_times,
             outside_xnnpack=operators_outside_xnnpack(content),
+            micro=micro_fit(path),
         )
         for path, content, *own_times in zip(paths, contents, *times, strict=True)
     ]
