@@ -1,7 +1,7 @@
 PYTHON ?= python3
 BIN := .venv/bin
 
-.PHONY: run test manual lint
+.PHONY: run test arm manual lint
 
 run: .venv/installed
 	$(BIN)/python -m trainers.train --data=sample --output_dir=runs/sample
@@ -9,6 +9,11 @@ run: .venv/installed
 # Two processes already fill two cores, and more threads only get in each other's way.
 test: .venv/installed-dev
 	TF_NUM_INTRAOP_THREADS=1 OMP_NUM_THREADS=1 $(BIN)/pytest --numprocesses=2 --dist=loadfile --no-loadscope-reorder --ignore=tests/manual
+
+# Emulation is slow, so `make test` skips these.
+arm: .venv/installed-dev
+	PYTHON=$(BIN)/python .ci/install-arm .venv-arm
+	NIN_KERAS_ARM_PYTHON="$(CURDIR)/.venv-arm/python" $(BIN)/pytest tests/tflite/test_arm.py
 
 manual: .venv/installed-dev
 	$(BIN)/pytest tests/manual
