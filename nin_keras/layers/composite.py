@@ -6,7 +6,7 @@ A wiring is ordinary functional-API code, except that it takes its layer classes
 
 from collections.abc import Callable
 from functools import partial
-from typing import Any
+from typing import Any, Self
 
 import keras
 
@@ -20,6 +20,8 @@ from nin_keras.layers.dropout import ReplicaDropout
 BATCH_NORM_MOMENTUM = 0.9
 # Small logits at the start, whatever the depth. A config, because both Keras versions read it.
 CLASSIFIER_INITIALIZER = {"class_name": "VarianceScaling", "config": {"scale": 0.1}}
+# In a config: the parts that are frozen in a trainable layer, or the reverse.
+TRAINABLE_PARTS = "trainable_parts"
 REPLACEMENTS = {
     "BatchNormalization": FusedBatchNormalization,
     "Conv2D": Conv2D,
@@ -66,6 +68,8 @@ class Composite(keras.layers.Layer):
         self.kernel_regularizer = keras.regularizers.get(kernel_regularizer)
         self.input_spec = keras.InputSpec(ndim=4)
         self.parts: list[keras.layers.Layer] = []
+        # From a config, for parts that have yet to be made.
+        self._trainable_parts: dict[str, bool] = {}
 
     def wire(self, layers: LayerSet, x: Any) -> Any:
         raise NotImplementedError
@@ -81,7 +85,19 @@ class Composite(keras.layers.Layer):
         return self._wire_symbolically(input_shape).shape
 
     def get_config(self) -> dict[str, Any]:
-        return super().get_config() | self.kernel_options()
+        config = super().get_config() | self.kernel_options()
+        parts = dict(self._trainable_parts)
+        parts |= {self._role(part.name): part.trainable for part in self.parts}
+        exceptions = {role: value for role, value in parts.items() if value != self.trainable}
+        return config | {TRAINABLE_PARTS: exceptions} if exceptions else config
+
+    @classmethod
+    def from_config(cls, config: dict[str, Any]) -> Self:
+        config = dict(config)
+        exceptions = config.pop(TRAINABLE_PARTS, {})
+        layer = super().from_config(config)
+        layer._trainable_parts.update(exceptions)
+        return layer
 
     def kernel_options(self) -> dict[str, Any]:
         # As configs: kernels that share one initializer object would start with equal values.
@@ -100,8 +116,13 @@ class Composite(keras.layers.Layer):
             if part.name == name:
                 return part
         kwargs = {"dtype": self.dtype_policy, "trainable": self.trainable} | kwargs
+        kwargs["trainable"] = self._trainable_parts.get(self._role(name), kwargs["trainable"])
         self.parts.append(keras_class(kind)(*args, name=name, **kwargs))
         return self.parts[-1]
+
+    def _role(self, part_name: str) -> str:
+        """What stays of a part's name in a copy of this layer under another name."""
+        return part_name.removeprefix(f"{self.name}_")
 
 
 class ConvolutionBlock(Composite):

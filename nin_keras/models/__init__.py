@@ -4,6 +4,7 @@ from nin_keras.models.baselines import MaxoutNetwork, PlainCNN
 from nin_keras.models.class_maps import with_class_maps
 from nin_keras.models.classifier import Classifier
 from nin_keras.models.costs import cost_table
+from nin_keras.models.freezing import freeze_batch_norm
 from nin_keras.models.googlenet import GoogLeNet
 from nin_keras.models.loading import load_classifier
 from nin_keras.models.nin import NIN
@@ -17,6 +18,7 @@ __all__ = [
     "PlainCNN",
     "as_float32",
     "cost_table",
+    "freeze_batch_norm",
     "load_classifier",
     "with_class_maps",
 ]
