@@ -11,9 +11,10 @@ from nin_keras.models import graph
 from nin_keras.models.blueprint import Blueprint
 from nin_keras.models.classifier import Classifier
 from nin_keras.models.description import Description
-from nin_keras.models.loading import load_model
+from nin_keras.models.model_file import load_model
 from nin_keras.weights.bvlc import bvlc_googlenet_path, read_bvlc_googlenet
 from nin_keras.weights.hdf5 import read_weights_h5
+from nin_keras.weights.older_formats import refuse_older_format
 from nin_keras.weights.stored import TOP_NAMES, StoredWeights
 
 LAYOUT = ("batch_norm", "width", "head", "normalization", "last_module", "naive")
@@ -24,6 +25,7 @@ def open_weights(weights: str | Path, blueprint: Blueprint) -> StoredWeights:
         _check_fits_caffe(blueprint)
         return read_bvlc_googlenet(bvlc_googlenet_path())
     path = Path(weights).expanduser()
+    refuse_older_format(path)
     kinds = 'Give "imagenet", or a .caffemodel, .weights.h5 or .keras file.'
     if not path.is_file():
         raise InputError(f"The weights {path} are not a file. {kinds}")

@@ -6,6 +6,7 @@ from pathlib import Path
 
 from nin_keras.errors import InputError
 from nin_keras.evaluation.matching import fold
+from nin_keras.weights.older_formats import refuse_older_format
 
 # Of each of the two parts of a picture's name. File systems allow 255 in all.
 NAME_BYTES = 100
@@ -36,6 +37,7 @@ def for_file_name(text: str) -> str:
 def check_model_file(path: Path) -> None:
     if (path / "model.keras").is_file():
         raise InputError(f"--model={path} is a run's folder. Give {path / 'model.keras'}.")
+    refuse_older_format(path)
     if not path.is_file():
         cause = "is a folder" if path.is_dir() else "does not exist"
         raise InputError(f"--model={path} {cause}. Give a .keras or .tflite file.")
