@@ -14,8 +14,11 @@ from nin_keras.errors import InputError
 from nin_keras.labels import Labels, numbered_labels
 from nin_keras.layers import AuxiliaryHead, ZCAWhitening
 from nin_keras.layers.auxiliary_head import WeightedLogits, collecting_logits
+from nin_keras.layers.composite import TRAINABLE_PARTS
 from nin_keras.models import graph
 from nin_keras.models.description import Description
+from nin_keras.models.output_activation import ACTIVATIONS, before_activation, output_activation
+from nin_keras.models.two_classes import TwoClasses
 from nin_keras.resizing import ResizeRule
 from nin_keras.weights.hdf5 import write_description
 
@@ -41,8 +44,9 @@ class Classifier(keras.Model):
 
     Args:
         inputs: One `keras.Input` for images.
-        outputs: One tensor of probabilities or logits.
-        labels: The classes in output order, as `Labels` or as names.
+        outputs: One tensor of logits, or of probabilities from a softmax or a sigmoid.
+        labels: The classes in output order, as `Labels` or as names. A single output is the
+            probability of the second of two.
         crop_fraction: How much of a photo's tighter side the input should span.
 
     Example:
@@ -70,21 +74,23 @@ class Classifier(keras.Model):
                 f"A Classifier has one input and one output, and received {len(inputs)} and "
                 f"{len(outputs)}. An auxiliary head goes in line: x = AuxiliaryHead(classes)(x)."
             )
+        original = vars(outputs[0]).pop("_cloned_from", None)
         super().__init__(inputs[0], outputs[0], name=name, **kwargs)
         labels = as_labels(labels)
         self._check(labels, crop_fraction)
         self._description = Description(labels, crop_fraction)
-        last, before_last = graph.source(self.outputs[0])
-        logits = before_last[0] if graph.is_softmax_alone(last) else self.outputs[0]
-        self._gives_probabilities = graph.ends_in_softmax(self.outputs[0])
-        self._softmax_is_inside = graph.ends_in_softmax(logits)
+        if original is not None:
+            self._description = original._description_for(self)
+        logits = before_activation(self.outputs[0])
+        self._activation = output_activation(self.outputs[0])
+        self._activation_is_inside = logits is self.outputs[0]
         # The bound method, since Keras would take the model itself for one more layer to save.
-        self._without_softmax = keras.Model(self.inputs[0], logits, name=self.name).__call__
+        self._without_activation = keras.Model(self.inputs[0], logits, name=self.name).__call__
 
     @property
     def labels(self) -> Labels:
         """The classes in output order. They are "0", "1", … if none were given."""
-        return self._description.labels or numbered_labels(self.output_shape[-1])
+        return self._description.labels or numbered_labels(max(self.output_shape[-1], 2))
 
     @property
     def resize_rule(self) -> ResizeRule:
@@ -118,9 +124,11 @@ class Classifier(keras.Model):
     def logits(self, images: Any, training: bool = False) -> tuple[Any, WeightedLogits]:
         """Float32 logits, and in training (loss weight, logits) for each auxiliary head."""
         with collecting_logits() as auxiliary:
-            outputs = ops.cast(self._without_softmax(images, training=training), "float32")
-        if self._softmax_is_inside:
-            outputs = ops.log(ops.maximum(outputs, SMALLEST_PROBABILITY))
+            outputs = ops.cast(self._without_activation(images, training=training), "float32")
+        if self._activation_is_inside and self._activation == "softmax":
+            outputs = _log(outputs)
+        elif self._activation_is_inside and self._activation == "sigmoid":
+            outputs = _log(outputs) - _log(1 - outputs)
         return outputs, auxiliary
 
     def adapt(self, batches: np.ndarray | Iterable[Any]) -> None:
@@ -148,8 +156,9 @@ class Classifier(keras.Model):
         training: bool = True,
     ) -> Any:
         loss = super().compute_loss(x, y, y_pred, sample_weight, training)
+        activation = self._activation if self._activation in ACTIVATIONS.values() else "linear"
         for weight, logits in _pending.logits.pop(self, []):
-            prediction = keras.activations.softmax(logits) if self._gives_probabilities else logits
+            prediction = keras.activations.get(activation)(logits)
             # Not `super().compute_loss`, which would count the regularizers again.
             loss = loss + weight * self._compile_loss(y, prediction, sample_weight)
         return loss
@@ -171,15 +180,32 @@ class Classifier(keras.Model):
         if h5py.is_hdf5(filepath):
             write_description(Path(filepath), self._description.to_json())
 
+    def _run_through_graph(self, *args: Any, **kwargs: Any) -> Any:
+        outputs = super()._run_through_graph(*args, **kwargs)
+        # `clone_model` runs this with a `call_fn`, then gives the constructor only the tensors.
+        if "call_fn" in kwargs and isinstance(outputs, keras.KerasTensor):
+            outputs._cloned_from = self
+        return outputs
+
+    def _description_for(self, clone: "Classifier") -> Description:
+        """What is still true of a clone, whose layers and input may have been replaced."""
+        known = self._description
+        if _layout(clone) != _layout(self):
+            known = Description(known.labels, known.crop_fraction)
+        same_classes = clone.output_shape[-1] == self.output_shape[-1]
+        return known if same_classes else replace(known, labels=None)
+
     def _describe(self, **facts: Any) -> None:
         self._description = replace(self._description, **facts)
 
     def _check(self, labels: Labels | None, crop_fraction: float) -> None:
         classes = self.output_shape[-1]
-        if labels is not None and len(labels) != classes:
+        if labels is not None and len(labels) not in (classes, max(classes, 2)):
             raise InputError(f"The model has {classes} outputs and {len(labels)} labels.")
         if not 0 < crop_fraction <= 1:
             raise InputError(f"`crop_fraction` must be in (0, 1]. Received: {crop_fraction}")
+        if isinstance(self.layers[-1], TwoClasses):
+            classes = 1
         for head in self.layers:
             if isinstance(head, AuxiliaryHead) and head.classes != classes:
                 raise InputError(
@@ -194,6 +220,16 @@ def as_labels(labels: Labels | Sequence[str] | None) -> Labels | None:
     if isinstance(labels, str):
         raise InputError(f"`labels` must be a list of class names. Received: {labels!r}")
     return Labels.from_names(map(str, labels))
+
+
+def _log(probabilities: Any) -> Any:
+    return ops.log(ops.maximum(probabilities, SMALLEST_PROBABILITY))
+
+
+def _layout(model: Classifier) -> list[Any]:
+    """All that a builder decides. It leaves the precision and what is frozen to its caller."""
+    free = dict.fromkeys(("dtype", "trainable", TRAINABLE_PARTS))
+    return [model.input_shape, *((type(x), x.get_config() | free) for x in model.layers[1:])]
 
 
 def _in_batches(images: np.ndarray | Iterable[Any], size: int = 256) -> Iterable[Any]:

@@ -12,7 +12,7 @@ from nin_keras.errors import InputError
 from nin_keras.layers import AuxiliaryHead, ZCAWhitening
 from nin_keras.layers.composite import Composite, LayerSet
 from nin_keras.models import graph
-from nin_keras.models.loading import load_model
+from nin_keras.models.model_file import load_model
 
 KERNEL_NAMES = ("kernel", "depthwise_kernel", "pointwise_kernel")
 
@@ -87,7 +87,7 @@ def _rows(model: keras.Model, shapes: list[Any], counted: set[int]) -> Iterator[
         if not isinstance(layer, keras.layers.Layer):
             continue
         inputs = keras.tree.flatten(args or kwargs)
-        if isinstance(layer, keras.Model) and getattr(layer, "inputs", None):
+        if graph.is_functional(layer):
             yield from _rows(layer, [x.shape for x in inputs[: len(layer.inputs)]], counted)
             continue
         # A shared layer's parameters count once, and its work each time.

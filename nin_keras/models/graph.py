@@ -1,6 +1,6 @@
 """Reads a Keras model's structure. Keras has no public way, so its private names are kept here."""
 
-from collections.abc import Iterator
+from collections.abc import Callable, Iterator
 from typing import Any
 
 import keras
@@ -38,16 +38,28 @@ def nodes(model: keras.Model) -> Iterator[Any]:
         yield from by_depth[depth]
 
 
-def is_softmax_alone(operation: Any) -> bool:
-    if isinstance(operation, keras.layers.Activation):
-        return operation.activation is keras.activations.softmax
-    # The layer, and the operations behind `ops.softmax` and `activations.softmax`.
-    return type(operation).__name__ == "Softmax"
+def is_functional(operation: Any) -> bool:
+    """Whether it is a functional model, or a sequential one that has been built."""
+    return isinstance(operation, keras.Model) and bool(getattr(operation, "outputs", None))
 
 
-def ends_in_softmax(tensor: keras.KerasTensor) -> bool:
-    operation, _ = source(tensor)
-    if isinstance(operation, keras.Model) and getattr(operation, "outputs", None):
-        return ends_in_softmax(operation.outputs[0])
-    activation = getattr(operation, "activation", None)
-    return is_softmax_alone(operation) or activation is keras.activations.softmax
+def inner_output(tensor: keras.KerasTensor) -> keras.KerasTensor | None:
+    """If a nested functional model made `tensor`, the same output in that model's own graph."""
+    operation, _, index = tensor._keras_history
+    return operation.outputs[index] if is_functional(operation) else None
+
+
+def rewired(model: keras.Model, call: Callable[..., Any]) -> keras.Model:
+    """A model in which each of `model`'s calls is `call(operation, *args, **kwargs)`."""
+    functional = getattr(model, "_functional", model)
+    inputs = keras.tree.map_structure(
+        lambda x: keras.Input(batch_shape=x.shape, dtype=x.dtype, name=x.name),
+        functional._inputs_struct,
+    )
+    outputs = functional._run_through_graph(inputs, call_fn=call)
+    return keras.Model(inputs, outputs, name=model.name)
+
+
+def own_state(layer: keras.layers.Layer) -> list[keras.Variable]:
+    """The statistics and random seeds of the layer itself, without its parts'."""
+    return [*layer._non_trainable_variables, *(seeds.state for seeds in layer._seed_generators)]

@@ -1,7 +1,7 @@
 """Opens any Keras 3 image classifier as a `Classifier`: RGB in 0–255 in, probabilities out."""
 
+import logging
 import math
-import zipfile
 from collections.abc import Sequence
 from pathlib import Path
 from typing import Any
@@ -11,14 +11,21 @@ import numpy as np
 
 from nin_keras.errors import InputError
 from nin_keras.labels import Labels, numbered_labels, own_or_given
-from nin_keras.models import graph
 from nin_keras.models.classifier import Classifier, as_labels
+from nin_keras.models.inference_mode import in_inference_mode, run_for_inference
+from nin_keras.models.model_file import load_model
+from nin_keras.models.output_activation import LOGITS, UNKNOWN, output_activation
+from nin_keras.models.two_classes import TwoClasses
+
+log = logging.getLogger(__name__)
 
 PIXEL_RANGE = (0.0, 255.0)
 # Marks a model that has been adapted here already.
 RGB_INPUT = "rgb_image"
 # ITU-R BT.601, as in Pillow's and TensorFlow's conversions to grey.
 LUMA = (0.299, 0.587, 0.114)
+# How far beyond the input's range the probes go, to drive any logits out of 0 to 1.
+PROBE_GAINS = (1, 1, 30, -30)
 
 
 def load_classifier(
@@ -32,13 +39,14 @@ def load_classifier(
     """A `Classifier` that takes RGB in 0–255 at a fixed size and gives probabilities.
 
     A model that already does so comes back as it is. Any other shares its layers with the result.
+    A sigmoid's scores stay as they are, and a single output p becomes two classes, [1 - p, p].
 
     Args:
         model: A Keras model, or a .keras file, which is opened in safe mode.
         input_range: The values that the model expects for black and white, as (-1, 1) or "-1,1".
             A plain Keras model needs it. The builders' models scale their own input.
         labels: For a model that has none: its classes in output order.
-        from_logits: Says that a plain Keras model ends without softmax.
+        from_logits: Says that a plain Keras model ends without a softmax or a sigmoid.
         image_size: For a model that takes images of any size.
     """
     origin = f"The model '{model.name}'" if isinstance(model, keras.Model) else str(model)
@@ -48,22 +56,27 @@ def load_classifier(
     ours = model if isinstance(model, Classifier) else None
     height, width, channels = _input_shape(model, origin, image_size)
     low, high = _input_range(ours, origin, input_range)
-    classes = _classes(model, origin)
-    own = numbered_labels(classes) if ours is None else ours.labels
-    labels = own_or_given(own, as_labels(labels), origin)
-    if ours is not None and graph.ends_in_softmax(ours.outputs[0]):
-        needs_softmax = False
+    outputs = _outputs(model, origin)
+    own = numbered_labels(max(outputs, 2)) if ours is None else ours.labels
+    given = as_labels(labels)
+    if outputs == 1:
+        own, given = _with_negative(own), given and _with_negative(given)
+    labels = own_or_given(own, given, origin)
+
+    body = in_inference_mode(model)
+    if ours is not None and ours.builder:
+        activation = output_activation(ours.outputs[0])
     else:
-        needs_softmax = not _gives_probabilities(model, (height, width, channels), low, high)
-    if ours is None and needs_softmax != from_logits:
+        activation = _probed_activation(body, (height, width, channels), low, high, origin)
+    if outputs == 1 and activation == "softmax":
         raise InputError(
-            f"{origin} already gives probabilities. Drop --from_logits."
-            if from_logits
-            else f"{origin} gives scores that are not probabilities. If they are logits, add "
-            "--from_logits."
+            f"{origin} ends in a softmax of one output, which is always 1. Train it with a sigmoid."
         )
+    if ours is None:
+        _check_from_logits(activation, from_logits, origin)
     same_input = model.inputs[0].shape[1:] == (height, width, 3) and (low, high) == PIXEL_RANGE
-    if ours is not None and same_input and not needs_softmax and labels == ours.labels:
+    same_output = activation != LOGITS and outputs > 1
+    if ours is not None and body is ours and same_input and same_output and labels == ours.labels:
         return ours
 
     images = keras.Input((height, width, 3), dtype="float32", name=RGB_INPUT)
@@ -71,9 +84,12 @@ def load_classifier(
     if (low, high) != PIXEL_RANGE:
         x = keras.layers.Rescaling((high - low) / 255, low, dtype="float32", name="to_range")(x)
     # Layer by layer, not as one nested model, so that class maps can reach inside.
-    x = keras.Function(model.inputs[0], model.outputs[0]).call(x)
-    if needs_softmax:
-        x = keras.layers.Activation("softmax", dtype="float32", name="to_probabilities")(x)
+    x = keras.Function(body.inputs[0], body.outputs[0]).call(x)
+    if activation == LOGITS:
+        kind = "sigmoid" if outputs == 1 else "softmax"
+        x = keras.layers.Activation(kind, dtype="float32", name="to_probabilities")(x)
+    if outputs == 1:
+        x = TwoClasses(dtype="float32", name="to_two_classes")(x)
     crop_fraction = 1.0 if ours is None else ours.crop_fraction
     return Classifier(images, x, name=model.name, labels=labels, crop_fraction=crop_fraction)
 
@@ -84,31 +100,6 @@ def refuse_detector(model: keras.Model, origin: str) -> None:
             f"{origin} is a detector, and this is for classifiers. `python -m trainers.detector` "
             "exports, scores and runs it."
         )
-
-
-def load_model(path: Path) -> keras.Model:
-    """Opens a .keras file without running code from it."""
-    if not path.is_file():
-        raise InputError(f"{path} is not a file. Give a .keras file.")
-    # Keras's older HDF5 format is left out: it holds code that safe mode has let through.
-    if path.suffix != ".keras" or not zipfile.is_zipfile(path):
-        raise InputError(
-            f"{path} is not a whole Keras 3 model. Give a file written by "
-            'model.save("NAME.keras"), or copy it again if it was cut short.'
-        )
-    try:
-        return keras.saving.load_model(path.resolve(), compile=False, safe_mode=True)
-    except Exception as error:  # Keras raises whatever the damaged part happens to cause.
-        cause: BaseException = error
-        while cause.__context__:
-            cause = cause.__context__
-        if isinstance(cause, InputError):
-            raise InputError(f"{path}: {cause}") from error
-        reason = str(cause).strip().split("\n")[0].split(". ")[0][:300]
-        raise InputError(
-            f"{path} cannot be opened: {reason}. The file must be undamaged, and hold only "
-            "Keras's and nin_keras's layers, with no Python code such as a Lambda."
-        ) from error
 
 
 def _input_shape(model: keras.Model, origin: str, size: int | None) -> tuple[int, int, int]:
@@ -127,16 +118,23 @@ def _input_shape(model: keras.Model, origin: str, size: int | None) -> tuple[int
     return height, width, channels
 
 
-def _classes(model: keras.Model, origin: str) -> int:
+def _outputs(model: keras.Model, origin: str) -> int:
     shapes = [x.shape for x in model.outputs]
     if isinstance(model, Classifier) and not model.builder_arguments.get("include_top", True):
         raise InputError(f"{origin} gives features, not classes. Build it with include_top=True.")
-    if len(shapes) != 1 or len(shapes[0]) != 2 or (shapes[0][1] or 0) < 2:
+    if len(shapes) != 1 or len(shapes[0]) != 2 or not shapes[0][1]:
         raise InputError(
-            f"{origin} must have one output, with a score for each of two or more classes. "
+            f"{origin} must have one output, with a score for each class or one score for two. "
             f"Its outputs are: {shapes}."
         )
     return shapes[0][1]
+
+
+def _with_negative(labels: Labels) -> Labels:
+    """A single output that is named "cracked" decides between "not cracked" and "cracked"."""
+    if len(labels) != 1:
+        return labels
+    return Labels((f"not {labels.ids[0]}", *labels.ids), (f"not {labels.names[0]}", *labels.names))
 
 
 def _input_range(ours: Classifier | None, origin: str, given: Any) -> tuple[float, float]:
@@ -155,15 +153,37 @@ def _input_range(ours: Classifier | None, origin: str, given: Any) -> tuple[floa
     return low, high
 
 
-def _gives_probabilities(
-    model: keras.Model, shape: tuple[int, ...], low: float, high: float
-) -> bool:
-    """Runs the model, since softmax can hide inside any layer."""
-    images = np.random.default_rng(0).uniform(low, high, (model.inputs[0].shape[0] or 2, *shape))
-    outputs = keras.tree.flatten(model(images.astype("float32"), training=False))[0]
-    scores = keras.ops.convert_to_numpy(keras.ops.cast(outputs, "float32"))
+def _probed_activation(
+    model: keras.Model, shape: tuple[int, ...], low: float, high: float, origin: str
+) -> str:
+    """Runs the model too, since an activation or a training mode can hide inside any layer."""
+    count = model.inputs[0].shape[0] or len(PROBE_GAINS)
+    images = np.random.default_rng(0).uniform(low, high, (count, *shape))
+    gains = np.resize(PROBE_GAINS, (count, 1, 1, 1))
+    scores = run_for_inference(model, (images * gains).astype("float32"), origin)
+    activation = output_activation(model.outputs[0])
+    if activation not in (LOGITS, UNKNOWN):
+        return activation
+    # A model need not be finite outside its input's range.
+    scores = scores[np.isfinite(scores).all(-1) | (gains.ravel() == 1)]
+    if not ((scores >= 0) & (scores <= 1)).all():
+        return LOGITS
     # The tolerance is for bfloat16.
-    return bool((scores >= 0).all() and np.allclose(scores.sum(-1), 1, atol=0.02))
+    if scores.shape[-1] > 1 and np.allclose(scores.sum(-1), 1, atol=0.02):
+        return "softmax"
+    return "sigmoid" if activation == UNKNOWN else LOGITS
+
+
+def _check_from_logits(activation: str, from_logits: bool, origin: str) -> None:
+    if activation == LOGITS and not from_logits:
+        raise InputError(
+            f"{origin} gives scores that are not probabilities. If they are logits, add "
+            "--from_logits."
+        )
+    if activation == "softmax" and from_logits:
+        raise InputError(f"{origin} already gives probabilities. Drop --from_logits.")
+    if activation != LOGITS and from_logits:
+        log.warning("%s already gives a sigmoid's scores, so --from_logits is ignored.", origin)
 
 
 def _to_grey(images: Any) -> Any:
