@@ -49,7 +49,7 @@ def main(flags: Namespace) -> Result:
     )
     document = evaluation.to_json() | {
         "left_out": [str(file) for file in dataset.left_out],
-        "warnings": warnings,
+        "warnings": [*evaluation.warnings, *warnings],
     }
     for warning in warnings:
         log.warning(warning)

@@ -1,5 +1,6 @@
 """Label image files, and draw where in each photo the model sees its answers."""
 
+import logging
 from argparse import Namespace
 from typing import Any
 
@@ -27,6 +28,7 @@ def parser() -> Parser:
 
 def main(flags: Namespace) -> Result:
     from nin_keras.evaluation import Ensemble
+    from nin_keras.evaluation.class_order import unnamed_outputs_warning
     from trainers.classification.labelling import MapWriter, label_files
     from trainers.classification.loading import open_predictors
     from trainers.cli.paths import check_files
@@ -34,6 +36,9 @@ def main(flags: Namespace) -> Result:
     check_files(flags.images)
     predictors = open_predictors(flags)
     ensemble = Ensemble(predictors, crops=flags.crops)
+    warning = unnamed_outputs_warning(ensemble.labels)
+    if warning and not flags.labels and warning not in ensemble.warnings:
+        logging.getLogger("trainers.predict").warning(warning)
     maps = MapWriter(predictors, flags.maps, flags.images) if flags.maps else None
     answers = label_files(ensemble, flags.images, flags.top, maps)
     text = "\n".join(_describe(answer) for answer in answers if answer["predictions"])

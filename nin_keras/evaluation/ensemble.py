@@ -1,5 +1,6 @@
 """Averages probabilities over crops and models, as the GoogLeNet paper does."""
 
+import logging
 from collections.abc import Callable, Iterator, Sequence
 from concurrent.futures import Future, ThreadPoolExecutor
 from typing import TypeVar
@@ -7,11 +8,14 @@ from typing import TypeVar
 import numpy as np
 
 from nin_keras.errors import InputError
+from nin_keras.evaluation.class_order import unnamed_outputs_warning
 from nin_keras.evaluation.crops import check_crops, views
 from nin_keras.evaluation.matching import match_classes
 from nin_keras.labels import Labels
 from nin_keras.predictor import Predictor
 from nin_keras.resizing import ResizeRule
+
+log = logging.getLogger(__name__)
 
 Item = TypeVar("Item")
 Views = dict[ResizeRule, np.ndarray]
@@ -21,6 +25,8 @@ LARGEST_DEFAULT_BATCH = 256
 # Each thread holds one full-size photo.
 DECODING_THREADS = 8
 ROUNDING = 0.01
+# Of a softmax's sum in bfloat16.
+SUM_ROUNDING = 0.02
 
 
 class Ensemble:
@@ -56,6 +62,11 @@ class Ensemble:
         self.batch_size = batch_size or min(LARGEST_DEFAULT_BATCH, PIXELS_PER_BATCH // pixels or 1)
         self.columns = [self._align(number) for number in range(len(self.members))]
         """For each member, its output for each of `labels`."""
+        self.warnings: list[str] = []
+        """What may make the average wrong, as far as has been seen. Each is logged too."""
+        self.multi_label: set[int] = set()
+        """The members that have given scores that do not sum to 1, as a sigmoid's need not."""
+        self._check_class_orders()
 
     def __call__(self, photo: np.ndarray) -> np.ndarray:
         """Takes one uint8 RGB photo and gives `[classes]` probabilities."""
@@ -91,8 +102,15 @@ class Ensemble:
             starts = range(0, len(images), self.batch_size)
             outputs = np.concatenate([member(images[i : i + self.batch_size]) for i in starts])
             _check_probabilities(outputs, self._name(number).capitalize())
+            if not sums_to_one(outputs):
+                self.multi_label.add(number)
             by_photo = outputs.reshape(len(photos), self.crops, -1).mean(axis=1, dtype=np.float64)
             total += by_photo[:, self.columns[number]]
+        if 0 < len(self.multi_label) < len(self.members):
+            self._warn(
+                f"The scores of {self._name(min(self.multi_label))} do not sum to 1, and another's "
+                "do. An average of sigmoids and softmaxes is no probability: run them apart."
+            )
         return (total / len(self.members)).astype(np.float32)
 
     def _align(self, number: int) -> np.ndarray:
@@ -105,8 +123,29 @@ class Ensemble:
         positions = match_classes(labels, self.labels, owner=self._name(number))
         return np.argsort([positions[index] for index in range(len(labels))])
 
+    def _check_class_orders(self) -> None:
+        all_labels = {member.labels for member in self.members}
+        for labels in all_labels:
+            # Another member that has these numbers in the order of folders makes it likely.
+            doubtful = Labels.from_names(sorted(labels.ids)) in all_labels
+            if doubtful and (warning := unnamed_outputs_warning(labels)):
+                self._warn(warning)
+
+    def _warn(self, warning: str) -> None:
+        if warning not in self.warnings:
+            self.warnings.append(warning)
+            log.warning("%s", warning)
+
     def _name(self, number: int) -> str:
         return f"model {number + 1} of the ensemble" if len(self.members) > 1 else "the model"
+
+
+def sums_to_one(scores: np.ndarray) -> bool:
+    """Whether each row could be a softmax's. A TFLite file does not say how it ends."""
+    # Where the output has eight bits, each class's score can be off by half a step.
+    eight_bits = any(np.allclose(scores * n, np.rint(scores * n), 0, 1e-4) for n in (255, 256))
+    slack = SUM_ROUNDING + (scores.shape[-1] / 510 if eight_bits else 0)
+    return np.allclose(scores.sum(-1, dtype=np.float64), 1, 0, slack)
 
 
 def _check_probabilities(outputs: np.ndarray, name: str) -> None:

@@ -111,7 +111,10 @@ def _unknown_classes(source: Labels, unknown: list[int], model: Labels, owner: s
         f"{_quote(source, unknown)}. Its classes are {_quote(model, range(len(model)))}. "
     )
     if all(name.isdecimal() for name in model.names):
-        return message + "If those only number its outputs, give their names with --labels=FILE."
+        return message + (
+            "If those only number its outputs, give their names with --labels=FILE, one to a line "
+            "in the order of training. Keras sorts class folders as text: 1, 10, 11, 2, …"
+        )
     name = source.names[unknown[0]]
     spellings = {fold(known): known for known in model.names if fold(known) != fold(name)}
     if close := difflib.get_close_matches(fold(name), spellings, n=1, cutoff=0.8):

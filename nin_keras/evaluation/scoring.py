@@ -1,5 +1,6 @@
 """Exact top-1 and top-5 accuracy."""
 
+import logging
 from collections.abc import Sequence
 from dataclasses import dataclass
 from typing import TYPE_CHECKING, Any
@@ -7,6 +8,7 @@ from typing import TYPE_CHECKING, Any
 import numpy as np
 
 from nin_keras.errors import InputError
+from nin_keras.evaluation.class_order import class_order_warning
 from nin_keras.evaluation.ensemble import Ensemble
 from nin_keras.evaluation.matching import match_classes
 from nin_keras.labels import Labels
@@ -16,7 +18,14 @@ from nin_keras.progress import progress
 if TYPE_CHECKING:
     from nin_keras.data import Split
 
+log = logging.getLogger(__name__)
+
 TOP = 5
+MULTI_LABEL_WARNING = (
+    "The model's scores do not sum to 1, as when each class has a sigmoid of its own. Accuracy "
+    "here takes each image to have one class, and the highest score to be the answer. It does not "
+    "measure images with several classes or none."
+)
 
 
 def rank(probabilities: np.ndarray, count: int = TOP) -> tuple[np.ndarray, np.ndarray]:
@@ -41,6 +50,8 @@ class Evaluation:
     scores: np.ndarray
     """The probability of each of `ranked`."""
     crops: int = 1
+    warnings: tuple[str, ...] = ()
+    """Why the accuracy may mislead."""
 
     @property
     def images(self) -> int:
@@ -103,6 +114,11 @@ def evaluate(
     ensemble = Ensemble(predictors, crops=crops, batch_size=batch_size)
     if not len(split):
         raise InputError("There are no images to score. Give --data some validation images.")
+    if len(ensemble.labels) < 2:
+        raise InputError(
+            "The model has a single class, so it would always be right. If its output decides "
+            "between two, export its Keras model with `python -m trainers.export`."
+        )
     present, inverse = np.unique(split.targets, return_inverse=True)
     positions = match_classes(data_labels, ensemble.labels, present.tolist())
     targets = np.array([positions[index] for index in present])[inverse]
@@ -116,4 +132,11 @@ def evaluate(
             ranked[rows], scores[rows] = rank(probabilities)
             done = rows.stop
             bar.update(len(probabilities))
-    return Evaluation(ensemble.labels, targets, ranked, scores, crops)
+    warnings = [MULTI_LABEL_WARNING] if ensemble.multi_label else []
+    if misordered := class_order_warning(data_labels, ensemble.labels, targets, ranked[:, 0]):
+        warnings.append(misordered)
+    for warning in warnings:
+        log.warning("%s", warning)
+    return Evaluation(
+        ensemble.labels, targets, ranked, scores, crops, (*ensemble.warnings, *warnings)
+    )

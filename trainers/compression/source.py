@@ -10,14 +10,19 @@ import numpy as np
 from nin_keras import Classifier
 from nin_keras.data import Dataset, load_dataset
 from nin_keras.errors import InputError
+from nin_keras.evaluation import KerasPredictor, evaluate
+from nin_keras.evaluation.class_order import other_orders
 from nin_keras.evaluation.matching import match_classes
 from nin_keras.models import as_float32, load_classifier
-from nin_keras.models.loading import load_model, refuse_detector
+from nin_keras.models.loading import refuse_detector
+from nin_keras.models.model_file import load_model
 from trainers.cli.paths import check_model_file
 from trainers.compression.options import CompressionOptions
 from trainers.running.leakage import leakage_warning
 
 log = logging.getLogger(__name__)
+
+IMAGES_TO_TRY_AN_ORDER = 500
 
 
 @dataclass(frozen=True)
@@ -36,6 +41,7 @@ class Source:
         dataset = _open_data(options)
         present = np.union1d(dataset.train.targets, dataset.validation.targets)
         classes = match_classes(dataset.labels, model.labels, present.tolist())
+        _check_class_order(model, dataset, options)
         if (trained := len(np.unique(dataset.train.targets))) < len(model.labels):
             log.warning(
                 "%s has training images of only %d of the model's %d classes. The others may lose "
@@ -69,6 +75,18 @@ def _open_model(options: CompressionOptions) -> Classifier:
             "input_shape=(HEIGHT, WIDTH, 3) and the default top, as trainers.train does."
         )
     return as_float32(load_classifier(model))
+
+
+def _check_class_order(model: Classifier, dataset: Dataset, options: CompressionOptions) -> None:
+    """Otherwise the stages would train towards the wrong classes."""
+    if model.builder_arguments["labels"] or not other_orders(dataset.labels, model.labels):
+        return
+    some = dataset.train.sample(min(IMAGES_TO_TRY_AN_ORDER, len(dataset.train)), options.seed)
+    if evaluate(KerasPredictor(model), some, dataset.labels).warnings:
+        raise InputError(
+            f"--model={options.model} needs its class names. In Python, build it again with "
+            "weights=FILE and labels=[...] in the order of training, and save that."
+        )
 
 
 def _require_separate_folder(options: CompressionOptions) -> None:
