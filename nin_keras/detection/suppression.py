@@ -27,8 +27,7 @@ def suppress(boxes: Any, scores: Any, overlap: float = OVERLAP) -> tuple[Any, An
         tf.cast(order % class_count, tf.float32),
     )
     kept, count = tf.raw_ops.NonMaxSuppressionV4(
-        # Side by side, the classes cannot suppress each other.
-        boxes=boxes + 2 * classes[:, None],
+        boxes=_side_by_side(boxes, classes),
         scores=scores,
         max_output_size=MOST_DETECTIONS,
         iou_threshold=overlap,
@@ -38,6 +37,15 @@ def suppress(boxes: Any, scores: Any, overlap: float = OVERLAP) -> tuple[Any, An
     kept = tf.reshape(kept, [MOST_DETECTIONS])
     real = tf.cast(tf.range(MOST_DETECTIONS) < count, tf.float32)
     return tf.gather(boxes, kept), tf.gather(classes, kept), tf.gather(scores, kept) * real, count
+
+
+def _side_by_side(boxes: Any, classes: Any) -> Any:
+    """Moves each class's boxes to a square of its own, where they cannot suppress another's."""
+    rows = np.tile(np.arange(boxes.shape[0], dtype=np.int32), 2)[:, None]
+    offsets = classes[:, None] * np.full(4, 2, np.float32)
+    # A plain sum may run in FP16, which rounds the 80th class's corners to an eighth of the
+    # photo. Scattering adds too, and no FP16 delegate takes it.
+    return tf.scatter_nd(rows, tf.concat([boxes, offsets], 0), boxes.shape)
 
 
 def detections_of(boxes: Any, scores: Any, overlap: float = OVERLAP) -> Detections:

@@ -1,9 +1,10 @@
+import math
 from typing import Any
 
 import keras
 from keras import ops
 
-from nin_keras.layers.normalization import Float32Normalization
+from nin_keras.layers.normalization import Float32Normalization, deviation, peak
 
 IMAGE_AXES = (1, 2, 3)
 
@@ -32,9 +33,13 @@ class GlobalContrastNormalization(Float32Normalization):
         # Without this shift the mean of a blank image is off by a rounding error, which the
         # division would blow up to full contrast.
         x = x - x[:, :1, :1, :1]
+        unit = peak(x, IMAGE_AXES)
+        x = x / unit
         x = x - ops.mean(x, IMAGE_AXES, keepdims=True)
-        energy = ops.sum(x * x, IMAGE_AXES, keepdims=True)
-        return x * (self.norm * ops.rsqrt(ops.maximum(energy, self.epsilon**2)))
+        # A mean stays within float16 at any image size, where a sum would not.
+        power = ops.mean(x * x, IMAGE_AXES, keepdims=True)
+        root_size = ops.sqrt(ops.cast(math.prod(ops.shape(x)[1:]), "float32"))
+        return x / deviation(power, self.epsilon / root_size / unit) * (self.norm / root_size)
 
     def get_config(self) -> dict[str, Any]:
         return super().get_config() | {"norm": self.norm, "epsilon": self.epsilon}

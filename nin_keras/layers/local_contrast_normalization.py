@@ -6,7 +6,7 @@ from keras import ops
 
 from nin_keras.errors import InputError
 from nin_keras.layers.arguments import count
-from nin_keras.layers.normalization import Float32Normalization
+from nin_keras.layers.normalization import Float32Normalization, deviation, peak
 
 
 @keras.saving.register_keras_serializable("nin_keras")
@@ -43,8 +43,10 @@ class LocalContrastNormalization(Float32Normalization):
 
     def normalize(self, x: Any) -> Any:
         x = x - self._blur(x)
-        deviation = ops.sqrt(ops.maximum(self._blur(x * x), self.epsilon**2))
-        return x / ops.maximum(deviation, ops.mean(deviation, (1, 2), keepdims=True))
+        unit = peak(x, (1, 2))
+        x = x / unit
+        local = deviation(self._blur(x * x), self.epsilon / unit)
+        return x / ops.maximum(local, ops.mean(local, (1, 2), keepdims=True))
 
     def get_config(self) -> dict[str, Any]:
         config = {"kernel_size": self.kernel_size, "sigma": self.sigma, "epsilon": self.epsilon}

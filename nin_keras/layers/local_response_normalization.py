@@ -1,3 +1,4 @@
+import math
 from typing import Any
 
 import keras
@@ -6,6 +7,12 @@ from keras import ops
 
 from nin_keras.layers.arguments import count
 from nin_keras.layers.normalization import Float32Normalization
+
+# With a larger alpha the sum would overflow float16 for inputs of a few thousand, so it is shrunk.
+LARGEST_ALPHA = 2.0**-12
+# Any more, and the bias would underflow.
+MOST_SHRINKING = 1024
+SMALLEST_WEIGHT = 2.0**-16
 
 
 @keras.saving.register_keras_serializable("nin_keras")
@@ -40,8 +47,16 @@ class LocalResponseNormalization(Float32Normalization):
         # The window's sum as a banded 1×1 convolution: TFLite's own LRN kernel is far slower.
         channels = np.arange(x.shape[-1])
         band = np.abs(channels[:, None] - channels) <= self.depth_radius
-        kernel = (self.alpha * band).astype("float32")[None, None]
-        energy = ops.conv(x * x, ops.convert_to_tensor(kernel)) + self.bias
+        shrinking = min(max(self.alpha / LARGEST_ALPHA, 1), MOST_SHRINKING)
+        weight = self.alpha / shrinking
+        # In float16 a square overflows above 256, so the weight's root goes in before squaring.
+        # As a power of two, it rounds nothing.
+        scale = 2.0 ** round(math.log2(max(weight, SMALLEST_WEIGHT)) / 2)
+        kernel = (weight / scale**2 * band).astype("float32")[None, None]
+        small = x * scale
+        energy = ops.conv(small * small, ops.convert_to_tensor(kernel)) + self.bias / shrinking
+        if shrinking > 1:
+            x = x * shrinking**-self.beta
         if self.beta != 0.75:
             return x * ops.power(energy, -self.beta)
         # Two roots cost much less than one power.

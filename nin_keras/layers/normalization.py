@@ -3,11 +3,15 @@ from typing import Any
 import keras
 from keras import ops
 
+# The least normal float16. GPUs take anything smaller for zero.
+TINY = 2.0**-14
+
 
 class Float32Normalization(keras.layers.Layer):
     """A layer that keeps its input's shape, and works in float32 under any precision.
 
-    Sums of squared pixels overflow float16.
+    Sums of squared pixels overflow float16. A phone's GPU computes in it whatever the model says,
+    so `normalize` must also scale values down before it squares them.
     """
 
     scope: str
@@ -27,3 +31,14 @@ class Float32Normalization(keras.layers.Layer):
 
     def compute_output_shape(self, input_shape: tuple[int | None, ...]) -> tuple[int | None, ...]:
         return input_shape
+
+
+def peak(x: Any, axes: tuple[int, ...]) -> Any:
+    """The largest magnitude along `axes`, to divide by in a formula that ignores scale."""
+    return ops.stop_gradient(ops.maximum(ops.max(ops.abs(x), axes, keepdims=True), TINY))
+
+
+def deviation(power: Any, least: Any) -> Any:
+    """The root of a mean square, fit to divide by: at least `least`, and never zero in float16."""
+    # The inner floor keeps the root's gradient finite, but is itself zero in float16.
+    return ops.maximum(ops.sqrt(ops.maximum(power, TINY**4)), ops.maximum(least, TINY))
