@@ -15,7 +15,7 @@ import keras
 import numpy as np
 
 from benchmarks.commands import conclude, reference_data, run
-from benchmarks.googlenet_int8 import stock_int8
+from benchmarks.int8 import stock_int8
 from nin_keras.data import load_dataset
 from nin_keras.files import write_atomically
 from nin_keras.models import load_classifier

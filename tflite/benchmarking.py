@@ -6,10 +6,10 @@ from dataclasses import asdict, dataclass
 from pathlib import Path
 from typing import Any
 
+from tflite.interpreter import open_interpreter, read_file
 from tflite.latency import Latency, latencies, operators_outside_xnnpack
 from tflite.micro_fit import MicroFit, micro_fit
 from tflite.peak_memory import peak_memory
-from tflite.runtime import open_interpreter, read_file
 
 __all__ = ["Benchmark", "benchmark", "download_bytes"]
 

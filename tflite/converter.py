@@ -61,7 +61,13 @@ def inference(classifier: keras.Model, class_maps: bool = False) -> Function:
     model = nin_keras.models.as_float32(classifier)
     if class_maps:
         model = nin_keras.models.with_class_maps(model)
-    return lambda images: model(images, training=False)
+
+    def function(images: Any) -> Any:
+        # Some of Keras's augmentations advance their seed even at inference.
+        with keras.StatelessScope():
+            return model(images, training=False)
+
+    return function
 
 
 def convert_function(
@@ -82,8 +88,12 @@ def to_graph(
     quantization: str,
     calibration: Iterable[np.ndarray] | None,
     outputs: Sequence[str],
+    scores: int = 0,
 ) -> Graph:
-    """The quantised graph of any function of one image, with its outputs so named."""
+    """The quantised graph of any function of one image, with its outputs so named.
+
+    `scores` is the position of the output that int8 should keep as exact as it can.
+    """
     check_quantization(quantization, calibration is not None)
     shape = (1, rule.height, rule.width, 3)
     # Keras's layers have no tensor-dependent control flow for AutoGraph to spend time on.
@@ -97,7 +107,7 @@ def to_graph(
     if quantization == "int8":
         widen_pixels(graph)
     images = (_fit(image, rule) for image in (() if calibration is None else calibration))
-    quantize(graph, quantization, images, learnt)
+    graph = quantize(graph, quantization, images, learnt, scores)
     graph.drop_unused()
     _name_tensors(graph, outputs)
     return graph

@@ -23,7 +23,7 @@ class ExportResult:
     passed: bool
     """Whether the file met `min_agreement`. If not, nothing was written to `path`."""
     warnings: tuple[str, ...]
-    worst_layers: tuple[LayerError, ...]
+    worst_layers: tuple[LayerError, ...] = ()
     """Empty unless quantisation hurt."""
 
     def to_json(self) -> dict[str, Any]:
@@ -45,6 +45,11 @@ class ExportResult:
             lines.append(
                 f"In LiteRT it agrees with Keras on {scores.agreement:.1%} of "
                 f"{scores.images:,}{part} images."
+            )
+        if scores.fp16_agreement is not None:
+            lines.append(
+                "In FP16, as on a phone's GPU, it keeps its class for "
+                f"{scores.fp16_agreement:.1%} of {'them' if scores.images else 'random images'}."
             )
         if scores.top1 is not None:
             lines += [

@@ -10,15 +10,13 @@ import numpy as np
 import nin_keras.models
 from nin_keras.errors import InputError
 from nin_keras.evaluation import KerasPredictor
-from nin_keras.files import check_writable, write_atomically
-from nin_keras.predictor import Predictor
+from nin_keras.files import check_writable
 from tflite.converter import check_quantization, convert_function, inference
 from tflite.export_result import ExportResult
-from tflite.latency import cpu_name, latency
+from tflite.gate import Findings, write_if_agreed
 from tflite.layer_errors import LayerError, worst_layers
 from tflite.quantizing import ACTIVATION_TYPES
-from tflite.runtime import TFLitePredictor
-from tflite.verification import Verification, verify
+from tflite.verification import DIAGNOSIS_IMAGES, is_large_drop, verify, verify_on_noise
 
 if TYPE_CHECKING:
     from nin_keras.data import Dataset, Split
@@ -28,11 +26,6 @@ __all__ = ["ExportResult", "export"]
 logger = logging.getLogger(__name__)
 
 CALIBRATION_IMAGES = 200
-DIAGNOSIS_IMAGES = 16
-LARGE_DROP = 0.02
-LOW_AGREEMENT = 0.9
-# In a small validation set, an image or two is chance and not a drop.
-IMAGES_LOST_BY_CHANCE = 2
 
 
 def export(
@@ -71,44 +64,31 @@ def export(
     logger.info("Converting to TFLite (%s)", quantization)
     content = convert_function(function, labels, rule, quantization, calibration)
 
-    culprits: list[LayerError] = []
     if dataset is None:
-        scores, passed, warnings = Verification(), True, [_unverified(content, reference, seed)]
+        scores = verify_on_noise(content, reference, seed)
     else:
         # The trainer has Keras's answers for its validation images already.
         known = _ranked if validation is dataset.validation else None
         scores = verify(content, reference, validation, dataset.labels, seed=seed, known=known)
-        passed = (scores.agreement or 0) >= (min_agreement or 0)
-        warnings = _damage(scores, None if passed else min_agreement)
-        if warnings and quantization != "none":
-            some = validation.sample(min(DIAGNOSIS_IMAGES, len(validation)), seed)
-            images = [rule.apply(some.image(index)) for index in range(len(some))]
-            exact = convert_function(function, labels, rule, "none")
-            culprits = worst_layers(content, exact, images)
-            warnings[-1] += _advice(culprits, quantization)
-        if _is_large_drop(scores.top1, scores.phone_resize_top1, scores.images):
-            warnings.append(
-                f"Top-1 falls from {scores.top1:.1%} to {scores.phone_resize_top1:.1%} when a "
-                "phone library stretches the whole photo. In the app, cut out the centre and scale "
-                f"it smoothly to {rule.width}×{rule.height} first."
-            )
 
-    for warning in warnings:
-        logger.warning("%s", warning)
-    if passed:
-        write_atomically(output, content)
-    return ExportResult(
-        path=output,
-        quantization=quantization,
-        size_bytes=len(content),
-        latency_ms=latency(content).median_ms,
-        cpu=cpu_name(),
-        verification=scores,
-        min_agreement=min_agreement,
-        passed=passed,
-        warnings=tuple(warnings),
-        worst_layers=tuple(culprits),
-    )
+    culprits: list[LayerError] = []
+
+    def advice() -> str:
+        if quantization == "none":
+            return ""
+        some = validation.sample(min(DIAGNOSIS_IMAGES, len(validation)), seed)
+        images = [rule.apply(some.image(index)) for index in range(len(some))]
+        exact = convert_function(function, labels, rule, "none")
+        culprits.extend(worst_layers(content, exact, images))
+        return _advice(culprits, quantization)
+
+    losses = []
+    if is_large_drop(scores.keras_top1, scores.top1, scores.images):
+        losses.append(f"Conversion cut top-1 from {scores.keras_top1:.1%} to {scores.top1:.1%}.")
+    low = f"The TFLite file agrees with Keras on only {scores.agreement or 0:.1%} of the images"
+    findings = Findings(scores.agreement, low, losses, advice, scores.warnings)
+    file = write_if_agreed(content, output, quantization, findings, min_agreement)
+    return ExportResult(**file, verification=scores, worst_layers=tuple(culprits))
 
 
 def check_request(
@@ -143,38 +123,9 @@ def _divide(dataset: "Dataset", calibrate: bool, seed: int) -> tuple["Split", "S
     return whole.take(order[:count]), whole.take(order[count:])
 
 
-def _is_large_drop(before: float | None, after: float | None, images: int) -> bool:
-    if before is None or after is None:
-        return False
-    return round((before - after) * images) > max(LARGE_DROP * images, IMAGES_LOST_BY_CHANCE)
-
-
-def _damage(scores: Verification, missed_agreement: float | None) -> list[str]:
-    warnings = []
-    if _is_large_drop(scores.keras_top1, scores.top1, scores.images):
-        warnings.append(f"Conversion cut top-1 from {scores.keras_top1:.1%} to {scores.top1:.1%}.")
-    agreement = f"The TFLite file agrees with Keras on only {scores.agreement:.1%} of the images"
-    if missed_agreement is not None:
-        warnings.append(f"{agreement}, below --min_agreement={missed_agreement:g}.")
-    elif (scores.agreement or 0) < LOW_AGREEMENT:
-        warnings.append(f"{agreement}.")
-    return warnings
-
-
 def _advice(culprits: list[LayerError], quantization: str) -> str:
     layers = ", ".join(f"{culprit.layer} ({culprit.error:.1%})" for culprit in culprits)
-    blame = f" The layers that add the most error: {layers}." if culprits else ""
+    blame = f"The layers that add the most error: {layers}. " if culprits else ""
     safer = {"int8": "dynamic", "float16": "none"}.get(quantization, "float16")
     photos = ", or calibrate on more typical photos" if quantization in ACTIVATION_TYPES else ""
-    return f"{blame} Try --quantization={safer}{photos}."
-
-
-def _unverified(content: bytes, reference: Predictor, seed: int) -> str:
-    """With no photos, noise at least shows that the file runs and computes the same function."""
-    rule = reference.resize_rule
-    noise = np.random.default_rng(seed).integers(0, 256, (4, rule.height, rule.width, 3), np.uint8)
-    difference = np.abs(TFLitePredictor(content)(noise) - reference(noise)).max()
-    return (
-        "The file was not verified on photos: give --data for that. On random pixels its "
-        f"probabilities are within {difference:.1g} of Keras's."
-    )
+    return f"{blame}Try --quantization={safer}{photos}."

@@ -1,14 +1,13 @@
 """Reads, edits and writes the main graph of a TFLite file."""
 
-from collections.abc import Iterator, Sequence
+from collections.abc import Sequence
 from typing import Any
 
 import numpy as np
 from ai_edge_litert import schema_py_generated as schema
-from ai_edge_litert.interpreter import Interpreter
 from ai_edge_litert.tools import flatbuffer_utils
 
-__all__ = ["Graph", "Operator", "Probe"]
+__all__ = ["Graph", "Operator"]
 
 Operator = Any
 ABSENT = -1
@@ -156,25 +155,3 @@ class Graph:
         self.model.buffers = [self.model.buffers[buffer] for buffer in kept]
         for owner in owners:
             owner.buffer = numbers[owner.buffer]
-
-
-class Probe:
-    """Runs a graph and shows the real values of some of its inner tensors."""
-
-    def __init__(self, graph: Graph, tensors: Sequence[int]) -> None:
-        # As outputs they survive the run, and XNNPACK still does the work.
-        outputs = graph.main.outputs
-        graph.main.outputs = list(dict.fromkeys([*outputs, *tensors]))
-        self._interpreter = Interpreter(model_content=graph.serialize())
-        graph.main.outputs = outputs
-        self._interpreter.allocate_tensors()
-        self._input = self._interpreter.get_input_details()[0]
-        details = {output["index"]: output for output in self._interpreter.get_output_details()}
-        self._steps = [(tensor, *details[tensor]["quantization"]) for tensor in tensors]
-
-    def __call__(self, image: np.ndarray) -> Iterator[np.ndarray]:
-        self._interpreter.set_tensor(self._input["index"], image[None].astype(self._input["dtype"]))
-        self._interpreter.invoke()
-        for tensor, scale, zero_point in self._steps:
-            values = self._interpreter.get_tensor(tensor)
-            yield (values.astype(np.float32) - zero_point) * scale if scale else values

@@ -11,7 +11,7 @@ from pathlib import Path
 import numpy as np
 from ai_edge_litert.interpreter import Interpreter
 
-from tflite.runtime import open_interpreter
+from tflite.interpreter import open_interpreter
 
 __all__ = ["Latency", "cpu_name", "latencies", "latency", "operators_outside_xnnpack"]
 

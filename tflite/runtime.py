@@ -5,46 +5,16 @@ from pathlib import Path
 from typing import Any
 
 import numpy as np
-from ai_edge_litert.interpreter import Interpreter
 
 from nin_keras.errors import InputError
 from nin_keras.labels import Labels, numbered_labels, own_or_given
 from nin_keras.resizing import ResizeRule
+from tflite.interpreter import Runner, content_and_source
 from tflite.task_metadata import read_metadata
 
-__all__ = ["TFLitePredictor", "open_interpreter", "read_file"]
+__all__ = ["TFLitePredictor"]
 
 logger = logging.getLogger(__name__)
-
-IDENTIFIER = slice(4, 8)
-
-
-def read_file(path: str | Path) -> bytes:
-    """The bytes of a TFLite file, or a clear error."""
-    path = Path(path).expanduser()
-    if not path.is_file():
-        cause = "is a folder" if path.is_dir() else "does not exist"
-        raise InputError(f"{path} {cause}. Give a .tflite file, such as a run's model.tflite.")
-    with path.open("rb") as file:
-        if file.read(IDENTIFIER.stop)[IDENTIFIER] != b"TFL3":
-            raise InputError(
-                f"{path} is not a TFLite file. `python -m trainers.export` makes one from a "
-                ".keras model."
-            )
-    return path.read_bytes()
-
-
-def open_interpreter(content: bytes, threads: int = 1, source: str = "The model") -> Interpreter:
-    """An interpreter that is ready to run."""
-    try:
-        interpreter = Interpreter(model_content=content, num_threads=threads)
-        interpreter.allocate_tensors()
-    except (RuntimeError, ValueError) as error:
-        raise InputError(
-            f"{source} does not load in LiteRT: it is damaged, or needs operators that are not "
-            f"built in. Export it again. LiteRT says: {str(error).strip()}"
-        ) from error
-    return interpreter
 
 
 class TFLitePredictor:
@@ -57,15 +27,18 @@ class TFLitePredictor:
     """
 
     def __init__(
-        self, model: str | Path | bytes, *, threads: int = 1, labels: Labels | None = None
+        self,
+        model: str | Path | bytes,
+        *,
+        threads: int = 1,
+        labels: Labels | None = None,
+        _fp16: bool = False,
     ) -> None:
-        source = "The model" if isinstance(model, bytes) else str(model)
-        content = model if isinstance(model, bytes) else read_file(model)
-        self._interpreter = open_interpreter(content, threads, source)
-        inputs = self._interpreter.get_input_details()
-        self._outputs = self._interpreter.get_output_details()
-        _check_classifier(inputs, self._outputs, source)
-        self._input = inputs[0]
+        content, source = content_and_source(model)
+        self._runner = Runner(content, source, threads=threads, fp16=_fp16)
+        self._outputs = self._runner.outputs
+        _check_classifier(self._runner.inputs, self._outputs, source)
+        self._input = self._runner.inputs[0]
         self._source = source
 
         classes = int(self._outputs[0]["shape"][-1])
@@ -102,10 +75,8 @@ class TFLitePredictor:
         results = np.empty((len(images), *output["shape"][1:]), np.float32)
         mean, deviation = self._normalization or (0, 1)
         for index, image in enumerate(images):
-            pixels = ((image[None] - mean) / deviation).astype(self._input["dtype"])
-            self._interpreter.set_tensor(self._input["index"], pixels)
-            self._interpreter.invoke()
-            results[index] = self._interpreter.get_tensor(output["index"])[0]
+            self._runner.run((image - mean) / deviation)
+            results[index] = self._runner.read(output)[0]
         scale, zero_point = output["quantization"]
         return (results - zero_point) * scale if scale else results
 

@@ -5,11 +5,7 @@ built here. Field numbers are those of `metadata_schema.fbs` in tensorflow/tflit
 """
 
 import io
-import json
-import struct
 import zipfile
-from collections.abc import Iterator
-from contextlib import contextmanager
 from dataclasses import asdict, dataclass
 from typing import Any
 
@@ -18,17 +14,16 @@ import numpy as np
 from ai_edge_litert import schema_py_generated as schema
 from flatbuffers.number_types import Float32Flags, Int8Flags
 
-from nin_keras.errors import InputError
 from nin_keras.labels import Labels
 from nin_keras.resizing import ResizeRule
+from tflite.archive import LABEL_FILE, explaining_damage, read_details, with_archive
 from tflite.graph import Graph
 
 __all__ = ["Metadata", "read_metadata", "with_metadata"]
 
-LABEL_FILE = "labels.txt"
 # The standard tables have no place for class ids or a resize rule.
 DETAILS_FILE = "classifier.json"
-DETAILS_FORMAT = 1
+EXPORTED_BY = "Exported by nin-keras."
 
 DESCRIPTIONS, TENSOR_AXIS_LABELS = 1, 2  # AssociatedFileType
 FEATURE_PROPERTIES, IMAGE_PROPERTIES = 1, 2  # ContentProperties
@@ -65,22 +60,12 @@ def packaged(
     buffer = graph.add_buffer(builder.Output())
     graph.model.metadata = [schema.MetadataT(name="TFLITE_METADATA", buffer=buffer)]
 
-    files = {
-        # A line break within a name would shift every later label.
-        LABEL_FILE: "".join(" ".join(name.splitlines()) + "\n" for name in labels.names),
-        details_file: json.dumps({"format": DETAILS_FORMAT, "labels": asdict(labels)} | details),
-    }
-    content = io.BytesIO(graph.serialize())
-    with zipfile.ZipFile(content, "a") as archive:
-        for name, text in files.items():
-            # A bare ZipInfo is uncompressed, as the readers need, and has a fixed date.
-            archive.writestr(zipfile.ZipInfo(name), text.encode(errors="replace"))
-    return content.getvalue()
+    return with_archive(graph.serialize(), labels, details_file, details)
 
 
 def read_metadata(content: bytes, source: str) -> Metadata:
     """Of a classifier."""
-    with _explaining_damage(source):
+    with explaining_damage(source):
         label_file, normalization = _standard_fields(content)
         if label_file is None:
             return Metadata(normalization=normalization)
@@ -91,31 +76,11 @@ def read_metadata(content: bytes, source: str) -> Metadata:
         return Metadata(Labels.from_names(names), None, normalization)
 
 
-def read_details(content: bytes, source: str, details_file: str) -> dict[str, Any] | None:
-    """What `packaged` stored under that name, if anything, with its "labels" as `Labels`."""
-    with _explaining_damage(source), zipfile.ZipFile(io.BytesIO(content)) as archive:
-        if any(file.compress_type != zipfile.ZIP_STORED for file in archive.infolist()):
-            raise ValueError("its files are compressed")
-        if details_file not in archive.namelist():
-            return None
-        details = json.loads(archive.read(details_file))
-        if details["format"] != DETAILS_FORMAT:
-            raise InputError(
-                f"{source} has metadata in format {details['format']}, and this version reads "
-                f"format {DETAILS_FORMAT}. Upgrade nin-keras."
-            )
-        labels = Labels(tuple(details["labels"]["ids"]), tuple(details["labels"]["names"]))
-        return details | {"labels": labels}
-
-
-@contextmanager
-def _explaining_damage(source: str) -> Iterator[None]:
-    try:
-        yield
-    except InputError:
-        raise
-    except (zipfile.BadZipFile, struct.error, LookupError, TypeError, ValueError) as error:
-        raise InputError(f"{source} has damaged metadata ({error}). Export it again.") from error
+def require_archive(content: bytes, source: str) -> None:
+    """A file of ours whose end is lost has lost its checksum too, and must not pass for older."""
+    with explaining_damage(source):
+        if EXPORTED_BY.encode() in _metadata_buffer(content):
+            zipfile.ZipFile(io.BytesIO(content)).close()
 
 
 def image_table(rule: ResizeRule) -> Table:
@@ -144,7 +109,7 @@ def _classifier_table(rule: ResizeRule, class_maps: bool) -> Table:
     }
     return {
         0: "Image classifier",
-        1: "Exported by nin-keras. It was verified on the centre of each photo, cut to the input's "
+        1: f"{EXPORTED_BY} It was verified on the centre of each photo, cut to the input's "
         f"shape and spanning {rule.crop_fraction:.1%} of the tighter side.",
         3: [{2: [image_table(rule)], 3: [probabilities, maps] if class_maps else [probabilities]}],
         6: [{0: DETAILS_FILE, 1: "Class ids and the resize rule.", 2: DESCRIPTIONS}],
@@ -177,13 +142,18 @@ def _pack(builder: flatbuffers.Builder, value: Any) -> int:
     return builder.EndObject()
 
 
+def _metadata_buffer(content: bytes) -> bytes:
+    model = schema.Model.GetRootAs(content)
+    for entry in map(model.Metadata, range(model.MetadataLength())):
+        if entry.Name() == b"TFLITE_METADATA":
+            return model.Buffers(entry.Buffer()).DataAsNumpy().tobytes()
+    return b""
+
+
 def _standard_fields(content: bytes) -> tuple[str | None, Normalization | None]:
     """The name of the first output's label file, and how the input is to be normalised."""
-    model, label_file, normalization = schema.Model.GetRootAs(content), None, None
-    for entry in map(model.Metadata, range(model.MetadataLength())):
-        if entry.Name() != b"TFLITE_METADATA":
-            continue
-        data = model.Buffers(entry.Buffer()).DataAsNumpy().tobytes()
+    label_file, normalization = None, None
+    if data := _metadata_buffer(content):
         graph = _tables(flatbuffers.table.Table(data, int.from_bytes(data[:4], "little")), 3)[0]
         for file in reversed(_tables(_tables(graph, 3)[0], 6)):
             if file.GetSlot(_slot(2), 0, Int8Flags) == TENSOR_AXIS_LABELS:

@@ -1,26 +1,32 @@
 """Runs a TFLite file beside the model that it came from, on the same images."""
 
+import heapq
 import logging
 import time
 from concurrent.futures import ThreadPoolExecutor
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
+from operator import itemgetter
 from typing import TYPE_CHECKING
 
 import numpy as np
 
 from nin_keras.errors import InputError
 from nin_keras.evaluation import rank
+from nin_keras.evaluation.class_order import class_order_warning, unnamed_outputs_warning
+from nin_keras.evaluation.ensemble import sums_to_one
 from nin_keras.evaluation.matching import match_classes
+from nin_keras.evaluation.scoring import MULTI_LABEL_WARNING
 from nin_keras.labels import Labels
 from nin_keras.predictor import Predictor
 from nin_keras.progress import progress
+from tflite.half_precision import half_precision_warnings, if_supported
 from tflite.phone_resize import phone_resize
 from tflite.runtime import TFLitePredictor
 
 if TYPE_CHECKING:
     from nin_keras.data import Split
 
-__all__ = ["Verification", "verify"]
+__all__ = ["Verification", "is_large_drop", "verify", "verify_on_noise"]
 
 logger = logging.getLogger(__name__)
 
@@ -28,6 +34,13 @@ logger = logging.getLogger(__name__)
 MOST_IMAGES = 5000
 MOST_SECONDS = 120.0
 BATCH_SIZE = 32
+NOISE_IMAGES = 16
+DIAGNOSIS_IMAGES = 16
+LARGE_DROP = 0.02
+# In a small validation set, an image or two is chance and not a drop.
+IMAGES_LOST_BY_CHANCE = 2
+# Of an image's most changed score, on average. FP16's rounding alone gives about 0.01 in int8.
+LARGE_SCORE_CHANGE = 0.1
 
 
 @dataclass(frozen=True)
@@ -45,6 +58,10 @@ class Verification:
     keras_top5: float | None = None
     phone_resize_top1: float | None = None
     """The file's top-1 when the whole photo is stretched to the input, as MediaPipe does it."""
+    fp16_agreement: float | None = None
+    """How often the file puts the same class first in FP16 as in normal arithmetic."""
+    warnings: tuple[str, ...] = ()
+    """About all but the file's distance from its reference, which the caller judges."""
 
 
 def verify(
@@ -65,7 +82,7 @@ def verify(
     if not len(split):
         raise InputError("There are no images to verify on. Give --data some validation images.")
     file, second_copy = TFLitePredictor(content), TFLitePredictor(content)
-    rule = reference.resize_rule
+    rule, half = reference.resize_rule, _HalfPrecision(content)
     targets = _targets(split, data_labels, reference.labels)
     order = np.random.default_rng(seed).permutation(len(split))[:most_images]
 
@@ -75,7 +92,7 @@ def verify(
             return rule.apply(image), image
         return rule.apply(image), phone_resize(image, rule.height, rule.width)
 
-    batches = []
+    batches, multi_label = [], False
     deadline = time.monotonic() + most_seconds
     with ThreadPoolExecutor(4) as pool, progress(None, "Verifying", total=len(order)) as bar:
         for start in range(0, len(order), BATCH_SIZE):
@@ -84,7 +101,10 @@ def verify(
             expected = _ranked(reference, ours, "Keras model") if known is None else known[indices]
             same = targets is None or np.array_equal(ours, stretched)
             other = None if same else pool.submit(_ranked, second_copy, stretched)
-            found = _ranked(file, ours)
+            probabilities = _finite(file, ours)
+            half.compare(ours, probabilities)
+            multi_label = multi_label or not sums_to_one(probabilities)
+            found = rank(probabilities)[0]
             batches.append((expected, found, other.result() if other else found))
             bar.update(len(ours))
             if time.monotonic() > deadline:
@@ -97,7 +117,7 @@ def verify(
             return None
         return float((ranked == targets[order[: len(ranked)], None]).any(axis=1).mean())
 
-    return Verification(
+    scores = Verification(
         images=len(found),
         available_images=len(split),
         agreement=float((found[:, 0] == expected[:, 0]).mean()),
@@ -106,10 +126,79 @@ def verify(
         keras_top1=accuracy(expected[:, :1]),
         keras_top5=accuracy(expected),
         phone_resize_top1=accuracy(on_phone[:, :1]),
+        fp16_agreement=half.agreement,
     )
+    warnings = half.warnings()
+    if is_large_drop(scores.top1, scores.phone_resize_top1, scores.images):
+        warnings.append(
+            f"Top-1 falls from {scores.top1:.1%} to {scores.phone_resize_top1:.1%} when a "
+            "phone library stretches the whole photo. In the app, cut out the centre and scale "
+            f"it smoothly to {rule.width}×{rule.height} first."
+        )
+    if targets is not None:
+        truth = targets[order[: len(expected)]]
+        misordered = class_order_warning(data_labels, reference.labels, truth, expected[:, 0])
+        warnings += filter(None, [MULTI_LABEL_WARNING * multi_label, misordered])
+    return replace(scores, warnings=tuple(warnings))
+
+
+def verify_on_noise(content: bytes, reference: Predictor, seed: int) -> Verification:
+    """With no photos, noise at least shows that the file runs and computes the same function."""
+    rule, half = reference.resize_rule, _HalfPrecision(content)
+    shape = (NOISE_IMAGES, rule.height, rule.width, 3)
+    noise = np.random.default_rng(seed).integers(0, 256, shape, np.uint8)
+    found = TFLitePredictor(content)(noise)
+    half.compare(noise, found)
+    unverified = (
+        "The file was not verified on photos: give --data for that. On random pixels its "
+        f"probabilities are within {np.abs(found - reference(noise)).max():.1g} of Keras's."
+    )
+    warnings = [unverified, *half.warnings(), unnamed_outputs_warning(reference.labels)]
+    return Verification(fp16_agreement=half.agreement, warnings=tuple(filter(None, warnings)))
+
+
+def is_large_drop(before: float | None, after: float | None, images: int) -> bool:
+    if before is None or after is None:
+        return False
+    return round((before - after) * images) > max(LARGE_DROP * images, IMAGES_LOST_BY_CHANCE)
+
+
+class _HalfPrecision:
+    """Runs a classifier's file in FP16, and compares that with its normal answers."""
+
+    def __init__(self, content: bytes) -> None:
+        self._content = content
+        self._predictor = if_supported(lambda: TFLitePredictor(content, _fp16=True))
+        self._same: list[bool] = []
+        self._changes: list[float] = []
+        self._worst: list[tuple[float, np.ndarray]] = []
+
+    def compare(self, images: np.ndarray, expected: np.ndarray) -> None:
+        if not self._predictor:
+            return
+        found = self._predictor(images)
+        changes = np.nan_to_num(np.abs(found - expected).max(1), nan=np.inf, posinf=np.inf)
+        self._same += list(np.isfinite(changes) & (found.argmax(1) == expected.argmax(1)))
+        self._changes += list(changes)
+        both = [*self._worst, *zip(changes, map(np.copy, images), strict=True)]
+        self._worst = heapq.nlargest(DIAGNOSIS_IMAGES, both, key=itemgetter(0))
+
+    @property
+    def agreement(self) -> float | None:
+        return float(np.mean(self._same)) if self._same else None
+
+    def warnings(self) -> list[str]:
+        moved = sum(self._changes) > LARGE_SCORE_CHANGE * len(self._changes)
+        dropped = moved or is_large_drop(1, self.agreement, len(self._same))
+        images = [image for _, image in self._worst]
+        return half_precision_warnings(self._content, self.agreement, dropped, images)
 
 
 def _ranked(predictor: Predictor, images: np.ndarray, name: str = "TFLite file") -> np.ndarray:
+    return rank(_finite(predictor, images, name))[0]
+
+
+def _finite(predictor: Predictor, images: np.ndarray, name: str = "TFLite file") -> np.ndarray:
     probabilities = predictor(images)
     if not np.isfinite(probabilities).all():
         # Two rows of NaN would agree on class 0.
@@ -117,7 +206,7 @@ def _ranked(predictor: Predictor, images: np.ndarray, name: str = "TFLite file")
             f"The {name} gives NaN. If the training diverged, train again; if not, try "
             "--quantization=none."
         )
-    return rank(probabilities)[0]
+    return probabilities
 
 
 def _targets(split: "Split", data_labels: Labels, model_labels: Labels) -> np.ndarray | None:

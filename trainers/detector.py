@@ -1,4 +1,4 @@
-"""Train, score and run an object detector."""
+"""Train, score, run and export an object detector."""
 
 from argparse import Namespace
 from typing import Any
@@ -45,12 +45,22 @@ def parser() -> ActionParser:
     predict.add_argument(
         "--min_score", type=fraction, default=0.5, metavar="SCORE", help="the lowest kept (0.5)"
     )
-    actions = {"train": train, "evaluate": evaluate, "predict": predict}
+
+    export = Parser(
+        "detector export", "Write a verified .tflite file again.", "quantization", "seed"
+    )
+    export.add_shared("model", required=True, help="a detector's .keras file")
+    export.add_shared("data", **DATA)
+    export.add_shared("output", required=True, help="the .tflite file to write")
+    export.add_shared("validation_fraction", default=0.2)
+    export.add_shared("min_agreement", **changes["min_agreement"])
+    actions = {"train": train, "evaluate": evaluate, "predict": predict, "export": export}
     return ActionParser("detector", __doc__, actions)
 
 
 def main(flags: Namespace) -> Result:
-    return {"train": _train, "evaluate": _evaluate, "predict": _predict}[flags.action](flags)
+    actions = {"train": _train, "evaluate": _evaluate, "predict": _predict, "export": _export}
+    return actions[flags.action](flags)
 
 
 def _train(flags: Namespace) -> Result:
@@ -72,6 +82,13 @@ def _predict(flags: Namespace) -> Result:
     output = flags.output or flags.output_dir / "detections.json"
     document = detect_in_files(flags.model, flags.images, flags.output_dir, output, flags.min_score)
     return Result(document, summary(document, output), USER_MISTAKE if document["errors"] else 0)
+
+
+def _export(flags: Namespace) -> Result:
+    from trainers.detection.exporting import export_file, summary
+
+    document = export_file(flags)
+    return Result(document, summary(document), status=0 if document["passed"] else 1)
 
 
 if __name__ == "__main__":

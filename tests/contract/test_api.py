@@ -115,6 +115,11 @@ def test_json_keys(snapshot, command, stored_run, tmp_path):
         "train": [shapes, *tiny, f"--output_dir={tmp_path / 'detector'}"],
         "evaluate": [detector, shapes],
         "predict": [detector, photo, "--min_score=0", f"--output_dir={tmp_path}"],
+        "export": [
+            f"--model={stored}/v1-detector/model.keras",
+            shapes,
+            f"--output={tmp_path / 'detector.tflite'}",
+        ],
     }.items():
         documents[f"detector {name}"] = command("detector", name, *flags, "--json").json
     snapshot("json_keys", sorted(keys(documents)))

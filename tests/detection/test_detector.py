@@ -40,6 +40,8 @@ def test_it_learns_and_the_phone_file_keeps_up(run):
     assert metrics["keras"]["map50"] > 0.9
     assert metrics["tflite"]["map50"] > 0.9
     assert metrics["tflite"]["agreement"] > 0.9
+    assert metrics["tflite"]["fp16_agreement"] > 0.9
+    assert metrics["tflite"]["fp16_map50"] == pytest.approx(metrics["tflite"]["map50"], abs=0.02)
 
 
 def test_the_report_shows_curves_and_keeps_names_as_text(run):
@@ -126,6 +128,17 @@ def test_a_finished_run_is_kept_or_exported_again(command, run, shapes, tmp_path
     assert after["tflite"]["map"] == pytest.approx(before["keras"]["map"], abs=0.005)
 
 
+def test_a_saved_detector_exports_as_its_run_did(command, run, shapes, tmp_path):
+    flags = [f"--model={run}/model.keras", f"--data={shapes}", f"--output={tmp_path}/m.tflite"]
+    found = command("detector", "export", *flags, "--json").json
+    expected = json.loads((run / "metrics.json").read_text())["tflite"]
+    for key in ("map50", "keras_map50", "fp16_map50"):
+        assert found[key] == pytest.approx(expected[key], abs=0.02)
+    assert (
+        TFLiteDetector(tmp_path / "m.tflite").labels == TFLiteDetector(run / "model.tflite").labels
+    )
+
+
 def test_the_papers_method_and_its_ensembles(command, run, shapes, photos, tmp_path):
     data = shutil.copytree(shapes, tmp_path / "data")
     for split, count in (("train", 6), ("val", 3)):
@@ -152,9 +165,12 @@ def test_mistakes(command, run, shapes, photos, tmp_path, monkeypatch):
     stored = "tests/contract/stored/v1/model"
     train = ["detector", "train", f"--data={shapes}", f"--output_dir={tmp_path / 'run'}"]
     predict = ["detector", "predict", photos[0], f"--model={run}/model.tflite"]
+    export = ["detector", "export", f"--data={shapes}", f"--output={tmp_path / 'new.tflite'}"]
     labels = shapes / "annotations/instances_val.json"
     for line, message in [
         (["detector"], "train,evaluate,predict"),
+        ([*export, f"--model={stored}.keras"], "is for classifiers"),
+        ([*export, f"--model={run}/model.tflite"], "not the .keras file"),
         ([*train, "--image_size=100"], "multiple of 32"),
         ([*train, "--recipe=rcnn", "--quantization=float16"], "no TFLite file"),
         (["compress", f"--model={run}/model.keras", *train[2:]], "trainers.detector"),

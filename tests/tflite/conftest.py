@@ -40,7 +40,8 @@ def colour_model():
         logits = keras.layers.GlobalAveragePooling2D()(last(fragile(first(images))))
         first.set_weights([np.eye(3)[None, None] / 64, np.zeros(3)])
         fragile.set_weights([np.eye(3, 4)[None, None], np.array([0, 0, 0, outlier])])
-        last.set_weights([np.eye(4, 3)[None, None], np.zeros(3)])
+        # The last layer needs the outlier, to cancel its bias.
+        last.set_weights([np.vstack([np.eye(3), np.ones(3)])[None, None], np.full(3, -outlier)])
         labels = Labels.from_names(COLOURS)
         return Classifier(images, keras.layers.Softmax()(logits), labels=labels, crop_fraction=0.9)
 

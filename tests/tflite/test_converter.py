@@ -13,8 +13,9 @@ from nin_keras.models import load_classifier
 from nin_keras.resizing import ResizeRule, resize
 from tflite.converter import QUANTIZATIONS, convert, convert_function
 from tflite.graph import Graph
+from tflite.interpreter import open_interpreter
 from tflite.latency import operators_outside_xnnpack
-from tflite.runtime import TFLitePredictor, open_interpreter
+from tflite.runtime import TFLitePredictor
 
 # The greatest error in a logit, as a share of the logits' spread.
 TOLERANCES = {"int8": 0.15, "dynamic": 0.08, "float16": 0.01, "int16x8": 0.08, "none": 1e-3}

@@ -134,3 +134,32 @@ def test_a_model_that_gives_nan_does_not_pass(colour_model, colour_data, tmp_pat
     with pytest.raises(InputError, match="NaN"):
         export(colour_model(np.nan), tmp_path / "m.tflite", colour_data, quantization="none")
     assert not list(tmp_path.iterdir())
+
+
+def test_an_augmentation_that_draws_a_seed_at_inference_converts(colour_model, colour_data):
+    model, images = colour_model(), keras.Input((16, 20, 3))
+    augmented = Classifier(images, model(keras.layers.RandomHue(0.5)(images)))
+    photo = model.resize_rule.apply(colour_data.validation.image(0))[None]
+    found = TFLitePredictor(convert(augmented, "none"))(photo)
+    np.testing.assert_allclose(found, model(np.float32(photo)), atol=1e-5)
+
+
+def test_scores_that_accuracy_cannot_judge_get_a_warning(colour_model, colour_data, tmp_path):
+    model = colour_model()
+    sigmoids = keras.layers.Activation("sigmoid")(model.layers[-2].output)
+    tagger = Classifier(model.inputs, sigmoids, labels=model.labels)
+    result = export(tagger, tmp_path / "m.tflite", colour_data, quantization="none")
+    assert "do not sum to 1" in result.warnings[0]
+
+
+def test_numbered_outputs_in_the_order_of_sorted_folders_get_a_warning(tmp_path):
+    for number in range(12):
+        (folder := tmp_path / "val" / str(number)).mkdir(parents=True)
+        Image.new("RGB", (4, 4), (20 * number,) * 3).save(folder / "photo.png")
+    greys = np.array([20 * int(name) for name in sorted(map(str, range(12)))]) / 10
+    images, top = keras.Input((4, 4, 3)), keras.layers.Dense(12, "softmax")
+    model = Classifier(images, top(keras.layers.GlobalAveragePooling2D()(images)))
+    top.set_weights([np.tile(greys / 30, (3, 1)), -(greys**2) / 2])
+    data = load_dataset(tmp_path, validation_fraction=None)
+    result = export(model, tmp_path / "m.tflite", data, quantization="none")
+    assert "it is 100.0%" in result.warnings[0]

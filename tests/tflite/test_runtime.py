@@ -1,3 +1,4 @@
+import hashlib
 import io
 import json
 import zipfile
@@ -81,6 +82,64 @@ def test_a_damaged_file_is_refused_by_name(content, tmp_path, damage, message):
     (tmp_path / "bad.tflite").write_bytes(damage(content))
     with pytest.raises(InputError, match=f"bad.tflite.*{message}"):
         TFLitePredictor(tmp_path / "bad.tflite")
+
+
+def test_any_damage_is_refused_or_changes_nothing(content):
+    expected, refused = TFLitePredictor(content)(IMAGES), 0
+    flips = [bytes([byte ^ 1 << at % 8]) for at, byte in enumerate(content)]
+    blocks = [(at, bytes(64)[: len(content) - at]) for at in range(0, len(content), 32)]
+    damages = [*enumerate(flips), *blocks]
+    end_of_model = content.index(b"PK\3\4")
+    for at, replacement in damages:
+        damaged = content[:at] + replacement + content[at + len(replacement) :]
+        try:
+            predictor = TFLitePredictor(damaged)
+        except InputError:
+            refused += 1
+            continue
+        # Such as the archive's dates.
+        assert damaged[:end_of_model] == content[:end_of_model]
+        assert (predictor.labels, predictor.resize_rule) == (LABELS, RULE)
+        np.testing.assert_array_equal(predictor(IMAGES), expected)
+    assert refused > 0.9 * len(damages)
+
+
+def test_the_checksum_is_that_of_all_before_the_archive(content):
+    with zipfile.ZipFile(io.BytesIO(content)) as archive:
+        stored = json.loads(archive.read("classifier.json"))
+    assert stored["format"] == 1
+    assert stored["sha256"] == hashlib.sha256(content[: content.index(b"PK\3\4")]).hexdigest()
+
+
+@pytest.mark.parametrize(
+    ("damage", "message"),
+    [
+        (lambda content: content[:512] + bytes(64) + content[576:], "checksum"),
+        (lambda content: content[:-64] + bytes(64), "damaged metadata"),
+    ],
+)
+def test_every_command_checks_the_file(command, content, tmp_path, damage, message):
+    (tmp_path / "bad.tflite").write_bytes(damage(content))
+    photo = "tests/contract/stored/shapes/val/0.png"
+    for line in [
+        ["predict", photo],
+        ["evaluate", "--data=sample"],
+        ["benchmark"],
+        ["detector", "predict", photo, f"--output_dir={tmp_path}"],
+    ]:
+        outcome = command(*line, f"--model={tmp_path}/bad.tflite")
+        assert outcome.status == 2
+        assert message in outcome.stderr
+
+
+def test_a_file_without_a_checksum_that_fails_as_it_runs_is_refused():
+    def function(images):
+        return tf.gather(tf.eye(3), tf.cast(images[:, 0, 0, 2], tf.int32))
+
+    graph = Graph(convert_function(function, LABELS, RULE, "none"))
+    graph.model.metadata = []
+    with pytest.raises(InputError, match="does not run in LiteRT"):
+        TFLitePredictor(graph.serialize())(IMAGES)
 
 
 def test_a_file_that_is_no_classifier_is_refused():

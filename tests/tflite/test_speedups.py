@@ -6,7 +6,8 @@ from nin_keras.labels import Labels
 from nin_keras.layers import LocalResponseNormalization
 from nin_keras.resizing import ResizeRule
 from tflite.converter import convert_function
-from tflite.graph import Graph, Probe
+from tflite.graph import Graph
+from tflite.probe import Probe
 from tflite.runtime import TFLitePredictor
 from tflite.speedups import widen_pixels
 

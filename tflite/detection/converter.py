@@ -27,5 +27,5 @@ def convert_detector(
 
     rule = ResizeRule(size, size)
     squares = (resize(photo, size, size) for photo in calibration)
-    graph = to_graph(detect, rule, quantization, squares, OUTPUTS)
+    graph = to_graph(detect, rule, quantization, squares, OUTPUTS, OUTPUTS.index("scores"))
     return with_detector_metadata(graph, model.labels, rule)

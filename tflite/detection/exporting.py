@@ -2,27 +2,32 @@
 
 import logging
 from collections.abc import Sequence
+from itertools import islice
 from pathlib import Path
 from typing import Any
 
 import numpy as np
 
 from nin_keras.detection.boxes import Detections, iou
-from nin_keras.detection.data.scenes import DetectionDataset
+from nin_keras.detection.data.scenes import DetectionDataset, Scenes
 from nin_keras.detection.networks import Detector
+from nin_keras.detection.predictors import KerasDetector
 from nin_keras.detection.scoring import CONFIDENT, DetectionScores, evaluate, score
-from nin_keras.files import write_atomically
+from nin_keras.labels import Labels
+from nin_keras.resizing import resize
 from tflite.detection.converter import convert_detector
 from tflite.detection.runtime import TFLiteDetector
-from tflite.exporting import LOW_AGREEMENT
-from tflite.latency import cpu_name, latency
+from tflite.gate import LOW_AGREEMENT, Findings, write_if_agreed
+from tflite.half_precision import half_precision_warnings, if_supported
 from tflite.phone_resize import phone_resize
+from tflite.verification import DIAGNOSIS_IMAGES
 
 logger = logging.getLogger(__name__)
 
 CALIBRATION_IMAGES = 100
 MOST_IMAGES = 1000
 LARGE_DROP = 0.03
+LARGE_FP16_DROP = 0.02
 SAME_OBJECT = 0.5
 
 
@@ -30,7 +35,7 @@ def export_detector(
     model: Detector,
     output: Path,
     dataset: DetectionDataset,
-    known: DetectionScores,
+    known: DetectionScores | None = None,
     *,
     quantization: str,
     min_agreement: float | None,
@@ -44,34 +49,28 @@ def export_detector(
     scenes = dataset.validation.take(chosen)
     file = evaluate(TFLiteDetector(content), scenes, dataset.labels)
     on_phone = evaluate(TFLiteDetector(content, phone_resize), scenes, dataset.labels)
-    keras = score([known.detections[index] for index in chosen], file.objects, model.labels)
+    if known:
+        keras = score([known.detections[index] for index in chosen], file.objects, model.labels)
+    else:
+        keras = evaluate(KerasDetector(model), scenes, dataset.labels)
     agreed = agreement(keras.detections, file.detections)
-    passed = agreed >= (min_agreement or 0)
-
-    warnings = []
-    advice = " Try --quantization=float16." * (quantization not in ("float16", "none"))
-    if keras.map50 - file.map50 > LARGE_DROP:
-        warnings.append(f"Conversion cut mAP from {keras.map50:.3f} to {file.map50:.3f}.{advice}")
-    if not passed or agreed < LOW_AGREEMENT:
-        missed = "" if passed else f", below --min_agreement={min_agreement:g}"
-        warnings.append(
-            f"Keras and TFLite agree on only {agreed:.1%} of the boxes{missed}.{advice}"
-        )
+    half, warnings = _in_fp16(content, model.image_size, scenes, dataset.labels, file)
     if file.map50 - on_phone.map50 > LARGE_DROP:
         warnings.append(
             f"mAP falls from {file.map50:.3f} to {on_phone.map50:.3f} with MediaPipe's resize. In "
             f"the app, scale the photo smoothly to {model.image_size} px each way first."
         )
-    for warning in warnings:
-        logger.warning("%s", warning)
-    if passed:
-        write_atomically(output, content)
+    losses = []
+    if keras.map50 - file.map50 > LARGE_DROP:
+        losses.append(f"Conversion cut mAP from {keras.map50:.3f} to {file.map50:.3f}.")
+    low = f"Keras and TFLite agree on only {agreed:.1%} of the boxes"
+    advice = "Try --quantization=float16." * (quantization not in ("float16", "none"))
+    findings = Findings(agreed, low, losses, lambda: advice, warnings)
+    written = write_if_agreed(content, output, quantization, findings, min_agreement)
     return {
+        **written,
         "path": str(output),
-        "quantization": quantization,
-        "size_bytes": len(content),
-        "latency_ms": latency(content).median_ms,
-        "cpu": cpu_name(),
+        "warnings": list(written["warnings"]),
         "images": len(scenes),
         "map50": file.map50,
         "map": file.map,
@@ -79,10 +78,22 @@ def export_detector(
         "keras_map": keras.map,
         "phone_resize_map50": on_phone.map50,
         "agreement": agreed,
-        "min_agreement": min_agreement,
-        "passed": passed,
-        "warnings": warnings,
+        **half,
     }
+
+
+def _in_fp16(
+    content: bytes, size: int, scenes: Scenes, labels: Labels, normal: DetectionScores
+) -> tuple[dict[str, float | None], list[str]]:
+    """The file's scores in FP16, and any warning."""
+    agreed, map50, dropped = None, None, False
+    if detector := if_supported(lambda: TFLiteDetector(content, fp16=True)):
+        half = evaluate(detector, scenes, labels)
+        agreed, map50 = agreement(normal.detections, half.detections), half.map50
+        dropped = normal.map50 - map50 > LARGE_FP16_DROP or agreed < LOW_AGREEMENT
+    images = (resize(photo, size, size) for photo in islice(scenes.photos(), DIAGNOSIS_IMAGES))
+    warnings = half_precision_warnings(content, agreed, dropped, images)
+    return {"fp16_agreement": agreed, "fp16_map50": map50}, warnings
 
 
 def agreement(first: Sequence[Detections], second: Sequence[Detections]) -> float:

@@ -4,11 +4,12 @@ import numpy as np
 
 from nin_keras.labels import Labels
 from nin_keras.resizing import ResizeRule
+from tflite.archive import LABEL_FILE
 from tflite.graph import Graph
 from tflite.task_metadata import (
     DESCRIPTIONS,
+    EXPORTED_BY,
     FEATURE_PROPERTIES,
-    LABEL_FILE,
     image_table,
     packaged,
 )
@@ -44,7 +45,7 @@ def with_detector_metadata(graph: Graph, labels: Labels, rule: ResizeRule) -> by
     group = {0: "detection_result", 1: ["location", "category", "score"]}
     tables = {
         0: "Object detector",
-        1: "Exported by nin-keras. It takes the whole photo, stretched to the input's shape.",
+        1: f"{EXPORTED_BY} It takes the whole photo, stretched to the input's shape.",
         3: [{2: [image_table(rule)], 3: outputs, 10: [group]}],
         6: [{0: DETAILS_FILE, 1: "Class ids.", 2: DESCRIPTIONS}],
         7: "1.2.0",  # the oldest parser that knows all these fields

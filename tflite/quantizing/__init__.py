@@ -10,7 +10,9 @@ import numpy as np
 
 from tflite.graph import Graph
 from tflite.quantizing.activations import quantize_activations
-from tflite.quantizing.ranges import Learnt, calibrate, remove_fake_quantization
+from tflite.quantizing.calibration import calibrate
+from tflite.quantizing.fake_quantization import Learnt, remove_fake_quantization
+from tflite.quantizing.trials import best_int8
 from tflite.quantizing.weights import quantize_weights_only, store_as_float16
 
 __all__ = ["ACTIVATION_TYPES", "Learnt", "quantize", "remove_fake_quantization"]
@@ -19,12 +21,17 @@ ACTIVATION_TYPES = {"int8": "int8", "int16x8": "int16"}
 """The modes that need calibration."""
 
 
-def quantize(graph: Graph, mode: str, images: Iterable[np.ndarray], learnt: Learnt) -> None:
-    if mode in ACTIVATION_TYPES:
-        statistics = calibrate(graph, images)
-        quantize_activations(graph, ACTIVATION_TYPES[mode], statistics, learnt)
+def quantize(
+    graph: Graph, mode: str, images: Iterable[np.ndarray], learnt: Learnt, scores: int = 0
+) -> Graph:
+    """Uses `graph` up. `scores` is the position of the output by which exactness is judged."""
+    if mode == "int8":
+        graph = best_int8(graph, images, learnt, scores)
+    elif mode == "int16x8":
+        quantize_activations(graph, ACTIVATION_TYPES[mode], calibrate(graph, images), learnt)
     elif mode == "dynamic":
         quantize_weights_only(graph, learnt)
     if mode != "none":
         # In the integer modes that leaves out all but ZCA's matrix, which can outweigh a network.
         store_as_float16(graph, fewest_values=1 if mode == "float16" else 2**18)
+    return graph

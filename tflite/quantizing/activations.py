@@ -3,8 +3,16 @@
 import numpy as np
 
 from tflite.graph import Graph, Operator
-from tflite.quantizing.ranges import Learnt, Range, Statistics
-from tflite.quantizing.selection import SAME_SCALE, VERSIONS, WEIGHTED, integer_operators
+from tflite.quantizing.calibration import Statistics
+from tflite.quantizing.fake_quantization import Learnt
+from tflite.quantizing.ranges import Range, least_squares_range
+from tflite.quantizing.selection import (
+    SAME_SCALE,
+    VERSIONS,
+    WEIGHTED,
+    integer_operators,
+    normalizes,
+)
 from tflite.quantizing.weights import quantize_kernel_and_bias
 
 __all__ = ["quantize_activations"]
@@ -23,7 +31,9 @@ def quantize_activations(graph: Graph, dtype: str, statistics: Statistics, learn
     for operator, inputs in plan:
         if operator in chosen and graph.kind(operator) in WEIGHTED:
             means = None if learnt.ranges else statistics.channel_means.get(inputs[0])
-            quantize_kernel_and_bias(graph, operator, dtype, grids[inputs[0]][0], means, learnt)
+            moments = statistics.moments.get(operator.outputs[0])
+            scale = grids[inputs[0]][0]
+            quantize_kernel_and_bias(graph, operator, dtype, scale, means, moments, learnt)
             del inputs[1:]
     if dtype == "int8":
         graph.set_dtype(graph.main.inputs[0], "uint8")
@@ -72,14 +82,26 @@ def _grids(
             groups |= dict.fromkeys(group, group)
 
     def measured(tensor: int) -> Range:
-        if tensor in statistics.ranges:
-            low, high = statistics.ranges[tensor]
+        if tensor in statistics.extremes:
+            low, high = statistics.extremes[tensor]
             return low * HEADROOM[dtype], high * HEADROOM[dtype]
         return graph.values(tensor).min(), graph.values(tensor).max()
 
+    # An answer's extremes, such as the best class's logit, are rare and are what matters.
+    answers, computed_on = {*graph.main.outputs}, set()
+    for operator in graph.operators:
+        if operator not in chosen and not normalizes(graph, operator):
+            answers.update(operator.inputs)
+        elif operator not in chosen or graph.kind(operator) not in SAME_SCALE:
+            computed_on.update(operator.inputs)
+
     def grid(group: frozenset[int]) -> tuple[float, int]:
-        ranges = [fixed[tensor] for tensor in group if tensor in fixed] or map(measured, group)
-        return _grid([float(end) for ends in ranges for end in ends], dtype)
+        known = [fixed[tensor] for tensor in group if tensor in fixed]
+        ends = [float(end) for ends in known or map(measured, group) for end in ends]
+        if not known and group.isdisjoint(answers) and group.issubset(statistics.histograms):
+            histograms = [statistics.histograms[tensor] for tensor in group & computed_on]
+            ends = [*least_squares_range(histograms, (min(ends), max(ends)))]
+        return _grid(ends, dtype)
 
     by_group = {group: grid(group) for group in set(groups.values())}
     return {tensor: by_group[group] for tensor, group in groups.items()}

@@ -1,96 +1,47 @@
-"""The values that each tensor takes: measured on photos, or learnt in training."""
+"""Chooses the span of values that a tensor's 256 levels cover."""
 
-from collections.abc import Iterable
-from dataclasses import dataclass, field
+from collections.abc import Sequence
 
 import numpy as np
 
-from nin_keras.errors import InputError
-from nin_keras.progress import progress
-from tflite.graph import Graph, Probe
-
-__all__ = ["Learnt", "Range", "Statistics", "calibrate", "remove_fake_quantization"]
+__all__ = ["Histogram", "Range", "least_squares_range"]
 
 Range = tuple[float, float]
 
-
-@dataclass(frozen=True)
-class Statistics:
-    """What calibration saw, by tensor."""
-
-    ranges: dict[int, Range]
-    channel_means: dict[int, np.ndarray]
-
-
-@dataclass(frozen=True)
-class Learnt:
-    """What quantisation-aware training settled on, by tensor."""
-
-    ranges: dict[int, Range] = field(default_factory=dict)
-    weight_scales: dict[int, np.ndarray] = field(default_factory=dict)
+# A float32's sign, exponent and first five bits, so a bin spans at most 3% of its value.
+BIN_BITS = 14
+SHIFT = 32 - BIN_BITS
+CENTRES = ((np.arange(2**BIN_BITS, dtype=np.uint32) << SHIFT) | 2 ** (SHIFT - 1)).view(np.float32)
+# The shares of an extreme that are tried. Each is 4% less than the last.
+FRACTIONS = np.geomspace(1, 1 / 64, 100)
+# Clipping always errs the same way, so it does not average out as rounding does.
+CLIPPING_WEIGHT = 2
 
 
-def calibrate(graph: Graph, images: Iterable[np.ndarray]) -> Statistics:
-    tensors = [tensor for tensor in graph.activations() if graph.dtype(tensor) == "float32"]
-    probe = Probe(graph, tensors)
-    extremes, sums = [], dict.fromkeys(tensors, np.zeros(()))
-    for image in progress(images, "Calibrating"):
-        seen = []
-        for tensor, values in zip(tensors, probe(image), strict=True):
-            seen.append((values.min(), values.max()))
-            pixels = values.reshape(-1, values.shape[-1] if values.ndim else 1)
-            sums[tensor] = sums[tensor] + np.einsum("pc->c", pixels) / len(pixels)
-        extremes.append(seen)
-    if not extremes:
-        raise InputError("There are no images to calibrate on. Give --data some typical photos.")
+class Histogram:
+    """Counts float32 values by their first bits, which needs no earlier pass for their range."""
 
-    # Phone libraries hand over raw pixels, however dark or pale the calibration images were.
-    ranges = {graph.main.inputs[0]: (0.0, 255.0)}
-    for tensor, own in zip(tensors, np.swapaxes(extremes, 0, 1), strict=True):
-        if not np.isfinite(own).all():
-            raise InputError(
-                f"The model computes infinity or NaN at {graph.layer(tensor)}, so it cannot be "
-                "quantised. If its training diverged, train it again."
-            )
-        ranges[tensor] = float(own.min()), float(own.max())
-    return Statistics(ranges, {tensor: total / len(extremes) for tensor, total in sums.items()})
+    def __init__(self) -> None:
+        self.counts = np.zeros(len(CENTRES))
+
+    def add(self, values: np.ndarray, weights: np.ndarray) -> None:
+        """`weights` has one for each channel, the last axis of `values`."""
+        bins = values.view(np.uint32).ravel() >> SHIFT
+        self.counts += np.bincount(
+            bins, np.broadcast_to(weights, values.shape).ravel(), len(CENTRES)
+        )
 
 
-def remove_fake_quantization(graph: Graph, of_activations: bool) -> Learnt:
-    """Takes out the QUANTIZE and DEQUANTIZE pairs that fake quantisation is converted to.
-
-    Activations that stay in float must keep theirs, since the network has learnt to be clipped.
-    """
-    learnt = Learnt()
-    sources: dict[int, int] = {}
-    reshaped = {
-        op.outputs[0]: op.inputs[0] for op in graph.operators if graph.kind(op) == "RESHAPE"
-    }
-    for operator in list(graph.operators):
-        operator.inputs = [sources.get(tensor, tensor) for tensor in operator.inputs]
-        kind = graph.kind(operator)
-        if kind not in ("QUANTIZE", "DEQUANTIZE"):
-            continue
-        (source,), (result,) = operator.inputs, operator.outputs
-        if not (of_activations or graph.is_constant(source)):
-            continue
-        graph.operators.remove(operator)
-        sources[result] = source
-        if kind == "DEQUANTIZE":
-            continue
-        grid = graph.tensors[result].quantization
-        limits = np.iinfo(graph.dtype(result))
-        low, high = np.subtract.outer([limits.min, limits.max], grid.zeroPoint)
-        if not graph.is_constant(source):
-            learnt.ranges[source] = float(low[0] * grid.scale[0]), float(high[0] * grid.scale[0])
-            if source in reshaped:  # the converter moves a pair past a reshape
-                learnt.ranges[reshaped[source]] = learnt.ranges[source]
-            continue
-        values = np.moveaxis(graph.values(source), grid.quantizedDimension, -1)
-        rounded = np.rint(values / grid.scale).clip(low, high) * grid.scale
-        rounded = np.moveaxis(rounded, -1, grid.quantizedDimension)
-        sources[result] = graph.add_constant(rounded.astype(np.float32))
-        if (low == -128).all():  # the specification's weights are symmetric
-            learnt.weight_scales[sources[result]] = grid.scale
-    graph.main.outputs = [sources.get(tensor, tensor) for tensor in graph.main.outputs]
-    return learnt
+def least_squares_range(histograms: Sequence[Histogram], extremes: Range) -> Range:
+    """The range within `extremes` for which clipping and rounding give the least squared error."""
+    counts = np.sum([histogram.counts for histogram in histograms], axis=0)
+    values, counts = CENTRES[counts > 0].astype(np.float64), counts[counts > 0]
+    lows, highs = min(extremes[0], 0) * FRACTIONS, max(extremes[1], 0) * FRACTIONS
+    below = np.maximum(lows[:, None] - values, 0) ** 2 @ counts
+    above = np.maximum(values - highs[:, None], 0) ** 2 @ counts
+    # Rounding's mean square is a twelfth of a step's, except for zero, which is always a level.
+    rounded = counts[np.abs(values) > np.finfo(np.float32).tiny].sum()
+    steps = (highs - lows[:, None]) / 255
+    errors = CLIPPING_WEIGHT * (below[:, None] + above) + rounded * steps**2 / 12
+    low, high = np.unravel_index(errors.argmin(), errors.shape)
+    return float(lows[low]), float(highs[high])

@@ -4,7 +4,7 @@ import re
 
 from tflite.graph import Graph, Operator
 
-__all__ = ["SAME_SCALE", "VERSIONS", "WEIGHTED", "has_weights", "integer_operators"]
+__all__ = ["SAME_SCALE", "VERSIONS", "WEIGHTED", "has_weights", "integer_operators", "normalizes"]
 
 # Each kind's first version to take int8 and, if it can, int16. Any other kind stays in float.
 WEIGHTED = {
@@ -48,7 +48,7 @@ def has_weights(graph: Graph, operator: Operator) -> bool:
         graph.kind(operator) in WEIGHTED
         and all(map(graph.is_constant, graph.float_inputs(operator)[1:]))
         and graph.dtype(operator.inputs[1]) == "float32"
-        and not _normalizes(graph, operator)
+        and not normalizes(graph, operator)
     )
 
 
@@ -70,7 +70,7 @@ def integer_operators(graph: Graph, dtype: str) -> set[Operator]:
         # A sigmoid's scale is fixed, so it cannot share one.
         if kind == "LOGISTIC" and any(graph.kind(op) in SAME_SCALE for op in graph.readers(output)):
             continue
-        if operator in chosen or not (kind in WEIGHTED or _normalizes(graph, operator)):
+        if operator in chosen or not (kind in WEIGHTED or normalizes(graph, operator)):
             able.append(operator)
             # Moving values about loses nothing more if they are about to be rounded anyway.
             if kind in SAME_SCALE and chosen.issuperset(graph.readers(output)):
@@ -85,5 +85,6 @@ def integer_operators(graph: Graph, dtype: str) -> set[Operator]:
     return chosen
 
 
-def _normalizes(graph: Graph, operator: Operator) -> bool:
+def normalizes(graph: Graph, operator: Operator) -> bool:
+    """Whether the operator is part of one of our normalisation layers."""
     return bool(NORMALIZATION_SCOPE.search(graph.layer(operator.outputs[0])))

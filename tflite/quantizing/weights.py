@@ -3,10 +3,17 @@
 import numpy as np
 
 from tflite.graph import Graph, Operator
-from tflite.quantizing.ranges import Learnt
+from tflite.quantizing.compensation import round_kernel
+from tflite.quantizing.fake_quantization import Learnt
 from tflite.quantizing.selection import WEIGHTED, has_weights
 
-__all__ = ["is_clustered", "quantize_kernel_and_bias", "quantize_weights_only", "store_as_float16"]
+__all__ = [
+    "channel_axis",
+    "is_clustered",
+    "quantize_kernel_and_bias",
+    "quantize_weights_only",
+    "store_as_float16",
+]
 
 MOST_CLUSTERS = 64
 # Some CPUs only approximate the square root by which the converter folds in batch normalisation.
@@ -26,6 +33,7 @@ def quantize_kernel_and_bias(
     dtype: str,
     input_scale: float,
     input_means: np.ndarray | None,
+    input_moments: np.ndarray | None,
     learnt: Learnt,
 ) -> None:
     """For an operator whose input will be `dtype`, in steps of `input_scale`."""
@@ -34,7 +42,8 @@ def quantize_kernel_and_bias(
     bias = graph.values(biases[0]) if biases else np.zeros(len(weights))
     # Batch normalisation can leave a channel with a bias and next to no weights.
     floor = np.abs(bias) / (input_scale * LARGEST_BIAS)
-    scales, errors = _round_kernel(graph, operator, learnt.weight_scales.get(kernel), floor)
+    known = learnt.weight_scales.get(kernel)
+    scales, errors = _round_kernel(graph, operator, known, floor, input_moments)
     if input_means is not None:
         # Inputs are mostly positive, so rounding errors would shift each channel's mean.
         bias = bias - _mean_response(graph, operator, errors, input_means)
@@ -78,24 +87,38 @@ def store_as_float16(graph: Graph, fewest_values: int) -> None:
 
 
 def _round_kernel(
-    graph: Graph, operator: Operator, scales: np.ndarray | None, floor: np.ndarray | float = 0.0
+    graph: Graph,
+    operator: Operator,
+    scales: np.ndarray | None,
+    floor: np.ndarray | float = 0.0,
+    moments: np.ndarray | None = None,
 ) -> tuple[np.ndarray, np.ndarray]:
     """Replaces the kernel by an int8 one. Returns its scales, and each weight's error."""
-    weights, axis = _by_channel(graph, operator), _channel_axis(graph, operator)
+    weights, axis = _by_channel(graph, operator), channel_axis(graph, operator)
     if scales is None:
         scales = np.abs(weights).reshape(len(weights), -1).max(axis=1) / 127
         if is_clustered(weights):
             # Under one scale, equal weights stay equal bytes, which is what gzip gains from.
-            scales = scales.max()
+            scales, moments = scales.max(), None
     scales = np.maximum(np.maximum(scales, floor), np.full(len(weights), SMALLEST_SCALE))
     if graph.kind(operator) == "FULLY_CONNECTED":
         # The older runtimes within phone libraries read only a dense layer's first scale.
         scales = scales.max(keepdims=True)
     steps = scales.astype(np.float32).reshape(-1, *[1] * (weights.ndim - 1))
-    rounded = np.rint(weights / steps).clip(-127, 127)
+    if moments is None:
+        rounded = _nearest(weights / steps)
+    else:
+        # Zeros stay zeros, so that a pruned kernel's download stays small.
+        rows = (weights / steps).reshape(len(weights), -1).T
+        rounded = round_kernel(rows, moments, lambda row, i: _nearest(row) * (rows[i] != 0))
+        rounded = rounded.T.reshape(weights.shape)
     operator.inputs[1] = graph.add_constant(np.moveaxis(rounded, 0, axis).astype(np.int8))
     graph.set_scale(operator.inputs[1], steps, axis=axis)
     return steps.ravel(), rounded * steps - weights
+
+
+def _nearest(steps: np.ndarray) -> np.ndarray:
+    return np.rint(steps).clip(-127, 127)
 
 
 def is_clustered(weights: np.ndarray) -> bool:
@@ -126,10 +149,10 @@ def _groups(graph: Graph, operator: Operator) -> int:
     return graph.shape(operator.inputs[0])[-1] // graph.shape(operator.inputs[1])[-1]
 
 
-def _channel_axis(graph: Graph, operator: Operator) -> int:
+def channel_axis(graph: Graph, operator: Operator) -> int:
     return 3 if graph.kind(operator) == "DEPTHWISE_CONV_2D" else 0
 
 
 def _by_channel(graph: Graph, operator: Operator) -> np.ndarray:
     """The kernel, with its output channels first."""
-    return np.moveaxis(graph.values(operator.inputs[1]), _channel_axis(graph, operator), 0)
+    return np.moveaxis(graph.values(operator.inputs[1]), channel_axis(graph, operator), 0)

@@ -3,6 +3,7 @@
 import logging
 import shlex
 from collections.abc import Mapping
+from functools import partial
 from typing import Any
 
 from nin_keras import Classifier
@@ -15,10 +16,11 @@ from trainers.report import write_report
 from trainers.running.options import TrainingOptions
 from trainers.running.results import (
     FinishedRun,
+    check_finished_file,
     describe_data,
     phone_costs,
-    require_agreement,
     save_model,
+    write_results,
 )
 
 log = logging.getLogger(__name__)
@@ -43,7 +45,7 @@ def write_outputs(
     facts: Mapping[str, Any],
 ) -> dict[str, Any]:
     """Writes everything but the checkpoints and logs, and returns the contents of metrics.json."""
-    save_model(folder, model, model.labels)
+    save_model(folder, model, model.labels, facts["steps"])
     evaluation = evaluate(KerasPredictor(model), dataset.validation, dataset.labels)
     log.info("Exporting to TFLite and verifying.")
     exported = export(
@@ -62,15 +64,8 @@ def write_outputs(
         "keras": evaluation.to_json(),
         "tflite": exported.to_json(),
     }
-    write_report(
-        folder.path / "report.html",
-        title=folder.path.resolve().name,
-        metrics=metrics,
-        model=model,
-        split=dataset.validation,
-        evaluation=evaluation,
-    )
-    return folder.write("metrics.json", metrics)
+    report = partial(write_report, model=model, split=dataset.validation, evaluation=evaluation)
+    return write_results(folder, metrics, report)
 
 
 def finished_metrics(
@@ -94,5 +89,5 @@ def finished_metrics(
             "For another file, use:\npython -m trainers.export "
             + shlex.join(f"--{name}={value}" for name, value in flags.items())
         )
-    require_agreement(folder, phone, options.min_agreement)
+    check_finished_file(folder, phone, options.min_agreement)
     return metrics

@@ -97,7 +97,7 @@ SHARED: dict[str, dict[str, Any]] = {
     },
     "from_logits": {
         "action": "store_true",
-        "help": "for a Keras model from elsewhere: it ends without a softmax",
+        "help": "for a Keras model from elsewhere: it ends without a softmax or a sigmoid",
     },
     "json": {"action": "store_true", "help": "print one JSON document and nothing else on stdout"},
     "verbose": {"action": "store_true", "help": "show TensorFlow's own messages"},

@@ -7,8 +7,9 @@ from typing import Any
 import numpy as np
 import tensorflow as tf
 
-from trainers.compression.compensation import input_moments, round_kernel
+from tflite.quantizing.compensation import round_kernel
 from trainers.compression.libraries import tfmot
+from trainers.compression.moments import input_moments
 from trainers.compression.stage import Stage, is_pruned, wrap_layers
 
 # Run to its end, k-means clips the largest weights, and uses every value about as often, which is

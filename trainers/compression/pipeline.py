@@ -2,19 +2,17 @@
 
 import logging
 import shutil
+from functools import partial
 from typing import Any
 
 import nin_keras
 from nin_keras import Classifier
 from nin_keras.data import evaluation_batches
 from nin_keras.evaluation import KerasPredictor, evaluate
-from nin_keras.files import write_atomically
 from nin_keras.models.twin import preprocessing
 from tflite.converter import Function, inference
 from tflite.export_result import ExportResult
-from tflite.exporting import LOW_AGREEMENT
-from tflite.latency import cpu_name
-from tflite.verification import Verification
+from tflite.gate import Findings, write_if_agreed
 from trainers.compression.clustering import clustering
 from trainers.compression.distillation import Distillation, distillation_recipe
 from trainers.compression.folding import copy_back, folded_twin
@@ -31,7 +29,7 @@ from trainers.engine.schedule import Schedule
 from trainers.engine.strategies import connect
 from trainers.report import write_report
 from trainers.running.plan import data_setting
-from trainers.running.results import describe_data, require_agreement, save_model
+from trainers.running.results import check_finished_file, describe_data, save_model, write_results
 
 log = logging.getLogger(__name__)
 
@@ -67,7 +65,7 @@ class _Run:
         if earlier:
             folder.require_continuation(earlier, settings, steps)
         if earlier and (metrics := folder.finished(steps)):
-            require_agreement(folder, metrics["tflite"], options.min_agreement)
+            check_finished_file(folder, metrics["tflite"], options.min_agreement)
             log.info("This run is already finished. --overwrite repeats it.")
             return metrics
         record = {"settings": settings, "steps": steps}
@@ -142,12 +140,11 @@ class _Run:
         return quantization(twin, calibration)
 
     def _write_outputs(self, content: bytes, table: Table, facts: dict[str, Any]) -> dict[str, Any]:
-        options, path = self.options, self.folder.path
-        model, dataset = self.model, self.source.dataset
-        save_model(self.folder, model, model.labels)
+        options, model, dataset = self.options, self.model, self.source.dataset
+        save_model(self.folder, model, model.labels, facts["steps"])
         evaluation = evaluate(KerasPredictor(model), dataset.validation, dataset.labels)
         rows = table.rows()
-        exported = self._write_phone_file(content, table.verify(content), rows[-1]["latency_ms"])
+        exported = self._write_phone_file(content, table, rows[-1]["latency_ms"])
         metrics = facts | {
             "data": describe_data(dataset, options.data, options.validation_fraction),
             "parameters": model.count_params(),
@@ -155,43 +152,22 @@ class _Run:
             "tflite": exported.to_json(),
             "stages": rows,
         }
-        write_report(
-            path / "report.html",
-            title=path.resolve().name,
-            metrics=metrics,
-            model=model,
-            split=dataset.validation,
-            evaluation=evaluation,
-        )
-        return self.folder.write("metrics.json", metrics)
+        report = partial(write_report, model=model, split=dataset.validation, evaluation=evaluation)
+        return write_results(self.folder, metrics, report)
 
-    def _write_phone_file(
-        self, content: bytes, scores: Verification, latency_ms: float
-    ) -> ExportResult:
+    def _write_phone_file(self, content: bytes, table: Table, latency_ms: float) -> ExportResult:
         """Judged against the original: it would agree with a model that compression had ruined."""
-        path, least = self.folder.path / "model.tflite", self.options.min_agreement
-        agreement, warnings = scores.agreement or 0, []
-        passed = agreement >= (least or 0)
-        if passed:
-            write_atomically(path, content)
-        if not passed or agreement < LOW_AGREEMENT:
-            warnings.append(
-                f"The compressed file agrees with the original model on only {agreement:.1%} of "
-                "the images. Try more --epochs, a lower --sparsity or more --clusters."
-            )
-            log.warning("%s", *warnings)
-        return ExportResult(
-            path=path,
-            quantization="int8",
-            size_bytes=len(content),
-            latency_ms=latency_ms,
-            cpu=cpu_name(),
-            verification=scores,
-            min_agreement=least,
-            passed=passed,
-            warnings=tuple(warnings),
-            worst_layers=(),
+        scores = table.verify(content)
+        low = (
+            f"The compressed file agrees with the original model on only {scores.agreement:.1%} "
+            "of the images"
         )
+        advice = "Try more --epochs, a lower --sparsity or more --clusters."
+        findings = Findings(scores.agreement, low, [], lambda: advice, scores.warnings)
+        path, least = self.folder.path / "model.tflite", self.options.min_agreement
+        file = write_if_agreed(content, path, "int8", findings, least)
+        file["latency_ms"] = latency_ms  # as timed in turns with the other stages
+        return ExportResult(**file, verification=scores)
 
 
 def _copy(model: Classifier) -> Classifier:

@@ -12,7 +12,7 @@ from nin_keras.detection.predictors import KerasDetector
 from nin_keras.detection.regions import moved
 from nin_keras.detection.scoring import evaluate
 from nin_keras.labels import Labels
-from nin_keras.models.loading import load_model
+from nin_keras.models.model_file import load_model
 from nin_keras.resizing import resize
 from trainers.detection.losses import proposal_losses, region_losses
 from trainers.detection.task import DetectionTask

@@ -8,7 +8,7 @@ from nin_keras.detection.fusion import FusedDetectors
 from nin_keras.detection.networks import Detector, RegionClassifier
 from nin_keras.detection.predictors import RCNN, BoxPredictor, KerasDetector
 from nin_keras.errors import InputError
-from nin_keras.models.loading import load_model
+from nin_keras.models.model_file import load_model
 from tflite.detection.runtime import TFLiteDetector
 from trainers.cli.paths import check_model_file, is_tflite
 

@@ -2,6 +2,7 @@
 
 import logging
 from collections.abc import Mapping
+from functools import partial
 from typing import Any
 
 from nin_keras.detection.data.scenes import DetectionDataset
@@ -14,24 +15,29 @@ from trainers.report.detector_page import write_detector_report
 from trainers.running.plan import Plan
 from trainers.running.results import (
     FinishedRun,
+    check_finished_file,
     describe_data,
     phone_costs,
-    require_agreement,
     save_model,
+    write_results,
 )
 from trainers.running.run import Run
 
 log = logging.getLogger(__name__)
 
 
+def phone_scores(phone: Mapping[str, Any]) -> str:
+    return (
+        f"TFLite:       mAP {phone['map50']:.3f} at 0.5, "
+        f"agreement {phone['agreement']:.1%}; {phone_costs(phone)}"
+    )
+
+
 class FinishedDetector(FinishedRun):
     def scores(self) -> str:
         lines = [score_table(self.metrics["keras"])]
         if phone := self.metrics["tflite"]:
-            lines.append(
-                f"TFLite:       mAP {phone['map50']:.3f} at 0.5, "
-                f"agreement {phone['agreement']:.1%}; {phone_costs(phone)}"
-            )
+            lines.append(phone_scores(phone))
         return "\n".join(lines)
 
 
@@ -43,7 +49,7 @@ def write_outputs(
 ) -> dict[str, Any]:
     """Writes everything but the checkpoints and logs, and returns the contents of metrics.json."""
     options, folder = run.options, run.folder.path
-    save_model(run.folder, model, dataset.labels)
+    save_model(run.folder, model, dataset.labels, facts["steps"])
     log.info("Scoring the validation images.")
     predictor = KerasDetector(model) if isinstance(model, Detector) else RCNN([model])
     scores = evaluate(predictor, dataset.validation, dataset.labels)
@@ -66,9 +72,8 @@ def write_outputs(
         "keras": scores.to_json(),
         "tflite": phone,
     }
-    split = dataset.validation.split
-    write_detector_report(folder / "report.html", folder.resolve().name, metrics, split, scores)
-    return run.folder.write("metrics.json", metrics)
+    report = partial(write_detector_report, split=dataset.validation.split, scores=scores)
+    return write_results(run.folder, metrics, report)
 
 
 def finished_metrics(run: Run, plan: Plan) -> dict[str, Any] | None:
@@ -77,5 +82,5 @@ def finished_metrics(run: Run, plan: Plan) -> dict[str, Any] | None:
     if metrics and (phone := metrics["tflite"]):
         if phone["quantization"] != run.options.quantization:
             return None
-        require_agreement(run.folder, phone, run.options.min_agreement)
+        check_finished_file(run.folder, phone, run.options.min_agreement)
     return metrics

@@ -84,6 +84,8 @@ class RunFolder:
         metrics = self.read("metrics.json")
         if not metrics or metrics["steps"] != steps:
             return None
+        if metrics["tflite"] and not metrics["tflite"]["passed"]:
+            return None
         files = [name for name in FILES if metrics["tflite"] or name != "model.tflite"]
         return metrics if all((self.path / name).exists() for name in files) else None
 

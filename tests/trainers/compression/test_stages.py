@@ -7,9 +7,9 @@ from nin_keras import NIN, GoogLeNet, MaxoutNetwork
 from nin_keras.models.graph import weighted_layers
 from nin_keras.models.twin import preprocessing
 from tflite.converter import convert, convert_function
+from tflite.quantizing.compensation import DAMPING, round_kernel
 from tflite.runtime import TFLitePredictor
 from trainers.compression.clustering import clustering, nearest, refine
-from trainers.compression.compensation import DAMPING, round_kernel
 from trainers.compression.distillation import TwinPredictor
 from trainers.compression.folding import copy_back, folded_twin
 from trainers.compression.libraries import tf_keras

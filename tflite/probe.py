@@ -1,0 +1,28 @@
+from collections.abc import Iterator, Sequence
+
+import numpy as np
+
+from tflite.graph import Graph
+from tflite.interpreter import Runner
+
+
+class Probe:
+    """Runs a graph and shows the real values of some of its inner tensors."""
+
+    def __init__(self, graph: Graph, tensors: Sequence[int], fp16: bool = False) -> None:
+        model, main = graph.model, graph.main
+        kept = main.outputs, model.signatureDefs, model.metadata
+        # As outputs they survive the run, and XNNPACK still does the work.
+        main.outputs = list(dict.fromkeys([*main.outputs, *tensors]))
+        model.signatureDefs, model.metadata = [], []
+        content = graph.serialize()
+        main.outputs, model.signatureDefs, model.metadata = kept
+        self._runner = Runner(content, fp16=fp16)
+        details = {output["index"]: output for output in self._runner.outputs}
+        self._outputs = [details[tensor] for tensor in tensors]
+
+    def __call__(self, image: np.ndarray) -> Iterator[np.ndarray]:
+        self._runner.run(image)
+        for output in self._outputs:
+            values, (scale, zero_point) = self._runner.read(output), output["quantization"]
+            yield (values.astype(np.float32) - zero_point) * scale if scale else values
