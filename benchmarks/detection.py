@@ -57,15 +57,17 @@ def main() -> None:
 def seconds_a_photo(folder: Path, data: Path) -> dict[str, np.ndarray]:
     """From pixels to boxes, in each round. R-CNN searches afresh, as it must for a new photo."""
     environment.prepare(verbose=False)
-    from nin_keras.detection.data.loading import load_scenes
-    from trainers.detection.loading import open_detectors
+    from nin_keras.detection.data.load_detection_dataset import load_detection_dataset
+    from trainers.inference.detectors import open_detectors
 
     def timed(detector: Any, photos: list[np.ndarray]) -> float:
         start = time.perf_counter()
         list(detector.detect(photos))
         return (time.perf_counter() - start) / len(photos)
 
-    photos = list(load_scenes(str(data), None).validation.sample(PHOTOS_A_ROUND).photos())
+    photos = list(
+        load_detection_dataset(str(data), None).validation.sample(PHOTOS_A_ROUND).photos()
+    )
     files = {"rcnn": "rcnn/model.keras", "fast": "fast/model.keras", "int8": "fast/model.tflite"}
     detectors = {
         name: open_detectors([folder / file], cached=False) for name, file in files.items()

@@ -19,8 +19,8 @@ from benchmarks.int8 import stock_int8
 from nin_keras.data import load_dataset
 from nin_keras.files import write_atomically
 from nin_keras.models import load_classifier
+from tflite.benchmark.latency import cpu_name, latencies
 from tflite.converter import convert
-from tflite.latency import cpu_name, latencies
 
 CASES = ("default", "budget", "few", "unbalanced")
 PHOTOS_PER_CLASS = {"few": (20, 20, 20, 20, 20), "unbalanced": (200, 100, 40, 20, 10)}

@@ -22,8 +22,8 @@ def main() -> None:
     parser.add_argument("--seconds", type=float, default=3.0, help="of each turn")
     flags = parser.parse_args()
     from nin_keras.data import load_dataset
-    from nin_keras.data.colour import LIGHTING
-    from tflite.latency import cpu_name
+    from nin_keras.data.pipeline.colour import LIGHTING
+    from tflite.benchmark.latency import cpu_name
 
     with tempfile.TemporaryDirectory() as folder:
         shutil.copytree(reference_data() / "imagenet-sample/val", f"{folder}/train")

@@ -25,9 +25,9 @@ from nin_keras.data import load_dataset
 from nin_keras.evaluation import KerasPredictor, evaluate
 from nin_keras.files import write_atomically
 from nin_keras.layers import LocalResponseNormalization
+from tflite.benchmark.latency import cpu_name, latencies
 from tflite.converter import convert
 from tflite.exporting import CALIBRATION_IMAGES
-from tflite.latency import cpu_name, latencies
 from tflite.verification import Verification, verify
 
 STOCK = "stock_int8"

@@ -35,8 +35,8 @@ def work_for(arch: str) -> Work:
 
 
 def work_on(arch: str, images: ArrayLike, targets: ArrayLike) -> Work:
-    from nin_keras.models.googlenet import MODULES, POOL_BEFORE
-    from nin_keras.models.nin import VARIANTS
+    from nin_keras.models.architectures.googlenet import MODULES, POOL_BEFORE
+    from nin_keras.models.architectures.nin import VARIANTS
 
     return Work(
         arch,
@@ -68,7 +68,7 @@ def main() -> None:
     parser.add_argument("--rounds", type=int, default=5)
     parser.add_argument("--seconds", type=float, default=2.0, help="of each turn")
     flags = parser.parse_args()
-    from tflite.latency import cpu_name
+    from tflite.benchmark.latency import cpu_name
     from trainers.engine.precision import fastest_precision
 
     bfloat16 = fastest_precision() == "bfloat16"

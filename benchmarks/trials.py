@@ -55,12 +55,12 @@ def _run(trial: Trial) -> Outcome:
 
     from nin_keras.data import load_dataset
     from nin_keras.models import cost_table
-    from trainers.classification.networks import build_network
-    from trainers.classification.task import Classification
+    from trainers.engine.distribute.strategies import connect
     from trainers.engine.loop import Loop
     from trainers.engine.precision import computing_in, fastest_precision
     from trainers.engine.schedule import Schedule
-    from trainers.engine.strategies import connect
+    from trainers.tasks.classification.networks import build_network
+    from trainers.tasks.classification.task import Classification
 
     whole = load_dataset(trial.data)
     order = np.random.default_rng(0).permutation(len(whole.train))

@@ -15,9 +15,9 @@ from nin_keras.errors import InputError
 from nin_keras.labels import Labels
 from nin_keras.resizing import ResizeRule
 from tflite.graph import Graph
-from tflite.quantizing import ACTIVATION_TYPES, quantize, remove_fake_quantization
-from tflite.quantizing.selection import WEIGHTED
-from tflite.speedups import narrow_bands, widen_pixels
+from tflite.graph.speedups import narrow_bands, widen_pixels
+from tflite.quantization import ACTIVATION_TYPES, quantize, remove_fake_quantization
+from tflite.quantization.selection import WEIGHTED
 from tflite.task_metadata import with_metadata
 
 __all__ = ["QUANTIZATIONS", "check_quantization", "convert", "convert_function", "inference"]

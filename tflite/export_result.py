@@ -4,7 +4,7 @@ from dataclasses import asdict, dataclass
 from pathlib import Path
 from typing import Any
 
-from tflite.layer_errors import LayerError
+from tflite.graph.layer_errors import LayerError
 from tflite.verification import Verification
 
 __all__ = ["ExportResult"]

@@ -14,8 +14,8 @@ from nin_keras.files import check_writable
 from tflite.converter import check_quantization, convert_function, inference
 from tflite.export_result import ExportResult
 from tflite.gate import Findings, write_if_agreed
-from tflite.layer_errors import LayerError, worst_layers
-from tflite.quantizing import ACTIVATION_TYPES
+from tflite.graph.layer_errors import LayerError, worst_layers
+from tflite.quantization import ACTIVATION_TYPES
 from tflite.verification import DIAGNOSIS_IMAGES, is_large_drop, verify, verify_on_noise
 
 if TYPE_CHECKING:

@@ -7,7 +7,7 @@ from pathlib import Path
 from typing import TypedDict
 
 from nin_keras.files import write_atomically
-from tflite.latency import cpu_name, latency
+from tflite.benchmark.latency import cpu_name, latency
 
 __all__ = ["Findings", "PhoneFile", "write_if_agreed"]
 

@@ -7,8 +7,8 @@ from typing import TypeVar
 import numpy as np
 
 from tflite.graph import Graph
+from tflite.graph.layer_errors import worst_layers
 from tflite.interpreter import NoFP16Error
-from tflite.layer_errors import worst_layers
 
 __all__ = ["half_precision_warnings", "if_supported"]
 

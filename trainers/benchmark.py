@@ -40,8 +40,8 @@ def parser() -> Parser:
 
 
 def main(flags: Namespace) -> Result:
-    from tflite.benchmarking import benchmark
-    from tflite.latency import cpu_name
+    from tflite.benchmark.latency import cpu_name
+    from tflite.benchmark.measurements import benchmark
 
     results = benchmark(flags.model, flags.threads, flags.seconds)
     return Result(

@@ -7,7 +7,7 @@ from trainers.cli import flags as kinds
 from trainers.cli.command import Result, run
 from trainers.cli.flags import Parser
 from trainers.cli.training_flags import GROUPS
-from trainers.compression.options import CLUSTERS, SPARSITY, STAGES, CompressionOptions
+from trainers.tasks.compression.options import CLUSTERS, SPARSITY, STAGES, CompressionOptions
 
 __all__ = ["main", "parser"]
 
@@ -74,7 +74,7 @@ def main(flags: argparse.Namespace) -> Result:
                 f"--{flag} is for the stage {stage}. Drop it, or add that to --stages."
             )
 
-    from trainers.compression.pipeline import compress
+    from trainers.tasks.compression.pipeline import compress
 
     return compress(options).result()
 

@@ -64,20 +64,20 @@ def main(flags: Namespace) -> Result:
 
 
 def _train(flags: Namespace) -> Result:
-    from trainers.detection.training import train
+    from trainers.tasks.detection.training import train
 
     return train(training_options(flags)).result()
 
 
 def _evaluate(flags: Namespace) -> Result:
-    from trainers.detection.evaluating import score_models, score_table
+    from trainers.inference.detection_scores import score_models, score_table
 
     document = score_models(flags.model, flags.data, flags.validation_fraction, flags.seed)
     return Result(document, score_table(document))
 
 
 def _predict(flags: Namespace) -> Result:
-    from trainers.detection.predicting import detect_in_files, summary
+    from trainers.inference.detections import detect_in_files, summary
 
     output = flags.output or flags.output_dir / "detections.json"
     document = detect_in_files(flags.model, flags.images, flags.output_dir, output, flags.min_score)
@@ -85,7 +85,7 @@ def _predict(flags: Namespace) -> Result:
 
 
 def _export(flags: Namespace) -> Result:
-    from trainers.detection.exporting import export_file, summary
+    from trainers.inference.detector_export import export_file, summary
 
     document = export_file(flags)
     return Result(document, summary(document), status=0 if document["passed"] else 1)

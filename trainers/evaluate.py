@@ -31,8 +31,8 @@ def parser() -> Parser:
 def main(flags: Namespace) -> Result:
     from nin_keras.data import load_dataset
     from nin_keras.evaluation import evaluate
-    from trainers.classification.loading import open_predictors
-    from trainers.running.leakage import leakage_warning
+    from trainers.inference.classifiers import open_predictors
+    from trainers.runs.leakage import leakage_warning
 
     predictors = open_predictors(flags)
     dataset = load_dataset(

@@ -25,8 +25,8 @@ def parser() -> Parser:
 def main(flags: Namespace) -> Result:
     from nin_keras.data import load_dataset
     from tflite.exporting import check_request, export
-    from trainers.classification.loading import open_classifier
-    from trainers.running.leakage import leakage_warning
+    from trainers.inference.classifiers import open_classifier
+    from trainers.runs.leakage import leakage_warning
 
     check_request(flags.output, flags.quantization, flags.min_agreement, flags.data is not None)
     classifier = open_classifier(flags)

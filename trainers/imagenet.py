@@ -22,7 +22,7 @@ def parser() -> Parser:
 
 def main(flags: argparse.Namespace) -> Result:
     from nin_keras.errors import InputError
-    from trainers.classification.training import train
+    from trainers.tasks.classification.training import train
 
     if flags.data is None:
         raise InputError(HOW_TO_SUPPLY_IMAGENET)

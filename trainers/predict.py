@@ -29,9 +29,9 @@ def parser() -> Parser:
 def main(flags: Namespace) -> Result:
     from nin_keras.evaluation import Ensemble
     from nin_keras.evaluation.class_order import unnamed_outputs_warning
-    from trainers.classification.labelling import MapWriter, label_files
-    from trainers.classification.loading import open_predictors
-    from trainers.cli.paths import check_files
+    from trainers.inference.classifiers import open_predictors
+    from trainers.inference.paths import check_files
+    from trainers.inference.predictions import MapWriter, label_files
 
     check_files(flags.images)
     predictors = open_predictors(flags)

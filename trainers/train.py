@@ -14,7 +14,7 @@ def parser() -> Parser:
 
 
 def main(flags: Namespace) -> Result:
-    from trainers.classification.training import train
+    from trainers.tasks.classification.training import train
 
     return train(training_options(flags)).result()
 

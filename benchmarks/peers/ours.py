@@ -14,14 +14,14 @@ from nin_keras import Classifier
 from nin_keras.data import Augmentation, load_dataset, training_batches
 from nin_keras.labels import numbered_labels
 from nin_keras.resizing import ResizeRule
-from trainers.classification.networks import build_network
-from trainers.classification.task import Classification
+from trainers.engine.distribute.strategies import connect
 from trainers.engine.loop import Loop
 from trainers.engine.precision import computing_in
 from trainers.engine.schedule import Schedule
-from trainers.engine.strategies import connect
 from trainers.recipes import defaults
 from trainers.recipes.recipe import Recipe
+from trainers.tasks.classification.networks import build_network
+from trainers.tasks.classification.task import Classification
 
 ENDLESS = 10**9
 

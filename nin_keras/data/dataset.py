@@ -5,7 +5,7 @@ from dataclasses import dataclass
 
 import numpy as np
 
-from nin_keras.data.storage import Images
+from nin_keras.data.images.storage import Images
 from nin_keras.data.wording import printable
 from nin_keras.labels import Labels
 

@@ -9,7 +9,7 @@ from typing import Any
 import numpy as np
 
 from nin_keras.detection.boxes import Detections, Objects
-from nin_keras.detection.data.scenes import Scenes
+from nin_keras.detection.data.dataset import DetectionSplit
 from nin_keras.detection.libraries import pycocotools
 from nin_keras.detection.predictors import BoxPredictor, positions_by_name
 from nin_keras.detection.suppression import MOST_DETECTIONS
@@ -60,7 +60,7 @@ class DetectionScores:
         return totals | {"per_class": rows}
 
 
-def evaluate(predictor: BoxPredictor, scenes: Scenes, labels: Labels) -> DetectionScores:
+def evaluate(predictor: BoxPredictor, scenes: DetectionSplit, labels: Labels) -> DetectionScores:
     """Scores a detector on photos whose classes are `labels`."""
     objects = _renumbered(scenes.objects, labels, predictor.labels)
     if not any(each.counted.any() for each in objects):

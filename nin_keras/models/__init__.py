@@ -1,13 +1,13 @@
 """The papers' networks, and tools for any classifier."""
 
-from nin_keras.models.baselines import MaxoutNetwork, PlainCNN
+from nin_keras.models.architectures.baselines import MaxoutNetwork, PlainCNN
+from nin_keras.models.architectures.googlenet import GoogLeNet
+from nin_keras.models.architectures.nin import NIN
 from nin_keras.models.class_maps import with_class_maps
 from nin_keras.models.classifier import Classifier
 from nin_keras.models.costs import cost_table
 from nin_keras.models.freezing import freeze_batch_norm
-from nin_keras.models.googlenet import GoogLeNet
-from nin_keras.models.loading import load_classifier
-from nin_keras.models.nin import NIN
+from nin_keras.models.load_classifier import load_classifier
 from nin_keras.models.precision import as_float32
 
 __all__ = [

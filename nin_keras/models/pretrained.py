@@ -8,7 +8,7 @@ import numpy as np
 
 from nin_keras.errors import InputError
 from nin_keras.models import graph
-from nin_keras.models.blueprint import Blueprint
+from nin_keras.models.architectures.blueprint import Blueprint
 from nin_keras.models.classifier import Classifier
 from nin_keras.models.description import Description
 from nin_keras.models.model_file import load_model
@@ -64,16 +64,20 @@ def restore(model: Classifier, stored: StoredWeights, same_classes: bool) -> boo
     for name, layer in layers.items():
         if not name.startswith("aux_") and name not in TOP_NAMES:
             stored.check(name, _shapes(layer))
-    anew = {name for name, layer in layers.items() if stored.shapes(name) != _shapes(layer)}
+    reinitialised = {
+        name for name, layer in layers.items() if stored.shapes(name) != _shapes(layer)
+    }
     # A classifier is no use on other features, even as many: 4e and 5a are equally wide.
-    anew |= {name.removesuffix("fc") + "classifier" for name in anew if name.endswith("_fc")}
+    reinitialised |= {
+        name.removesuffix("fc") + "classifier" for name in reinitialised if name.endswith("_fc")
+    }
     if is_cut(model, stored):
-        anew |= set(TOP_NAMES)
+        reinitialised |= set(TOP_NAMES)
     if not same_classes:
-        anew |= {name for name in layers if name.endswith("classifier")}
-    for name in layers.keys() - anew:
+        reinitialised |= {name for name in layers if name.endswith("classifier")}
+    for name in layers.keys() - reinitialised:
         layers[name].set_weights(stored.layers[name])
-    return not (layers.keys() - anew).isdisjoint(TOP_NAMES)
+    return not (layers.keys() - reinitialised).isdisjoint(TOP_NAMES)
 
 
 def is_cut(model: Classifier, stored: StoredWeights) -> bool:

@@ -16,10 +16,10 @@ from nin_keras.errors import InputError
 from nin_keras.layers import LocalResponseNormalization
 from nin_keras.layers.composite import LayerSet
 from nin_keras.models import graph
-from nin_keras.models.baselines import MaxoutBlueprint, PlainBlueprint
+from nin_keras.models.architectures.baselines import MaxoutBlueprint, PlainBlueprint
+from nin_keras.models.architectures.googlenet import GoogLeNetBlueprint
+from nin_keras.models.architectures.nin import NINBlueprint
 from nin_keras.models.classifier import Classifier
-from nin_keras.models.googlenet import GoogLeNetBlueprint
-from nin_keras.models.nin import NINBlueprint
 
 BLUEPRINTS = {
     kind.builder: kind

@@ -10,7 +10,7 @@ from PIL import Image
 
 from nin_keras.data.dataset import LeftOut
 from nin_keras.models.costs import CostTable, LayerCost
-from tflite.layer_errors import LayerError
+from tflite.graph.layer_errors import LayerError
 from tflite.verification import Verification
 from trainers.__main__ import COMMANDS
 

@@ -11,10 +11,10 @@ from nin_keras.evaluation import KerasPredictor
 from nin_keras.labels import Labels
 from nin_keras.models import load_classifier
 from nin_keras.resizing import ResizeRule, resize
+from tflite.benchmark.latency import operators_outside_xnnpack
 from tflite.converter import QUANTIZATIONS, convert, convert_function
 from tflite.graph import Graph
 from tflite.interpreter import open_interpreter
-from tflite.latency import operators_outside_xnnpack
 from tflite.runtime import TFLitePredictor
 
 # The greatest error in a logit, as a share of the logits' spread.

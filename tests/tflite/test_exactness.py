@@ -8,11 +8,11 @@ from nin_keras.labels import numbered_labels
 from nin_keras.resizing import ResizeRule
 from tflite.converter import convert_function
 from tflite.graph import Graph
-from tflite.probe import Probe
-from tflite.quantizing import trials
-from tflite.quantizing.calibration import calibrate
-from tflite.quantizing.equalization import equalize_residuals
-from tflite.quantizing.ranges import CLIPPING_WEIGHT, Histogram, least_squares_range
+from tflite.graph.probe import Probe
+from tflite.quantization import trials
+from tflite.quantization.calibration import calibrate
+from tflite.quantization.equalization import equalize_residuals
+from tflite.quantization.ranges import CLIPPING_WEIGHT, Histogram, least_squares_range
 from tflite.runtime import TFLitePredictor
 
 CALIBRATION, OTHERS = np.random.default_rng(0).integers(0, 256, (2, 40, 8, 8, 3), np.uint8)
@@ -136,6 +136,6 @@ def test_ranges_that_measure_worse_are_not_used(monkeypatch):
         x = tf.nn.relu(convolve(images - 128, kernel(3, 3, 3, 8)))
         return rows(convolve(x, kernel(1, 1, 8, 4)))
 
-    ruinous = "tflite.quantizing.activations.least_squares_range"
+    ruinous = "tflite.quantization.activations.least_squares_range"
     monkeypatch.setattr(ruinous, lambda _, extremes: np.divide(extremes, 10))
     assert error(converted(function), function) < 0.05

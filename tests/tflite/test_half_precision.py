@@ -10,7 +10,7 @@ from keras import ops
 
 from nin_keras import Classifier, GoogLeNet, layers
 from nin_keras.data import load_dataset
-from nin_keras.detection.data.loading import load_scenes
+from nin_keras.detection.data.load_detection_dataset import load_detection_dataset
 from nin_keras.detection.networks import Detector
 from nin_keras.detection.suppression import suppress
 from nin_keras.resizing import ResizeRule
@@ -132,7 +132,7 @@ def test_the_detectors_export_names_a_layer_that_overflows(tmp_path, monkeypatch
 
     monkeypatch.setattr(Detector, "features", squared_and_rooted)
     options = {"quantization": "float16", "min_agreement": None, "seed": 0}
-    data = load_scenes(str(STORED / "shapes"), None)
+    data = load_detection_dataset(str(STORED / "shapes"), None)
     found = export_detector(model, tmp_path / "m.tflite", data, **options)
     assert found["fp16_map50"] < found["map50"] - 0.1
     assert "The layer fragile" in found["warnings"][0]

@@ -9,12 +9,12 @@ import tensorflow as tf
 
 from nin_keras.data import load_dataset
 from nin_keras.labels import Labels
-from nin_keras.models.loading import load_model
+from nin_keras.models.load_classifier import load_model
 from nin_keras.resizing import ResizeRule
 from tests.lrn_googlenet import lrn_googlenet
-from tflite import micro_fit as module
+from tflite.benchmark import micro_fit as module
+from tflite.benchmark.micro_fit import micro_fit
 from tflite.converter import convert, convert_function
-from tflite.micro_fit import micro_fit
 from tflite.runtime import TFLitePredictor
 
 STORED = Path(__file__).parents[1] / "contract/stored"

@@ -9,7 +9,7 @@ from typing import Any
 import numpy as np
 
 from nin_keras.detection.boxes import Detections, iou
-from nin_keras.detection.data.scenes import DetectionDataset, Scenes
+from nin_keras.detection.data.dataset import DetectionDataset, DetectionSplit
 from nin_keras.detection.networks import Detector
 from nin_keras.detection.predictors import KerasDetector
 from nin_keras.detection.scoring import CONFIDENT, DetectionScores, evaluate, score
@@ -83,7 +83,7 @@ def export_detector(
 
 
 def _in_fp16(
-    content: bytes, size: int, scenes: Scenes, labels: Labels, normal: DetectionScores
+    content: bytes, size: int, scenes: DetectionSplit, labels: Labels, normal: DetectionScores
 ) -> tuple[dict[str, float | None], list[str]]:
     """The file's scores in FP16, and any warning."""
     agreed, map50, dropped = None, None, False

@@ -10,7 +10,7 @@ from trainers.cli.flags import Parser
 from trainers.recipes.architectures import GOOGLENET_MODULES
 from trainers.recipes.papers import PAPER_RECIPES
 from trainers.recipes.recipe import Recipe
-from trainers.running.options import TrainingOptions
+from trainers.runs.options import TrainingOptions
 
 below_one = kinds.number(float, "a number from 0 to below 1", lambda value: 0 <= value < 1)
 

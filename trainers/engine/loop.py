@@ -10,7 +10,7 @@ from typing import Any
 
 from nin_keras.errors import InputError
 from trainers.engine.checkpoints import Checkpoint, Checkpoints, Progress
-from trainers.engine.cluster import Cluster
+from trainers.engine.distribute.cluster import Cluster
 from trainers.engine.interrupts import stop_requests
 from trainers.engine.monitor import Monitor
 from trainers.engine.schedule import Schedule

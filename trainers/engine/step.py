@@ -85,7 +85,7 @@ class TrainingStep:
         # Watching only these ends the backward pass at the first layer that is not frozen.
         with tf.GradientTape(watch_accessed_variables=False) as tape:
             tape.watch(self._weights)
-            metrics = self._task.measure(batch)
+            metrics = self._task.compute_loss(batch)
             loss = metrics["loss"]
             if self._scale_loss:
                 loss *= self._loss_scale.scale

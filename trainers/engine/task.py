@@ -30,7 +30,7 @@ class Task(ABC):
         """One worker's part of every global batch from step `start` on, without end."""
 
     @abstractmethod
-    def measure(self, batch: Any) -> dict[str, tf.Tensor]:
+    def compute_loss(self, batch: Any) -> dict[str, tf.Tensor]:
         """A training pass on one replica: the means over `batch` of "loss" and other metrics."""
 
     @abstractmethod

@@ -10,7 +10,7 @@ from trainers.recipes import defaults
 from trainers.recipes.architectures import ARCHITECTURES, GOOGLENET_COST_SHARES
 from trainers.recipes.papers import PAPER_RECIPES
 from trainers.recipes.recipe import Recipe
-from trainers.running.options import TrainingOptions
+from trainers.runs.options import TrainingOptions
 
 LARGEST_SMALL_IMAGE = 64
 

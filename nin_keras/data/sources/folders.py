@@ -5,11 +5,11 @@ import logging
 from collections.abc import Iterator
 from pathlib import Path
 
-from nin_keras.data.assembling import Collection
 from nin_keras.data.dataset import LeftOut
+from nin_keras.data.sources.image_files import Walker, children, has_photos
 from nin_keras.data.sources.listing import Listing
 from nin_keras.data.sources.naming import Role, as_text, held_out_role, role_of
-from nin_keras.data.sources.walking import Walker, children, has_photos
+from nin_keras.data.splits import Collection
 from nin_keras.data.wording import some
 from nin_keras.errors import InputError
 

@@ -9,9 +9,9 @@ from pathlib import Path
 
 import numpy as np
 
-from nin_keras.data.assembling import Collection
+from nin_keras.data.images.storage import ArrayImages
 from nin_keras.data.sources.naming import Role, held_out_role, role_in
-from nin_keras.data.storage import ArrayImages
+from nin_keras.data.splits import Collection
 from nin_keras.data.wording import some
 from nin_keras.errors import InputError
 from nin_keras.labels import Labels

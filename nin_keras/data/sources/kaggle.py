@@ -3,12 +3,12 @@
 import re
 from pathlib import Path
 
-from nin_keras.data.assembling import Collection
 from nin_keras.data.dataset import LeftOut
+from nin_keras.data.sources.csv.spreadsheets import heading, read_rows, require_plain_text
 from nin_keras.data.sources.folders import add_classes, has_classes
+from nin_keras.data.sources.image_files import Walker, has_picture_suffix
 from nin_keras.data.sources.listing import Listing
-from nin_keras.data.sources.spreadsheets import heading, read_rows, require_plain_text
-from nin_keras.data.sources.walking import Walker, has_picture_suffix
+from nin_keras.data.splits import Collection
 from nin_keras.data.wording import some
 from nin_keras.errors import InputError
 

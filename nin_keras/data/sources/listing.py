@@ -6,10 +6,10 @@ from pathlib import Path
 
 import numpy as np
 
-from nin_keras.data.assembling import Collection
 from nin_keras.data.dataset import LeftOut
-from nin_keras.data.indexing import index_files
+from nin_keras.data.images.index import index_files
 from nin_keras.data.sources.naming import respellings
+from nin_keras.data.splits import Collection
 from nin_keras.data.wording import lines
 from nin_keras.errors import InputError
 from nin_keras.labels import Labels

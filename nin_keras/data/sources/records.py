@@ -13,11 +13,11 @@ import numpy as np
 import tensorflow as tf
 from google.protobuf.message import DecodeError
 
-from nin_keras.data.assembling import Collection
 from nin_keras.data.dataset import LeftOut
-from nin_keras.data.indexing import Record, index_files
+from nin_keras.data.images.index import Record, index_files
+from nin_keras.data.sources.image_files import children
 from nin_keras.data.sources.naming import Role, held_out_role, role_in, role_of
-from nin_keras.data.sources.walking import children
+from nin_keras.data.splits import Collection
 from nin_keras.errors import InputError
 from nin_keras.imagenet import imagenet_labels
 from nin_keras.labels import Labels

@@ -4,8 +4,8 @@ from importlib import resources
 
 import numpy as np
 
-from nin_keras.data.assembling import Collection
-from nin_keras.data.storage import ArrayImages
+from nin_keras.data.images.storage import ArrayImages
+from nin_keras.data.splits import Collection
 from nin_keras.labels import Labels
 
 

@@ -6,9 +6,9 @@ from contextlib import redirect_stdout
 from pathlib import Path
 from typing import Any
 
-from nin_keras.data.assembling import Collection
 from nin_keras.data.sources.naming import ROLES, Role
 from nin_keras.data.sources.records import Features, first_bytes, first_text, read_shards
+from nin_keras.data.splits import Collection
 from nin_keras.data.wording import some
 from nin_keras.errors import InputError
 from nin_keras.labels import Labels

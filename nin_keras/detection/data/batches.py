@@ -7,14 +7,14 @@ from typing import Any, NamedTuple
 import numpy as np
 import tensorflow as tf
 
-from nin_keras.data.augmentation import Augmentation
-from nin_keras.data.colour import COLOUR_DRAWS, distort_colours
-from nin_keras.data.decoding import EncodedReader
-from nin_keras.data.order import AUGMENT, batch_indices, random_key, without_autograph
-from nin_keras.data.storage import EncodedImages
+from nin_keras.data.images.storage import EncodedImages
+from nin_keras.data.pipeline.augmentation import Augmentation
+from nin_keras.data.pipeline.colour import COLOUR_DRAWS, distort_colours
+from nin_keras.data.pipeline.decoding import EncodedReader
+from nin_keras.data.pipeline.order import AUGMENT, batch_indices, random_key, without_autograph
 from nin_keras.detection.boxes import area
-from nin_keras.detection.data.scenes import Scenes
-from nin_keras.detection.warping import warp
+from nin_keras.detection.data.dataset import DetectionSplit
+from nin_keras.detection.rcnn.warping import warp
 
 IGNORED, PADDING = -1, -2
 """In place of a class."""
@@ -26,7 +26,7 @@ DRAWS = {"window": 4, "mirror": 1, "colour": COLOUR_DRAWS, "jitter": 5 * JITTERE
 Draws = dict[str, tf.Tensor]
 
 
-class SceneBatch(NamedTuple):
+class DetectionBatch(NamedTuple):
     images: tf.Tensor
     boxes: tf.Tensor
     classes: tf.Tensor
@@ -34,8 +34,8 @@ class SceneBatch(NamedTuple):
     """Regions near the true boxes, to learn from until the proposals are good."""
 
 
-def scene_batches(
-    scenes: Scenes,
+def detection_batches(
+    scenes: DetectionSplit,
     size: int,
     augmentation: Augmentation,
     batch_size: int,
@@ -45,7 +45,7 @@ def scene_batches(
     shard: int,
     shards: int,
 ) -> tf.data.Dataset:
-    """An endless stream of `SceneBatch`. The keywords are as for `training_batches`."""
+    """An endless stream of `DetectionBatch`. The keywords are as for `training_batches`."""
     reader = photo_reader(scenes)
     counts = np.array([len(each.classes) for each in scenes.objects])
     most, ends = int(counts.max()), tf.constant(np.cumsum([0, *counts]), tf.int32)
@@ -53,7 +53,7 @@ def scene_batches(
     wanted = [np.where(each.counted, each.classes, IGNORED) for each in scenes.objects]
     all_classes = tf.constant(np.concatenate(wanted), tf.int32)
 
-    def load(index: tf.Tensor, draws: Draws) -> SceneBatch:
+    def load(index: tf.Tensor, draws: Draws) -> DetectionBatch:
         own = slice(ends[index], ends[index + 1])
         window = _window(draws["window"], augmentation.min_area)
         boxes, classes = _seen_through(window, all_boxes[own], all_classes[own])
@@ -63,13 +63,13 @@ def scene_batches(
         spare = most - tf.size(classes)
         boxes = tf.ensure_shape(tf.pad(boxes, [(0, spare), (0, 0)]), [most, 4])
         classes = tf.ensure_shape(tf.pad(classes, [(0, spare)], constant_values=PADDING), [most])
-        return SceneBatch(image, boxes, classes, _jittered(boxes, classes, draws["jitter"]))
+        return DetectionBatch(image, boxes, classes, _jittered(boxes, classes, draws["jitter"]))
 
     steps = batch_indices(np.zeros(len(scenes)), batch_size, seed, start, balanced=False)
     return load_steps(steps, load, DRAWS, batch_size, seed, shard, shards)
 
 
-def photo_reader(scenes: Scenes) -> EncodedReader:
+def photo_reader(scenes: DetectionSplit) -> EncodedReader:
     assert isinstance(scenes.split._images, EncodedImages)
     return EncodedReader(scenes.split._images, scenes.split._rows)
 

@@ -6,8 +6,8 @@ from collections import defaultdict
 from collections.abc import Iterable
 from pathlib import Path, PureWindowsPath
 
+from nin_keras.data.sources.image_files import has_picture_suffix
 from nin_keras.data.sources.naming import as_text
-from nin_keras.data.sources.walking import has_picture_suffix
 
 
 class PathIndex:

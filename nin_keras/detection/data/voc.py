@@ -5,7 +5,7 @@ from pathlib import Path, PureWindowsPath
 from xml.etree import ElementTree
 
 from nin_keras.data.dataset import LeftOut
-from nin_keras.data.sources.walking import has_picture_suffix
+from nin_keras.data.sources.image_files import has_picture_suffix
 from nin_keras.detection.data.annotations import (
     Annotation,
     AnnotationError,

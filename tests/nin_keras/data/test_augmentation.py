@@ -6,8 +6,8 @@ import tensorflow as tf
 from PIL import Image
 
 from nin_keras.data import Augmentation, load_dataset, training_batches
-from nin_keras.data.augmentation import AREA_DRAWS, area_windows
-from nin_keras.data.colour import distort_colours
+from nin_keras.data.pipeline.augmentation import AREA_DRAWS, area_windows
+from nin_keras.data.pipeline.colour import distort_colours
 from nin_keras.errors import InputError
 from nin_keras.resizing import ResizeRule
 

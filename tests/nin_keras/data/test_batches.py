@@ -6,7 +6,7 @@ import pytest
 from PIL import Image
 
 from nin_keras.data import Augmentation, evaluation_batches, load_dataset, training_batches
-from nin_keras.data.order import batch_indices
+from nin_keras.data.pipeline.order import batch_indices
 from nin_keras.errors import InputError
 from nin_keras.resizing import ResizeRule
 

@@ -13,7 +13,9 @@ from types import SimpleNamespace
 import numpy as np
 import pytest
 
-from nin_keras.data import cache, indexing, load_dataset
+from nin_keras.data import load_dataset
+from nin_keras.data.images import cache
+from nin_keras.data.images import index as indexing
 from nin_keras.errors import InputError
 
 NAMES = [f"{kind}/{n}.{suffix}" for kind in "ab" for n in range(5) for suffix in ("jpg", "bmp")]
@@ -97,7 +99,8 @@ def test_a_damaged_cache_is_repaired(photos, checked, cache_folder):
 
 SLOW_RUN = """
 import sys, time
-from nin_keras.data import indexing, load_dataset
+from nin_keras.data import load_dataset
+from nin_keras.data.images import index as indexing
 check = indexing.check
 indexing.check = lambda file: time.sleep(600 * file.name.endswith("b/0.bmp")) or check(file)
 indexing.SECONDS_BETWEEN_COMMITS = indexing.BYTES_PER_TASK = 0

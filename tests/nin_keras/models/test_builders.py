@@ -10,7 +10,7 @@ import nin_keras
 from nin_keras import NIN, GoogLeNet, InputError, MaxoutNetwork, PlainCNN, layers
 from nin_keras.layers.composite import LayerSet, keras_class
 from nin_keras.models import graph
-from nin_keras.models.blueprint import halve
+from nin_keras.models.architectures.blueprint import halve
 
 
 def images(*shape):

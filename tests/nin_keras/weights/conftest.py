@@ -3,7 +3,7 @@
 import numpy as np
 import pytest
 
-from nin_keras.models.googlenet import MODULES
+from nin_keras.models.architectures.googlenet import MODULES
 
 
 def varint(number):

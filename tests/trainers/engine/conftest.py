@@ -2,7 +2,7 @@ import numpy as np
 import pytest
 import tensorflow as tf
 
-from trainers.engine.cluster import Cluster
+from trainers.engine.distribute.cluster import Cluster
 from trainers.engine.loop import Loop
 from trainers.engine.schedule import Schedule
 from trainers.engine.task import Task
@@ -25,12 +25,12 @@ class Regression(Task):
     def batches(self, start, shard, shards):
         return tf.data.Dataset.from_tensor_slices((self.inputs[start:], self.wanted[start:]))
 
-    def measure(self, batch):
+    def compute_loss(self, batch):
         kernel, bias = self.variables
         return {"loss": self.gain * tf.reduce_mean((batch[0] @ kernel + bias - batch[1]) ** 2)}
 
     def validate(self):
-        return {"loss": float(self.measure((self.inputs[-1], self.wanted[-1]))["loss"])}
+        return {"loss": float(self.compute_loss((self.inputs[-1], self.wanted[-1]))["loss"])}
 
     def after_update(self, step):
         self.updates.append(step)

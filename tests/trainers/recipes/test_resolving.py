@@ -5,7 +5,7 @@ import nin_keras
 from nin_keras.errors import InputError
 from trainers.recipes.architectures import ARCHITECTURES, GOOGLENET_COST_SHARES
 from trainers.recipes.resolving import resolve_recipe
-from trainers.running.options import TrainingOptions
+from trainers.runs.options import TrainingOptions
 
 
 def resolve(images=1000, native_size=None, replicas=1, overrides=(), **options):

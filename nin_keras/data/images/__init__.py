@@ -1,0 +1,1 @@
+"""Decodes and validates image files, and caches what that finds."""

@@ -1,0 +1,94 @@
+"""Where a data set's images lie: in one array, or encoded on disk."""
+
+import hashlib
+import io
+from dataclasses import dataclass
+from pathlib import Path
+
+import numpy as np
+
+from nin_keras.data.images.photos import UnreadableError, decode
+from nin_keras.data.images.validation import pixel_hash
+from nin_keras.errors import InputError
+
+ENCODED_IMAGE = np.dtype(
+    [
+        ("offset", np.int64),
+        ("length", np.int64),
+        ("file_size", np.int64),
+        ("height", np.int32),
+        ("width", np.int32),
+        ("is_jpeg", np.bool_),
+        ("digest", "V16"),
+        ("pixel_hash", np.uint64),
+    ]
+)
+
+
+@dataclass(frozen=True, eq=False)
+class ArrayImages:
+    """Small images of one size, as uint8 `[count, height, width, 1 or 3]`."""
+
+    pixels: np.ndarray
+    parts: tuple[tuple[str, int], ...]  # the name and image count of each file, in order
+
+    def image(self, index: int) -> np.ndarray:
+        image = self.pixels[index]
+        return image.repeat(3 // image.shape[-1], axis=-1)
+
+    def name(self, index: int) -> str:
+        for name, count in self.parts:
+            if index < count:
+                return f"{name}#{index}"
+            index -= count
+        raise IndexError(index)
+
+    def common_size(self) -> tuple[int, int] | None:
+        return self.pixels.shape[1], self.pixels.shape[2]
+
+    def pixel_hashes(self) -> np.ndarray:
+        return np.fromiter((pixel_hash(image.tobytes()) for image in self.pixels), np.uint64)
+
+    def digest(self) -> bytes:
+        return hashlib.sha256(np.ascontiguousarray(self.pixels).data).digest()
+
+
+@dataclass(frozen=True, eq=False)
+class EncodedImages:
+    """Plain JPEG and PNG images, each a span of a photo's file, a shard or a copy in the cache."""
+
+    paths: list[str]
+    names: list[str]
+    table: np.ndarray  # of ENCODED_IMAGE
+
+    def image(self, index: int) -> np.ndarray:
+        span = self.table[index]
+        try:
+            with Path(self.paths[index]).open("rb") as file:
+                file.seek(span["offset"])
+                return decode(io.BytesIO(file.read(span["length"])))
+        except (OSError, UnreadableError) as error:
+            raise InputError(
+                f"{self.paths[index]} changed or vanished after it was checked: {error}. "
+                "Run the command again."
+            ) from error
+
+    def name(self, index: int) -> str:
+        return self.names[index]
+
+    def common_size(self) -> tuple[int, int] | None:
+        heights, widths = self.table["height"], self.table["width"]
+        return None if np.ptp(heights) or np.ptp(widths) else (int(heights[0]), int(widths[0]))
+
+    def pixel_hashes(self) -> np.ndarray:
+        return self.table["pixel_hash"]
+
+    def digest(self) -> bytes:
+        return hashlib.sha256(self.table["digest"].tobytes()).digest()
+
+    def take(self, order: np.ndarray) -> "EncodedImages":
+        paths, names = [self.paths[i] for i in order], [self.names[i] for i in order]
+        return EncodedImages(paths, names, self.table[order])
+
+
+Images = ArrayImages | EncodedImages

@@ -1,0 +1,98 @@
+"""Decodes a photo once, and makes a plain copy if TensorFlow could not use it as it is."""
+
+import hashlib
+import io
+import math
+from typing import BinaryIO, NamedTuple
+
+import tensorflow as tf
+from PIL import ExifTags, Image
+
+from nin_keras.data.images.photos import opened, upright_rgb
+
+MAX_PIXELS_IN_PLACE = 2_100_000
+SHRUNK_PIXELS = 1024 * 768
+MAX_LOSSLESS_PIXELS = 512 * 512
+MAX_JPEG_SIDE = 65_500
+
+
+class Checked(NamedTuple):
+    """`height`, `width` and `is_jpeg` describe what training reads: `copy`, if there is one."""
+
+    digest: str
+    pixel_hash: int
+    height: int
+    width: int
+    is_jpeg: bool
+    copy: bytes | None
+
+
+def check(file: BinaryIO) -> Checked:
+    """Raises `UnreadableError` unless the whole photo decodes."""
+    with opened(file) as photo:
+        is_jpeg = photo.format in ("JPEG", "MPO")
+        if photo.width * photo.height > MAX_PIXELS_IN_PLACE:
+            in_place, pixels = False, _shrunk(photo)
+        else:
+            in_place, pixels = _is_plain(photo), upright_rgb(photo)
+        file.seek(0)
+        copy = None
+        if not (in_place and _tensorflow_decodes(file.read(), is_jpeg)):
+            is_jpeg, copy = _encode(pixels)
+        file.seek(0)
+        return Checked(
+            hashlib.file_digest(file, "sha256").hexdigest()[:32],  # type: ignore[call-overload]
+            pixel_hash(pixels.tobytes()),
+            pixels.height,
+            pixels.width,
+            is_jpeg,
+            copy,
+        )
+
+
+def pixel_hash(pixels: bytes) -> int:
+    return int.from_bytes(hashlib.sha256(pixels).digest()[:8])
+
+
+def _is_plain(photo: Image.Image) -> bool:
+    """Whether TensorFlow sees the same picture. It ignores rotation and drops transparency."""
+    return (
+        photo.format in ("JPEG", "MPO", "PNG")
+        and photo.mode in ("RGB", "L")
+        and not photo.has_transparency_data
+        and photo.getexif().get(ExifTags.Base.Orientation) not in range(2, 9)
+    )
+
+
+def _tensorflow_decodes(content: bytes, is_jpeg: bool) -> bool:
+    """Pillow forgives faults that TensorFlow does not, and one of them would end a run."""
+    try:
+        if is_jpeg:
+            tf.raw_ops.DecodeJpeg(contents=content, channels=3, ratio=8)
+        else:
+            tf.raw_ops.DecodePng(contents=content, channels=3)
+    except tf.errors.InvalidArgumentError:
+        return False
+    return True
+
+
+def _shrunk(photo: Image.Image) -> Image.Image:
+    scale = math.sqrt(SHRUNK_PIXELS / (photo.width * photo.height))
+    width, height = (max(1, round(side * scale)) for side in photo.size)
+    photo.draft(None, (width, height))  # a JPEG then decodes at a fraction of its size
+    pixels = upright_rgb(photo)
+    if (pixels.width > pixels.height) != (width > height):
+        width, height = height, width
+    return pixels.resize((width, height), Image.Resampling.LANCZOS, reducing_gap=2)
+
+
+def _encode(pixels: Image.Image) -> tuple[bool, bytes]:
+    pixels.info.clear()  # or its orientation and colour profile would be saved along
+    is_jpeg = pixels.width * pixels.height > MAX_LOSSLESS_PIXELS
+    is_jpeg &= max(pixels.size) <= MAX_JPEG_SIDE
+    encoded = io.BytesIO()
+    if is_jpeg:
+        pixels.save(encoded, "JPEG", quality=95, subsampling="4:4:4")
+    else:
+        pixels.save(encoded, "PNG", compress_level=1)
+    return is_jpeg, encoded.getvalue()

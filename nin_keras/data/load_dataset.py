@@ -1,0 +1,93 @@
+"""Recognises a source's layout from its contents, and loads it."""
+
+import difflib
+import logging
+from pathlib import Path
+
+from nin_keras.data.dataset import Dataset
+from nin_keras.data.sources import folders, idx, kaggle, records, sample, tfds
+from nin_keras.data.sources.csv import tables
+from nin_keras.data.sources.image_files import children, has_picture_suffix
+from nin_keras.data.splits import Collection, assemble
+from nin_keras.errors import InputError
+
+log = logging.getLogger(__name__)
+
+SOURCES = "The data can be `sample`, a folder, a CSV file or tfds:NAME."
+NOT_TABLES = {
+    (".zip", ".tar", ".tgz", ".xz", ".7z", ".rar", ".tar.gz", ".bz2"): "Unpack it first.",
+    (".xlsx", ".xls", ".ods", ".numbers"): 'Save it as "CSV UTF-8".',
+}
+
+
+def load_dataset(
+    source: str | Path, *, validation_fraction: float | None = 0.2, seed: int = 0
+) -> Dataset:
+    """Finds and checks a data set's images. What it leaves out is logged as a warning.
+
+    Args:
+        source: "sample", a folder, a CSV file or "tfds:NAME". See docs/data.md for the layouts.
+        validation_fraction: The share of each class to hold out if the source has no validation
+            or test split. With None, all of such a source is validation.
+        seed: Decides which images are held out.
+
+    Raises:
+        InputError: The source is missing, ambiguous, or too much of it is unreadable.
+
+    Example:
+        >>> dataset = load_dataset("sample")
+        >>> len(dataset.train), dataset.labels.names[dataset.train.targets[1]]
+        (5000, 'Trouser')
+    """
+    if validation_fraction is not None and not 0 <= validation_fraction < 1:
+        raise InputError(
+            f"validation_fraction must be from 0 to below 1. Received: {validation_fraction}."
+        )
+    try:
+        found = _read(str(source))
+    except OSError as error:
+        raise InputError(f"Cannot read {source}: {error}. Check its path and access.") from error
+    return assemble(found, str(source), validation_fraction, seed)
+
+
+def _read(source: str) -> Collection:
+    if source == "sample":
+        if Path(source).is_dir():
+            log.warning('"sample" is the bundled data. For the folder of that name, say ./sample.')
+        return sample.read_sample()
+    if source.lower().startswith("tfds:"):
+        return tfds.read_tfds(source[len("tfds:") :].strip())
+    if not source.strip():
+        raise InputError(f"The data's path is empty. {SOURCES}")
+    if "://" in source:
+        raise InputError(f"{source} is an address. Download or mount it, and give the local path.")
+    path = (Path(source).expanduser() if source[:2] in ("~", "~/") else Path(source)).absolute()
+    if path.is_dir():
+        return _read_folder(path)
+    if path.is_file():
+        return _read_file(path)
+    beside = [sibling.name for sibling in path.parent.glob("*")]
+    close = difflib.get_close_matches(path.name, beside, n=1, cutoff=0.8)
+    hint = f" Did you mean {Path(source).with_name(close[0])}?" if close else ""
+    raise InputError(f"{source} does not exist, as a folder or a file.{hint} {SOURCES}")
+
+
+def _read_folder(folder: Path) -> Collection:
+    folder = folders.unwrapped(kaggle.images_folder(folder))
+    if solution := kaggle.find_solution(folder):
+        return kaggle.read_kaggle(folder, solution)
+    if files := [Path(f) for f in children(folder)[1] if idx.IMAGES_FILE.fullmatch(f.name)]:
+        return idx.read_idx(files)
+    if shards := records.find_shards(folder):
+        return records.read_imagenet_shards(folder, shards)
+    return folders.read_folders(folder)
+
+
+def _read_file(file: Path) -> Collection:
+    name = file.name.lower()
+    for suffixes, remedy in NOT_TABLES.items():
+        if name.endswith(suffixes):
+            raise InputError(f"{file} cannot be read as it is. {remedy} {SOURCES}")
+    if has_picture_suffix(name) or records.SHARD.fullmatch(name) or "-ubyte" in name:
+        raise InputError(f"{file} is one file of a data set. Give the data set's folder.")
+    return tables.read_table(file)

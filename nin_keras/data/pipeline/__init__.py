@@ -1,0 +1,1 @@
+"""The tf.data pipeline: order, decoding, augmentation and batches."""

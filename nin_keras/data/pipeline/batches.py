@@ -1,0 +1,156 @@
+"""Batches for training and for evaluation."""
+
+from collections.abc import Iterator
+from typing import Any
+
+import numpy as np
+import tensorflow as tf
+
+from nin_keras.data.dataset import Split
+from nin_keras.data.images.storage import ArrayImages
+from nin_keras.data.pipeline.augmentation import (
+    AREA_DRAWS,
+    CUTOUT_DRAWS,
+    SHIFT_DRAWS,
+    Augmentation,
+    area_windows,
+    cut_out,
+    shift_and_mirror,
+)
+from nin_keras.data.pipeline.colour import COLOUR_DRAWS, distort_colours
+from nin_keras.data.pipeline.decoding import ArrayReader, EncodedReader, resize_by_rule, stretch
+from nin_keras.data.pipeline.order import (
+    AUGMENT,
+    CUTOUT,
+    batch_indices,
+    random_key,
+    without_autograph,
+)
+from nin_keras.data.threads import parallel_map
+from nin_keras.errors import InputError
+from nin_keras.resizing import ResizeRule
+
+DRAWS = {"shift": SHIFT_DRAWS, "area": AREA_DRAWS, "kernel": 1, "colour": COLOUR_DRAWS}
+BATCHES_AHEAD = 2
+
+# What is decided about a batch, or one image of it, before any pixel is read.
+Plan = dict[str, tf.Tensor]
+
+
+def training_batches(
+    split: Split,
+    resize_rule: ResizeRule,
+    augmentation: Augmentation,
+    batch_size: int,
+    *,
+    seed: int = 0,
+    start: int = 0,
+    shard: int = 0,
+    shards: int = 1,
+    balanced: bool = False,
+) -> tf.data.Dataset:
+    """An endless stream of (float32 RGB images in 0–255, int32 targets).
+
+    A step's batch depends only on `seed` and the step's number, so a run resumes exactly.
+
+    Args:
+        batch_size: The size of the global batch.
+        start: The first step.
+        shard: Which of `shards` equal, consecutive parts of every global batch to give.
+        balanced: Whether to draw every class equally often, and not every image.
+    """
+    if not len(split):
+        raise InputError("There are no images to train on.")
+    if batch_size < 1 or not 0 <= shard < shards or batch_size % shards:
+        raise InputError(f"A batch of {batch_size} has no equal part {shard} of {shards}.")
+    size = batch_size // shards
+    own = slice(shard * size, (shard + 1) * size)
+    images, rows = split._images, split._rows
+    reader = (
+        ArrayReader(images, rows)
+        if isinstance(images, ArrayImages)
+        else EncodedReader(images, rows)
+    )
+    targets = tf.constant(split.targets, tf.int32)
+
+    def plan(step: tf.Tensor, indices: tf.Tensor) -> Plan:
+        shape = [batch_size, sum(DRAWS.values())]
+        uniform = tf.random.stateless_uniform(shape, random_key(seed, AUGMENT, step))[own]
+        draws = dict(zip(DRAWS, tf.split(uniform, list(DRAWS.values()), axis=1), strict=True))
+        area_draws, indices = draws.pop("area"), indices[own]
+        if augmentation.crop == "area":
+            sizes = tf.gather(reader.sizes, indices)
+            aspect = resize_rule.width / resize_rule.height
+            draws["window"] = area_windows(sizes, area_draws, augmentation.min_area, aspect)
+        if augmentation.cutout:
+            key = random_key(seed, CUTOUT, step)
+            draws["cutout"] = tf.random.stateless_uniform([batch_size, CUTOUT_DRAWS], key)[own]
+        return draws | {"index": indices}
+
+    def finish(pixels: tf.Tensor, plan: Plan) -> tuple[tf.Tensor, tf.Tensor]:
+        pixels = _vary(pixels, plan, augmentation)
+        shape = [size, resize_rule.height, resize_rule.width, 3]
+        return tf.ensure_shape(pixels, shape), tf.gather(targets, plan["index"])
+
+    steps = batch_indices(split.targets, batch_size, seed, start, balanced)
+    loaded = _load(steps.map(without_autograph(plan)), reader, resize_rule, size)
+    return loaded.map(without_autograph(finish), BATCHES_AHEAD).prefetch(BATCHES_AHEAD)
+
+
+def evaluation_batches(
+    split: Split, resize_rule: ResizeRule, batch_size: int
+) -> Iterator[tuple[np.ndarray, np.ndarray]]:
+    """(uint8 RGB images, targets) as NumPy arrays: every image once, in order."""
+    starts = range(0, len(split), batch_size)
+    in_memory = isinstance(split._images, ArrayImages)
+    unchanged = _fits(split._images.common_size(), resize_rule)
+
+    def load(start: int) -> tuple[np.ndarray, np.ndarray]:
+        images = map(split.image, range(start, min(start + batch_size, len(split))))
+        resized = list(images if unchanged else map(resize_rule.apply, images))
+        return np.stack(resized), split.targets[start : start + batch_size]
+
+    # Keras's `evaluate` and `predict` take a generator, and no other iterator.
+    yield from map(load, starts) if in_memory else parallel_map(load, starts)
+
+
+def _load(
+    plans: tf.data.Dataset, reader: ArrayReader | EncodedReader, rule: ResizeRule, size: int
+) -> tf.data.Dataset:
+    """Gives each batch's plan its pixels, at the model's size."""
+    unchanged = _fits(reader.size, rule)
+
+    def whole_batch(plan: Plan) -> tuple[Any, Plan]:
+        images = reader.whole(plan["index"])
+        return images if unchanged else resize_by_rule(images, rule), plan
+
+    def one_image(plan: Plan) -> tuple[Any, Plan]:
+        if "window" in plan:
+            part = reader.window(plan["index"], plan["window"])
+            return stretch(part, rule, plan["kernel"][0]), plan
+        image = reader.whole(plan["index"])
+        if unchanged:
+            return tf.ensure_shape(image, [rule.height, rule.width, 3]), plan
+        return resize_by_rule(image[None], rule)[0], plan
+
+    if isinstance(reader, ArrayReader) and "window" not in plans.element_spec:
+        return plans.map(without_autograph(whole_batch))
+    images = plans.unbatch().map(without_autograph(one_image), tf.data.AUTOTUNE, deterministic=True)
+    return images.batch(size, drop_remainder=True)
+
+
+def _vary(images: tf.Tensor, plan: Plan, augmentation: Augmentation) -> tf.Tensor:
+    pad = augmentation.pad if augmentation.crop == "pad" else 0
+    images = shift_and_mirror(images, plan["shift"], pad, augmentation.mirror)
+    images = tf.cast(images, tf.float32)
+    if images.shape[-1] == 1:
+        images = tf.stack([images[..., 0]] * 3, -1)
+    if augmentation.photometric:
+        images = distort_colours(images, plan["colour"], augmentation.photometric)
+    if augmentation.cutout:
+        images = cut_out(images, plan["cutout"], augmentation.cutout)
+    return tf.clip_by_value(images, 0, 255)  # bicubic resizing overshoots too
+
+
+def _fits(size: tuple[int, int] | None, rule: ResizeRule) -> bool:
+    return size == (rule.height, rule.width) and rule.crop_fraction == 1

@@ -1,0 +1,101 @@
+"""Reads, crops and resizes images inside tf.data, with no call back into Python."""
+
+import os
+from functools import partial
+
+import numpy as np
+import tensorflow as tf
+
+from nin_keras.data.images.storage import ArrayImages, EncodedImages
+from nin_keras.data.pipeline.augmentation import pick
+from nin_keras.resizing import ResizeRule
+
+METHODS = ("bilinear", "area", "bicubic")
+# Up to here every pixel counts without antialiasing, which takes three times as long.
+LARGEST_PLAIN_SHRINK = 2
+
+
+class ArrayReader:
+    """Images are addressed by their position in `rows`."""
+
+    def __init__(self, images: ArrayImages, rows: np.ndarray) -> None:
+        self.size = images.common_size()
+        self.sizes = tf.tile([self.size], [len(rows), 1])
+        self._pixels = tf.constant(images.pixels[rows])
+
+    def whole(self, indices: tf.Tensor) -> tf.Tensor:
+        """One image or a batch, with one channel if it is grey."""
+        return tf.gather(self._pixels, indices)
+
+    def window(self, index: tf.Tensor, window: tf.Tensor) -> tf.Tensor:
+        return _cut(self.whole(index), window)
+
+
+class EncodedReader:
+    """Images are addressed by their position in `rows`."""
+
+    def __init__(self, images: EncodedImages, rows: np.ndarray) -> None:
+        table = images.table[rows]
+        self.size = images.common_size()
+        self.sizes = tf.constant(np.stack([table["height"], table["width"]], 1))
+        self._paths = tf.constant([os.fsencode(images.paths[row]) for row in rows])
+        self._is_jpeg = tf.constant(table["is_jpeg"].copy())
+        self._spans = None
+        if (table["length"] != table["file_size"]).any():
+            after = table["file_size"] - table["offset"] - table["length"]
+            self._spans = tf.constant(np.stack([table["offset"], table["length"], after], 1))
+
+    def whole(self, index: tf.Tensor) -> tf.Tensor:
+        # This operator reads PNG too. Its default, fast transform differs visibly from Pillow's.
+        return tf.io.decode_jpeg(self._read(index), channels=3, dct_method="INTEGER_ACCURATE")
+
+    def window(self, index: tf.Tensor, window: tf.Tensor) -> tf.Tensor:
+        content = self._read(index)
+        return tf.cond(
+            tf.gather(self._is_jpeg, index),
+            lambda: tf.io.decode_and_crop_jpeg(content, window, 3, dct_method="INTEGER_ACCURATE"),
+            lambda: _cut(tf.io.decode_png(content, channels=3), window),
+        )
+
+    def _read(self, index: tf.Tensor) -> tf.Tensor:
+        path = tf.gather(self._paths, index)
+        if self._spans is None:
+            return tf.io.read_file(path)
+        # TensorFlow's only way to read a part of a file: as one record amid a header and a footer.
+        before, length, after = tf.unstack(tf.gather(self._spans, index))
+        span = tf.data.FixedLengthRecordDataset(path, length, before, after, buffer_size=length)
+        return span.get_single_element()
+
+
+def resize_by_rule(images: tf.Tensor, rule: ResizeRule) -> tf.Tensor:
+    """`ResizeRule.apply` for a batch, giving float32."""
+    size = tf.cast(tf.shape(images)[1:3], tf.float64)
+    target = tf.constant([rule.height, rule.width], tf.float64)
+    scaled = tf.round(size * (tf.reduce_max(target / size) / rule.crop_fraction))
+    resized = tf.raw_ops.ScaleAndTranslate(
+        images=images,
+        size=[rule.height, rule.width],
+        scale=tf.cast(scaled / size, tf.float32),
+        translation=tf.cast(-((scaled - target) // 2), tf.float32),
+        kernel_type="triangle",
+        antialias=True,
+    )
+    return tf.ensure_shape(resized, [images.shape[0], rule.height, rule.width, images.shape[3]])
+
+
+def stretch(image: tf.Tensor, rule: ResizeRule, draw: tf.Tensor) -> tf.Tensor:
+    """Resizes the whole image to the rule's size, by the method that `draw` picks."""
+    size = [rule.height, rule.width]
+    resizes = [
+        partial(tf.image.resize, image, size, method, antialias=antialias)
+        for antialias in (False, True)
+        for method in METHODS
+    ]
+    aliases = tf.reduce_any(tf.shape(image)[:2] > LARGEST_PLAIN_SHRINK * tf.constant(size))
+    chosen = pick(draw, len(METHODS)) + len(METHODS) * tf.cast(aliases, tf.int32)
+    return tf.ensure_shape(tf.switch_case(chosen, resizes), [*size, image.shape[-1]])
+
+
+def _cut(image: tf.Tensor, window: tf.Tensor) -> tf.Tensor:
+    top, left, height, width = tf.unstack(window)
+    return image[top : top + height, left : left + width]

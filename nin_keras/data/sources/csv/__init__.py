@@ -1,0 +1,1 @@
+"""Readers of tables that list photos with their classes."""

@@ -1,0 +1,84 @@
+"""Finds the photos under a folder."""
+
+import os
+from collections import Counter
+from collections.abc import Iterator
+from pathlib import Path
+
+from nin_keras.data.images.photos import RAW_SUFFIXES, UnreadableError, opened
+from nin_keras.data.sources.naming import as_text
+from nin_keras.errors import InputError
+
+# Besides these, every name that starts with a dot.
+CLUTTER = {"__macosx", "thumbs.db", "desktop.ini", "@eadir", "$recycle.bin", "lost+found", "icon\r"}
+# Files so named are meant as pictures, so one that cannot be read is reported.
+PICTURE_SUFFIXES = (
+    *(".jpg", ".jpeg", ".jpe", ".jfif", ".pjpeg", ".pjp", ".mpo", ".png", ".apng", ".webp"),
+    *(".avif", ".heic", ".heif", ".hif", ".gif", ".bmp", ".dib", ".tif", ".tiff", ".jp2"),
+    *(".j2k", ".jxl", ".ppm", ".pgm", ".pbm", ".pnm", ".qoi", ".ico", ".svg", *RAW_SUFFIXES),
+)
+
+
+def children(folder: str | Path) -> tuple[list[os.DirEntry[str]], list[os.DirEntry[str]]]:
+    """The subfolders and the files, without clutter, in the same order on every system."""
+    try:
+        with os.scandir(folder) as found:
+            entries = [e for e in found if e.name[0] != "." and e.name.lower() not in CLUTTER]
+        entries.sort(key=lambda entry: as_text(entry.name))
+        return [e for e in entries if e.is_dir()], [e for e in entries if not e.is_dir()]
+    except OSError as error:
+        raise InputError(
+            f"Cannot list {error.filename}: {error.strerror}. Make it readable, or move it away."
+        ) from error
+
+
+class Walker:
+    """Lists photos. Of the other files, it keeps those with `kept_suffixes` and counts the rest."""
+
+    def __init__(self, kept_suffixes: tuple[str, ...] = ()) -> None:
+        self.others: Counter[str] = Counter()
+        self.kept: list[Path] = []
+        self._kept_suffixes = kept_suffixes
+
+    def under(self, folder: str | Path, above: tuple[Path, ...] = ()) -> Iterator[str]:
+        """At any depth. Links are followed, except back to a folder that holds them."""
+        real = Path(folder).resolve()
+        if any(parent.is_relative_to(real) for parent in above):
+            return
+        folders, files = children(folder)
+        yield from self.among(files)
+        for subfolder in folders:
+            yield from self.under(subfolder.path, (*above, real))
+
+    def among(self, files: list[os.DirEntry[str]]) -> Iterator[str]:
+        # A camera set to "RAW + JPEG" saves every photo twice.
+        raw = {file.name for file in files if file.name.lower().endswith(RAW_SUFFIXES)}
+        others = (file.name for file in files if raw and file.name not in raw)
+        developed = {Path(name).stem for name in others if has_picture_suffix(name)}
+        for file in files:
+            is_twin = file.name in raw and Path(file.name).stem in developed
+            if file.name.lower().endswith(self._kept_suffixes):
+                self.kept.append(Path(file))
+            elif not is_twin and (has_picture_suffix(file.name) or _starts_as_a_picture(file)):
+                yield file.path
+            else:
+                self.others[Path(file.name).suffix.lower() or "no suffix"] += 1
+
+
+def has_picture_suffix(name: str) -> bool:
+    return name.lower().endswith(PICTURE_SUFFIXES)
+
+
+def has_photos(folder: str | Path) -> bool:
+    return any(Walker().under(folder))
+
+
+def _starts_as_a_picture(file: os.DirEntry[str]) -> bool:
+    """Browsers save images with no suffix, or with the end of an address for one."""
+    if not file.is_file():
+        return False
+    try:
+        with Path(file).open("rb") as content, opened(content):
+            return True
+    except (OSError, UnreadableError):
+        return False

@@ -1,0 +1,131 @@
+"""Turns what a reader found into a `Dataset`: classes, split, fingerprint and warnings."""
+
+import hashlib
+import json
+import logging
+from collections.abc import Sequence
+from dataclasses import dataclass
+
+import numpy as np
+
+from nin_keras.data.dataset import Dataset, LeftOut, Split, places_in_class
+from nin_keras.data.images.storage import Images
+from nin_keras.data.wording import lines, some
+from nin_keras.errors import InputError
+from nin_keras.imagenet import imagenet_labels
+from nin_keras.labels import Labels
+
+log = logging.getLogger(__name__)
+
+MAX_UNREADABLE_SHARE = 0.1
+
+
+@dataclass(frozen=True)
+class Collection:
+    """What a reader found.
+
+    Args:
+        class_ids: Each image's class.
+        held_out: Whether the source puts each image in validation.
+        labels: The classes' order and names, where the source has them. Otherwise they are sorted.
+        unlabelled: Images that the source gives no class.
+    """
+
+    images: Images
+    class_ids: Sequence[str]
+    held_out: np.ndarray
+    labels: Labels | None = None
+    unreadable: Sequence[LeftOut] = ()
+    unlabelled: Sequence[LeftOut] = ()
+
+
+def assemble(found: Collection, source: str, fraction: float | None, seed: int) -> Dataset:
+    _report_left_out(found, source)
+    labels = _labels(found)
+    positions = {class_id: position for position, class_id in enumerate(labels.ids)}
+    targets = np.fromiter((positions[class_id] for class_id in found.class_ids), np.int32)
+    held_out = found.held_out if found.held_out.any() else hold_out(targets, fraction, seed)
+    everything = Split(found.images, np.arange(len(targets)), targets)
+    train, validation = (everything.take(np.flatnonzero(side)) for side in (~held_out, held_out))
+    if len(train) and len(validation):
+        _compare_classes(train, validation, labels, source)
+        warn_of_duplicates(train, validation, found.images.pixel_hashes(), held_out)
+
+    fingerprint = hashlib.sha256(found.images.digest() + json.dumps(labels.ids).encode())
+    fingerprint.update(targets.astype("<i4").tobytes() + held_out.tobytes())
+    left_out = (*found.unreadable, *found.unlabelled)
+    size = found.images.common_size()
+    own_splits = bool(found.held_out.any() and len(train))
+    return Dataset(train, validation, labels, size, fingerprint.hexdigest(), left_out, own_splits)
+
+
+def _report_left_out(found: Collection, source: str) -> None:
+    bad = len(found.unreadable)
+    total = bad + len(found.class_ids)
+    if not total:
+        raise InputError(f"{source} holds no labelled images. Check that it was copied whole.")
+    if bad > MAX_UNREADABLE_SHARE * total:
+        raise InputError(
+            f"{bad:,} of the {total:,} images in {source} are unreadable, which is more than "
+            f"{MAX_UNREADABLE_SHARE:.0%}. Replace or remove them:{lines(found.unreadable)}"
+        )
+    if bad:
+        log.warning(f"Unreadable, and left out ({bad:,} of {total:,}):{lines(found.unreadable)}")
+    if found.unlabelled:
+        count = len(found.unlabelled)
+        log.warning(f"Without a class, and left out ({count:,}):{lines(found.unlabelled)}")
+
+
+def _labels(found: Collection) -> Labels:
+    """The classes that have images. WordNet ids get ImageNet's names."""
+    present = set(found.class_ids)
+    listed = found.labels or Labels.from_names(sorted(present))
+    if empty := [class_id for class_id in listed.ids if class_id not in present]:
+        log.warning(f"Classes with no usable image are left out: {some(empty)}.")
+    names = dict(zip(listed.ids, listed.names, strict=True))
+    names.update(zip(imagenet_labels().ids, imagenet_labels().names, strict=True))
+    ids = tuple(class_id for class_id in listed.ids if class_id in present)
+    return Labels(ids, tuple(names[class_id] for class_id in ids))
+
+
+def hold_out(targets: np.ndarray, fraction: float | None, seed: int) -> np.ndarray:
+    """The same share of every class, with at least one image on each side if it has two."""
+    if fraction is None:
+        return np.ones(len(targets), bool)
+    counts = np.bincount(targets)
+    quotas = np.minimum(np.maximum(np.rint(counts * fraction), fraction > 0), counts - 1)
+    # Unlike Generator's, this stream is frozen, so a NumPy upgrade cannot move the split.
+    shuffled = np.random.RandomState(seed % 2**32).permutation(len(targets))
+    held_out = np.empty(len(targets), bool)
+    held_out[shuffled] = places_in_class(targets[shuffled]) < quotas[targets[shuffled]]
+    return held_out
+
+
+def _compare_classes(train: Split, validation: Split, labels: Labels, source: str) -> None:
+    trained = [labels.ids[target] for target in np.unique(train.targets)]
+    scored = [labels.ids[target] for target in np.unique(validation.targets)]
+    if set(trained).isdisjoint(scored):
+        raise InputError(
+            f"The two sides of {source} have no class in common: training has {some(trained)}, "
+            f"and validation has {some(scored)}. Name the classes the same way in both."
+        )
+    if unscored := sorted(set(trained) - set(scored)):
+        log.warning(f"Classes with no validation images cannot be scored: {some(unscored)}.")
+    if untrained := sorted(set(scored) - set(trained)):
+        log.warning(f"Classes with no training images cannot be learnt: {some(untrained)}.")
+
+
+def warn_of_duplicates(
+    train: Split, validation: Split, hashes: np.ndarray, held_out: np.ndarray
+) -> None:
+    seen, first = np.unique(hashes[~held_out], return_index=True)
+    scored = hashes[held_out]
+    pairs = [
+        f"{validation.name(index)} = {train.name(first[np.searchsorted(seen, scored[index])])}"
+        for index in np.flatnonzero(np.isin(scored, seen)).tolist()
+    ]
+    if pairs:
+        log.warning(
+            f"Validation images identical to a training image ({len(pairs):,} of "
+            f"{len(validation):,}) make the accuracy look better than it is:{lines(pairs, 5)}"
+        )

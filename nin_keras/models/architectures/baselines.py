@@ -1,0 +1,110 @@
+"""The networks that Network In Network is compared with."""
+
+from dataclasses import dataclass
+from pathlib import Path
+from typing import Any, Unpack
+
+from nin_keras.layers.composite import LayerSet
+from nin_keras.models.architectures.blueprint import Blueprint, Options
+from nin_keras.models.architectures.builder import build
+from nin_keras.models.architectures.nin import Block, StackBlueprint
+from nin_keras.models.classifier import Classifier
+
+# filters, kernel size, padding, pool size
+MAXOUT_BLOCKS = ((96, 8, 4, 4), (192, 8, 3, 4), (192, 5, 3, 2))
+MAXOUT_UNITS = 500
+MAXOUT_DROPOUT = 0.5
+# Without 1×1 layers, and widened to cost about what the CIFAR-10 NIN does.
+PLAIN_BLOCKS = (Block(5, (128,)), Block(5, (224,), 0.5), Block(3, (224,), 0.5))
+
+
+@dataclass(frozen=True, kw_only=True)
+class MaxoutBlueprint(Blueprint):
+    builder = "MaxoutNetwork"
+
+    @property
+    def smallest_size(self) -> int:
+        size = 1
+        for _, kernel_size, padding, pool_size in reversed(MAXOUT_BLOCKS):
+            size = max(1, 2 * (size - 1) + pool_size + kernel_size - 1 - 2 * padding)
+        return size
+
+    def features(self, layers: LayerSet, x: Any) -> Any:
+        for index, (filters, kernel_size, padding, pool_size) in enumerate(MAXOUT_BLOCKS, 1):
+            x = layers.ZeroPadding2D(padding, name=f"pad{index}")(x)
+            x = self._maxout(layers, x, filters, kernel_size, pieces=2, name=f"maxout{index}")
+            x = layers.MaxPooling2D(pool_size, strides=2, name=f"pool{index}")(x)
+            x = self.drop(layers, x, MAXOUT_DROPOUT, f"dropout{index}")
+        return x
+
+    def top(self, layers: LayerSet, x: Any) -> Any:
+        if self.head == "average":
+            options = {"dtype": "float32", "name": "head"} | self.kernel_options()
+            return layers.GlobalAveragePoolingHead(self.classes, **options)(x)
+        self.require_fixed_size("A dense head")
+        # A convolution as large as its input is a dense layer.
+        x = self._maxout(layers, x, MAXOUT_UNITS, tuple(x.shape[1:3]), pieces=5, name="maxout4")
+        return self.dense_top(layers, x)
+
+    def _maxout(self, layers: LayerSet, x: Any, filters: int, size: Any, **options: Any) -> Any:
+        options |= self.block_options()
+        return layers.MaxoutConv(*self.scaled(filters), size, padding="valid", **options)(x)
+
+
+@dataclass(frozen=True, kw_only=True)
+class PlainBlueprint(StackBlueprint):
+    builder = "PlainCNN"
+
+    @property
+    def blocks(self) -> tuple[Block, ...]:
+        return PLAIN_BLOCKS
+
+
+def MaxoutNetwork(  # noqa: N802
+    *,
+    include_top: bool = True,
+    weights: str | Path | None = None,
+    input_shape: tuple[int | None, int | None, int] | None = None,
+    pooling: str | None = None,
+    classes: int | None = None,
+    classifier_activation: str | None = "softmax",
+    **options: Unpack[Options],
+) -> Classifier:
+    """Builds the CIFAR-10 maxout network (Goodfellow et al., 2013). Arguments: see `NIN`."""
+    return build(
+        MaxoutBlueprint,
+        default_shape=(32, 32, 3),
+        default_classes=10,
+        include_top=include_top,
+        weights=weights,
+        input_shape=input_shape,
+        pooling=pooling,
+        classes=classes,
+        classifier_activation=classifier_activation,
+        **options,
+    )
+
+
+def PlainCNN(  # noqa: N802
+    *,
+    include_top: bool = True,
+    weights: str | Path | None = None,
+    input_shape: tuple[int | None, int | None, int] | None = None,
+    pooling: str | None = None,
+    classes: int | None = None,
+    classifier_activation: str | None = "softmax",
+    **options: Unpack[Options],
+) -> Classifier:
+    """Builds the CIFAR-10 NIN with plain convolutions for MLPConv. Arguments are as for `NIN`."""
+    return build(
+        PlainBlueprint,
+        default_shape=(32, 32, 3),
+        default_classes=10,
+        include_top=include_top,
+        weights=weights,
+        input_shape=input_shape,
+        pooling=pooling,
+        classes=classes,
+        classifier_activation=classifier_activation,
+        **options,
+    )

@@ -1,0 +1,160 @@
+"""Network In Network (Lin, Chen and Yan, 2013)."""
+
+from dataclasses import dataclass
+from pathlib import Path
+from typing import Any, NamedTuple, Unpack
+
+from nin_keras.layers.arguments import one_of
+from nin_keras.layers.composite import LayerSet
+from nin_keras.models.architectures.blueprint import Blueprint, Options, halve
+from nin_keras.models.architectures.builder import build
+from nin_keras.models.classifier import Classifier
+
+
+class Block(NamedTuple):
+    kernel_size: int
+    filters: tuple[int, ...]
+    dropout: float = 0.0
+    """Before the block."""
+    strides: int = 1
+    pooled: bool = True
+    """Whether a pool comes before it, unless it is the first."""
+
+
+class Variant(NamedTuple):
+    input_shape: tuple[int, int, int]
+    classes: int
+    blocks: tuple[Block, ...]
+    """The last block's last layer, with one map for each class, is in the head."""
+
+
+_CIFAR = (Block(5, (192, 160, 96)), Block(5, (192, 192, 192), 0.5), Block(3, (192, 192), 0.5))
+_MNIST = (Block(5, (96, 64, 48)), Block(5, (128, 96, 48), 0.5), Block(5, (128, 96), 0.5))
+_SVHN = (Block(5, (128, 96, 64)), Block(5, (320, 256, 128), 0.5), Block(5, (384, 256), 0.5))
+_IMAGENET = (
+    Block(11, (96, 96, 96), strides=4),
+    Block(5, (256, 256, 256)),
+    Block(3, (384, 384, 384)),
+    Block(3, (1024, 1024), 0.5),
+)
+# Narrow where the maps are large, since a CPU spends its time there on moving memory.
+_SMALL = (Block(5, (24, 24)), Block(3, (64, 48, 48)), Block(3, (72, 64)))
+# Two 3×3 blocks see as much as one 5×5, and learn more for each multiply-add.
+_DEEP = (
+    Block(3, (32,)),
+    Block(3, (96,)),
+    Block(3, (96, 96), pooled=False),
+    Block(3, (192,)),
+    Block(3, (192, 192), pooled=False),
+    Block(3, (256, 256)),
+)
+
+VARIANTS = {
+    "cifar10": Variant((32, 32, 3), 10, _CIFAR),
+    "cifar100": Variant((32, 32, 3), 100, _CIFAR),
+    "mnist": Variant((28, 28, 1), 10, _MNIST),
+    "svhn": Variant((32, 32, 3), 10, _SVHN),
+    "imagenet": Variant((224, 224, 3), 1000, _IMAGENET),
+    "small": Variant((28, 28, 3), 10, _SMALL),
+    "deep": Variant((32, 32, 3), 10, _DEEP),
+}
+
+
+@dataclass(frozen=True, kw_only=True)
+class StackBlueprint(Blueprint):
+    """MLPConv blocks with pooling between them."""
+
+    @property
+    def blocks(self) -> tuple[Block, ...]:
+        raise NotImplementedError
+
+    @property
+    def smallest_size(self) -> int:
+        first, pooled = self.blocks[0], 2 ** sum(block.pooled for block in self.blocks[1:])
+        return pooled if first.strides == 1 else (pooled - 1) * first.strides + first.kernel_size
+
+    def features(self, layers: LayerSet, x: Any) -> Any:
+        has_dropout = any(block.dropout for block in self.blocks)
+        for index, block in enumerate(self.blocks):
+            if index and block.pooled:
+                x = halve(layers, x, f"pool{index}")
+                # `dropout` changes the paper's rates. Where it has none, it follows every pool.
+                if block.dropout or not has_dropout:
+                    x = self.drop(layers, x, block.dropout, f"dropout{index}")
+            x = layers.MLPConv(
+                self.scaled(*block.filters),
+                block.kernel_size,
+                block.strides,
+                padding="same" if block.strides == 1 else "valid",
+                name=f"block{index + 1}",
+                **self.block_options(),
+            )(x)
+        return x
+
+    def top(self, layers: LayerSet, x: Any) -> Any:
+        if self.head not in (None, "average"):
+            return self.dense_top(layers, x)
+        return layers.GlobalAveragePoolingHead(
+            self.classes,
+            relu=not self.batch_norm,
+            bias=0.0 if self.initializer else None,
+            dtype="float32",
+            name="head",
+            **self.kernel_options(),
+        )(x)
+
+
+@dataclass(frozen=True, kw_only=True)
+class NINBlueprint(StackBlueprint):
+    builder = "NIN"
+
+    variant: str
+
+    @property
+    def blocks(self) -> tuple[Block, ...]:
+        return VARIANTS[self.variant].blocks
+
+
+def NIN(  # noqa: N802
+    *,
+    variant: str = "cifar10",
+    include_top: bool = True,
+    weights: str | Path | None = None,
+    input_shape: tuple[int | None, int | None, int] | None = None,
+    pooling: str | None = None,
+    classes: int | None = None,
+    classifier_activation: str | None = "softmax",
+    **options: Unpack[Options],
+) -> Classifier:
+    """Builds Network In Network. The model takes RGB in 0–255.
+
+    Args:
+        variant: "cifar10", "cifar100", "mnist", "svhn", or "imagenet" from the paper; "small" for
+            quick runs; or "deep", which is the most accurate for its cost on small images.
+        include_top: Whether to end in the classifier, or in the features before it.
+        weights: A .weights.h5 or .keras file. With other classes, the top starts anew.
+        input_shape: (height, width, channels). By default the variant's.
+        pooling: Without a top: None for feature maps, or "avg" or "max" for one vector.
+        classes: By default the weights', or the variant's.
+        classifier_activation: "softmax", or None for logits.
+        **options: `labels`, `crop_fraction`, `batch_norm`, `dropout`, `width`, `head`,
+            `initializer` and `normalization`: see docs/models.md.
+
+    Example:
+        >>> NIN(variant="cifar10").count_params()
+        966986
+    """
+    table = VARIANTS[one_of("variant", variant, VARIANTS)]
+    return build(
+        NINBlueprint,
+        default_shape=table.input_shape,
+        default_classes=table.classes,
+        variant=variant,
+        include_top=include_top,
+        weights=weights,
+        input_shape=input_shape,
+        pooling=pooling,
+        classes=classes,
+        classifier_activation=classifier_activation,
+        **options,
+    )

@@ -1,0 +1,35 @@
+import math
+
+import pytest
+from hypothesis import given, settings
+from hypothesis import strategies as st
+
+from nin_keras.errors import InputError
+from trainers.recipes.architectures import GOOGLENET_MODULES
+from trainers.tasks.classification.budget import IMAGE_SIZES, Candidate, largest_that_fit
+
+
+def measure(module, size):
+    depth = 1 + GOOGLENET_MODULES.index(module)
+    return Candidate(module, size, 0.2 + (2 + depth) * size**2 / 20_000, 0.7 * depth)
+
+
+def walk(latency=math.inf, size=math.inf):
+    return list(largest_that_fit(GOOGLENET_MODULES, IMAGE_SIZES, measure, latency, size))
+
+
+@settings(derandomize=True)
+@given(st.floats(0.9, 40), st.floats(0.7, 8))
+def test_the_walk_finds_what_trying_everything_finds(latency, size):
+    everything = [measure(module, side) for module in GOOGLENET_MODULES for side in IMAGE_SIZES]
+    within = [c for c in everything if c.latency_ms <= latency and c.size_mb <= size]
+    expected = {c.last_module: c.image_size for c in reversed(within)}
+    measured = walk(latency, size)
+    assert {c.last_module: c.image_size for c in measured if c.fits} == expected
+    assert len(measured) < 20
+
+
+def test_an_impossible_budget_is_refused_with_one_that_works():
+    with pytest.raises(InputError, match=r"is --max_latency_ms=0\.9 --max_size_mb=0\.7\.$"):
+        walk(0.1, 0.1)
+    assert any(candidate.fits for candidate in walk(0.9, 0.7))

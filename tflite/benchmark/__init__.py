@@ -1,0 +1,1 @@
+"""The latency, size and memory of TFLite files."""

@@ -1,0 +1,1 @@
+"""Strategies, and the messages between workers."""

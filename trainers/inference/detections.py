@@ -1,0 +1,130 @@
+"""Finds the objects in a list of photos, and writes them as COCO JSON and as pictures."""
+
+import json
+import logging
+import re
+from collections import Counter, defaultdict, deque
+from collections.abc import Iterator, Mapping, Sequence
+from pathlib import Path
+from typing import Any
+
+import numpy as np
+from PIL import Image
+
+from nin_keras.data import read_image
+from nin_keras.detection.boxes import Detections
+from nin_keras.detection.drawing import PALETTE, Mark, draw_boxes
+from nin_keras.errors import InputError
+from nin_keras.files import atomic_path, check_writable, write_atomically
+from nin_keras.labels import Labels
+from nin_keras.progress import progress
+from trainers.inference.detectors import open_detectors
+from trainers.inference.paths import check_files, distinct_stems
+
+log = logging.getLogger(__name__)
+
+LONG_SIDE = 1600
+
+
+def detect_in_files(
+    models: Sequence[Path], paths: Sequence[Path], folder: Path, output: Path, min_score: float
+) -> dict[str, Any]:
+    """The document that is written. A photo that cannot be read is listed under "errors"."""
+    check_files(paths)
+    pictures = [folder / f"{stem}-boxes.jpg" for stem in distinct_stems(paths)]
+    _check_outputs(folder, output, pictures, paths)
+    predictor = open_detectors(models, cached=False)
+    labels, numbers = predictor.labels, category_numbers(predictor.labels)
+    images: list[dict[str, Any]] = []
+    annotations: list[dict[str, Any]] = []
+    errors: list[str] = []
+    waiting: deque[tuple[int, np.ndarray]] = deque()
+
+    def photos() -> Iterator[np.ndarray]:
+        for index, path in enumerate(progress(paths, "Detecting")):
+            try:
+                waiting.append((index, photo := read_image(path)))
+            except InputError as error:
+                errors.append(str(error))
+            else:
+                yield photo
+
+    for everything in predictor.detect(photos()):
+        (index, photo), found = waiting.popleft(), everything.above(min_score)
+        with atomic_path(pictures[index]) as scratch:
+            _drawn(photo, found, labels).save(scratch, quality=90)
+        height, width = photo.shape[:2]
+        image = {"id": index + 1, "file_name": str(paths[index]), "width": width, "height": height}
+        images.append(image | {"picture": str(pictures[index])})
+        annotations += _annotations(found, image, numbers)
+
+    if not images:
+        raise InputError("\n".join(errors))
+    for message in errors:
+        log.error(message)
+    document = {
+        "images": images,
+        "categories": [
+            {"id": n, "name": name} for n, name in zip(numbers, labels.names, strict=True)
+        ],
+        "annotations": [{"id": number} | row for number, row in enumerate(annotations, 1)],
+        "errors": errors,
+    }
+    write_atomically(output, json.dumps(document, indent=1) + "\n")
+    return document
+
+
+def category_numbers(labels: Labels) -> list[int]:
+    """Those of the training data if it had any, and otherwise from 1."""
+    if all(re.fullmatch("0|[1-9][0-9]*", class_id) for class_id in labels.ids):
+        return list(map(int, labels.ids))
+    return list(range(1, len(labels) + 1))
+
+
+def summary(document: Mapping[str, Any], output: Path) -> str:
+    names = {category["id"]: category["name"] for category in document["categories"]}
+    counts: dict[int, Counter[str]] = defaultdict(Counter)
+    for row in document["annotations"]:
+        counts[row["image_id"]][names[row["category_id"]]] += 1
+    lines = []
+    for image in document["images"]:
+        found = ", ".join(f"{count} {name}" for name, count in counts[image["id"]].most_common())
+        lines.append(f"{image['file_name']}: {found or 'nothing'}  ->  {image['picture']}")
+    return "\n".join([*lines, f"Boxes: {output}"])
+
+
+def _check_outputs(
+    folder: Path, output: Path, pictures: Sequence[Path], photos: Sequence[Path]
+) -> None:
+    check_writable("--output_dir", folder, folder)
+    check_writable("--output", output, output.parent)
+    if output.is_dir() or output.suffix.lower() != ".json":
+        raise InputError(f"--output must name a file that ends in .json. Received {output}.")
+    if output.is_file() and b'"picture": ' not in output.read_bytes():
+        raise InputError(f"{output} was not written by this command. Choose another --output.")
+    if clashes := {path.resolve() for path in pictures} & {path.resolve() for path in photos}:
+        raise InputError(f"A picture would replace {min(clashes)}. Choose another --output_dir.")
+
+
+def _drawn(photo: np.ndarray, found: Detections, labels: Labels) -> Image.Image:
+    marks = [
+        Mark(box, f"{labels.names[target]} {score:.0%}", PALETTE[target % len(PALETTE)])
+        for box, target, score in zip(found.boxes, found.classes, found.scores, strict=True)
+    ]
+    return draw_boxes(photo, reversed(marks), LONG_SIDE)
+
+
+def _annotations(
+    found: Detections, image: Mapping[str, Any], numbers: Sequence[int]
+) -> Iterator[dict[str, Any]]:
+    pixels = (found.boxes.astype(float) * ((image["width"], image["height"]) * 2)).round(2)
+    for box, target, score in zip(pixels.tolist(), found.classes, found.scores, strict=True):
+        width, height = round(box[2] - box[0], 2), round(box[3] - box[1], 2)
+        yield {
+            "image_id": image["id"],
+            "category_id": numbers[target],
+            "bbox": [*box[:2], width, height],
+            "area": round(width * height, 2),
+            "iscrowd": 0,
+            "score": round(float(score), 5),
+        }

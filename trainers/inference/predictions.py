@@ -1,0 +1,83 @@
+"""Labels a list of image files, and saves their class maps."""
+
+import logging
+from collections.abc import Sequence
+from itertools import chain
+from pathlib import Path
+from typing import Any
+
+import numpy as np
+
+from nin_keras.data import read_image
+from nin_keras.errors import InputError
+from nin_keras.evaluation import Ensemble, map_classes, rank
+from nin_keras.evaluation.class_maps import MapPredictor
+from nin_keras.files import atomic_path, check_writable
+from nin_keras.progress import progress
+from trainers.inference.paths import distinct_stems, for_file_name
+
+log = logging.getLogger(__name__)
+
+
+class MapWriter:
+    """Saves class maps as `folder/PHOTO-RANK-CLASS.png`."""
+
+    def __init__(
+        self, predictors: Sequence[MapPredictor], folder: Path, photos: Sequence[Path]
+    ) -> None:
+        if len(predictors) > 1:
+            raise InputError("--maps shows what one model sees. Give one --model, or drop --maps.")
+        self._predictor = predictor = predictors[0]
+        # A model that has no maps says why, before any photo is read.
+        map_classes(predictor, np.zeros((1, 1, 3), np.uint8), [])
+        check_writable("--maps", folder, folder)
+        self._folder = folder
+        self._photos = photos
+        self._stems = distinct_stems(photos)
+
+    def write(self, index: int, classes: Sequence[int]) -> list[dict[str, Any]]:
+        """Draws `classes` over one of the photos, and gives each picture's path and box."""
+        maps = map_classes(self._predictor, read_image(self._photos[index]), classes)
+        written = []
+        for place, (position, found) in enumerate(zip(classes, maps, strict=True), 1):
+            label = for_file_name(self._predictor.labels.names[position])
+            path = self._folder / f"{self._stems[index]}-{place}-{label}.png"
+            with atomic_path(path) as scratch:
+                found.draw().save(scratch, compress_level=1)
+            written.append({"picture": str(path), "box": [round(edge) for edge in found.box]})
+        return written
+
+
+def label_files(
+    ensemble: Ensemble, paths: Sequence[Path], top: int, maps: MapWriter | None
+) -> list[dict[str, Any]]:
+    """An answer for each file. One that cannot be read gets an "error" and costs no others."""
+    errors: dict[int, str] = {}
+
+    def read(index: int) -> np.ndarray:
+        try:
+            return read_image(paths[index])
+        except (InputError, OSError) as error:
+            errors[index] = str(error)
+            return np.zeros((1, 1, 3), np.uint8)  # keeps its place in the batch
+
+    answers: list[dict[str, Any]] = []
+    rows = chain.from_iterable(ensemble.stream(range(len(paths)), read))
+    for index, probabilities in enumerate(progress(rows, "Labelling", total=len(paths))):
+        if index in errors:
+            answers.append({"path": str(paths[index]), "predictions": [], "error": errors[index]})
+            continue
+        classes, scores = (array.tolist() for array in rank(probabilities, top))
+        extras = maps.write(index, classes) if maps else [{}] * len(classes)
+        predictions = [
+            {"label": ensemble.labels.names[position], "score": score, **extra}
+            for position, score, extra in zip(classes, scores, extras, strict=True)
+        ]
+        answers.append({"path": str(paths[index]), "predictions": predictions})
+
+    messages = [errors[index] for index in sorted(errors)]
+    if len(messages) == len(paths):
+        raise InputError("\n".join(messages))
+    for message in messages:
+        log.error(message)
+    return answers

@@ -1,0 +1,1 @@
+"""The jobs that a run can do: one folder each."""

@@ -1,0 +1,140 @@
+"""The task of training a classifier."""
+
+import itertools
+from collections.abc import Iterator
+from contextlib import contextmanager
+from typing import Any
+
+import keras
+import numpy as np
+import tensorflow as tf
+
+from nin_keras import Classifier
+from nin_keras.data import Dataset, evaluation_batches, training_batches
+from nin_keras.evaluation.scoring import rank
+from trainers.engine.distribute.cluster import Cluster
+from trainers.engine.loop import distributed_batches
+from trainers.engine.task import Task, augmentation_of
+from trainers.engine.variables import layers_of_kind, moving_statistics, rate_multipliers
+from trainers.recipes.recipe import Recipe
+
+IMAGES_FOR_STATISTICS = 5_000
+
+
+class Classification(Task):
+    def __init__(
+        self, model: Classifier, dataset: Dataset, recipe: Recipe, cluster: Cluster, seed: int
+    ) -> None:
+        self.model = model
+        self.dataset = dataset
+        self.recipe = recipe
+        self.cluster = cluster
+        self.seed = seed
+        # model.variables includes dropout's random state, which a .keras file leaves out.
+        self.variables = [variable.value for variable in model.variables]
+        self.trainable = rate_multipliers(model, model.top_variables, recipe)
+        self.statistics = moving_statistics(model)
+        self._infer = tf.function(self._distributed_logits, autograph=False)
+
+    def logits(self, images: tf.Tensor, training: bool) -> tuple[tf.Tensor, list[Any]]:
+        """The main logits, and (loss weight, logits) for each auxiliary head."""
+        return self.model.logits(images, training)
+
+    def batches(self, start: int, shard: int, shards: int) -> tf.data.Dataset:
+        recipe = self.recipe
+        return training_batches(
+            self.dataset.train,
+            self.model.resize_rule,
+            augmentation_of(recipe),
+            recipe.batch_size,
+            seed=self.seed,
+            start=start,
+            shard=shard,
+            shards=shards,
+            balanced=recipe.balanced,
+        )
+
+    def compute_loss(self, batch: Any) -> dict[str, tf.Tensor]:
+        images, targets = batch
+        logits, auxiliary = self.logits(images, training=True)
+        classes, smoothing = logits.shape[-1], self.recipe.label_smoothing
+        wanted = tf.one_hot(targets, classes) * (1 - smoothing) + smoothing / classes
+        loss = tf.add_n(
+            [
+                weight * tf.reduce_mean(tf.nn.softmax_cross_entropy_with_logits(wanted, head))
+                for weight, head in [(1.0, logits), *auxiliary]
+            ]
+        )
+        hits = tf.argmax(logits, -1, targets.dtype) == targets
+        return {"loss": loss, "top1": tf.reduce_mean(tf.cast(hits, tf.float32))}
+
+    def validate(self) -> dict[str, float]:
+        cluster, split = self.cluster, self.dataset.validation
+        own = split.take(np.arange(cluster.index, len(split), cluster.size))
+        # oneDNN convolves a lone image hundreds of times more slowly than two.
+        per_replica = max(2, self.recipe.batch_size // cluster.replicas // self.recipe.accumulate)
+        size = per_replica * cluster.replicas // cluster.size
+        sums = np.zeros(4)
+        for images, targets in evaluation_batches(own, self.model.resize_rule, size):
+            # A replica with no images crashes, so the last batch is padded and then cut back.
+            padded = np.pad(images, [(0, size - len(images)), (0, 0), (0, 0), (0, 0)])
+            scores = self._infer(padded).numpy()[: len(images)]
+            hits = rank(scores)[0] == targets[:, None]
+            loss = -scores[np.arange(len(targets)), targets].sum()
+            sums += [len(targets), loss, hits[:, 0].sum(), hits.sum()]
+        count, loss, top1, top5 = cluster.sum(sums).tolist()
+        return {"loss": loss / count, "top1": top1 / count, "top5": top5 / count}
+
+    def _distributed_logits(self, images: tf.Tensor) -> tf.Tensor:
+        """Log-probabilities of one worker's images, shared out among its replicas."""
+        strategy = self.cluster.strategy
+        parts = tf.split(tf.cast(images, tf.float32), self.cluster.replicas // self.cluster.size)
+        values = strategy.experimental_distribute_values_from_function(
+            lambda context: parts[context.replica_id_in_sync_group % len(parts)]
+        )
+        logits = strategy.run(lambda part: self.logits(part, training=False)[0], (values,))
+        return tf.nn.log_softmax(tf.concat(strategy.experimental_local_results(logits), 0))
+
+    def refresh_statistics(self, start: int) -> None:
+        """Measures batch normalisation's statistics anew, for the weights as they are now.
+
+        The moving ones trail the weights, and describe no Polyak average of them. They were also
+        taken with dropout on, which raises the variance above what inference sees.
+        """
+        if not self.statistics:
+            return
+        strategy = self.cluster.strategy
+        normalizations = layers_of_kind(self.model, keras.layers.BatchNormalization)
+        momenta = [layer.momentum for layer in normalizations for _ in range(2)]
+
+        def of_one_batch(images: tf.Tensor) -> list[tf.Tensor]:
+            for variable in self.statistics:
+                variable.assign(tf.zeros_like(variable))
+            self.logits(images[: images.shape[0] // self.recipe.accumulate], training=True)
+            return [v / (1 - m) for v, m in zip(self.statistics, momenta, strict=True)]
+
+        @tf.function(autograph=False)
+        def measure(images: Any) -> tf.Tensor:
+            packed = strategy.run(lambda part: tf.concat(of_one_batch(part), 0), (images,))
+            return strategy.reduce("MEAN", packed, axis=None)
+
+        images = min(IMAGES_FOR_STATISTICS, len(self.dataset.train))
+        count = -(-images * self.recipe.accumulate // self.recipe.batch_size)
+        batches = distributed_batches(self, self.cluster, self.recipe.batch_size, start)
+        with _without_dropout(self.model):
+            total = sum(measure(batch[0]) for batch in itertools.islice(batches, count))
+        sizes = [variable.shape[0] for variable in self.statistics]
+        for variable, mean in zip(self.statistics, tf.split(total / count, sizes), strict=True):
+            variable.assign(mean)
+
+
+@contextmanager
+def _without_dropout(model: keras.Model) -> Iterator[None]:
+    rates = [(layer, layer.rate) for layer in layers_of_kind(model, keras.layers.Dropout)]
+    for layer, _ in rates:
+        layer.rate = 0.0
+    try:
+        yield
+    finally:
+        for layer, rate in rates:
+            layer.rate = rate

@@ -1,0 +1,60 @@
+"""What the stages have in common: the layers that they work on, and how they wrap them."""
+
+from collections.abc import Callable, Sequence
+from dataclasses import dataclass
+from typing import Any, Self
+
+import numpy as np
+import tensorflow as tf
+
+from nin_keras.models.graph import weighted_layers
+from trainers.tasks.compression.libraries import tf_keras
+
+# Shares of all the kernels' weights.
+FROZEN_SHARE = 0.025
+SMALL_SHARE = 0.01
+
+
+@dataclass(frozen=True)
+class Selection:
+    """Names of layers. The first and the smallest add little to the download, and are spared."""
+
+    frozen: frozenset[str]
+    """The first, which also take most of the time to train."""
+    compressed: frozenset[str]
+
+    @classmethod
+    def of(cls, twin: Any) -> Self:
+        sizes = {layer.name: layer.kernel.shape.num_elements() for layer in weighted_layers(twin)}
+
+        def leading(names: list[str], share: float) -> frozenset[str]:
+            totals = np.cumsum([sizes[name] for name in names])
+            return frozenset(names[: np.count_nonzero(totals <= share * sum(sizes.values()))])
+
+        frozen = leading(list(sizes), FROZEN_SHARE)
+        by_size = sorted((name for name in sizes if name not in frozen), key=sizes.__getitem__)
+        return cls(frozen, frozenset(by_size) - leading(by_size, SMALL_SHARE))
+
+
+@dataclass(frozen=True)
+class Stage:
+    """A twin in tfmot's wrappers, ready to train."""
+
+    model: Any
+    strip: Callable[[Any], Any] | None
+    """Takes the wrappers off. None if they are part of the result."""
+    shared: Sequence[tf.Variable] = ()
+    """Variables in which one value stands for many weights."""
+
+
+# AutoGraph would take seconds to rewrite tfmot's wrappers, which do not need it.
+@tf.autograph.experimental.do_not_convert
+def wrap_layers(twin: Any, names: frozenset[str], wrap: Callable[[Any], Any]) -> Any:
+    return tf_keras.models.clone_model(
+        twin, clone_function=lambda layer: wrap(layer) if layer.name in names else layer
+    )
+
+
+def is_pruned(kernel: np.ndarray) -> bool:
+    # Training leaves no weight at exactly zero by chance.
+    return not kernel.all()

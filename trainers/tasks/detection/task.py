@@ -1,0 +1,28 @@
+"""What the two detectors' tasks share."""
+
+from abc import abstractmethod
+from typing import Any
+
+from nin_keras.detection.data.dataset import DetectionDataset
+from nin_keras.labels import Labels
+from trainers.engine.task import Task
+from trainers.engine.variables import moving_statistics
+from trainers.recipes.recipe import Recipe
+
+
+class DetectionTask(Task):
+    def __init__(self, model: Any, dataset: DetectionDataset, recipe: Recipe, seed: int) -> None:
+        self.model = model
+        self.dataset = dataset
+        self.recipe = recipe
+        self.seed = seed
+        self.variables = [variable.value for variable in model.variables]
+        self.statistics = moving_statistics(model)
+
+    @staticmethod
+    @abstractmethod
+    def build(recipe: Recipe, labels: Labels, weights: str | None) -> Any:
+        """The model, under the current strategy and precision."""
+
+    def prepare(self) -> None:
+        """Fits to the data what must be fitted before the first step."""

@@ -1,1 +1,0 @@
-"""Fine-tuning a pretrained GoogLeNet: linear probes, and cutting it to a budget."""
