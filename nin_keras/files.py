@@ -17,10 +17,10 @@ def cache_folder() -> Path:
     return Path(folder).expanduser()
 
 
-def check_writable(flag: str, value: Path, folder: Path) -> None:
+def check_writable(name: str, value: Path, folder: Path) -> None:
     existing = next(p for p in (folder, *folder.absolute().parents) if p.exists())
     if not existing.is_dir() or not os.access(existing, os.W_OK):
-        raise InputError(f"{flag}={value}: {existing} is not a writable folder. Name one.")
+        raise InputError(f"`{name}={value}`: {existing} is not a writable folder. Name one.")
 
 
 @contextmanager

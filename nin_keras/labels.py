@@ -49,9 +49,9 @@ def own_or_given(own: Labels, given: Labels | None, origin: str) -> Labels:
     if given is None or given.names in (own.ids, own.names):
         return own
     if len(given) != len(own):
-        raise InputError(f"{origin} has {len(own)} classes, and --labels names {len(given)}.")
+        raise InputError(f"{origin} has {len(own)} classes, and `labels` names {len(given)}.")
     if own == numbered_labels(len(own)):
         return given
     if given.ids != own.ids:
-        raise InputError(f"{origin} has its own class names, which differ. Drop --labels.")
+        raise InputError(f"{origin} has its own class names, which differ. Drop `labels`.")
     return own

@@ -118,8 +118,8 @@ def check_quantization(quantization: str, has_images: bool) -> None:
         raise InputError(f"Unknown quantization {quantization!r}. Choose from {QUANTIZATIONS}.")
     if quantization in ACTIVATION_TYPES and not has_images:
         raise InputError(
-            f"--quantization={quantization} needs typical photos to calibrate on. Give --data, or "
-            "choose a mode that needs none: --quantization=dynamic is as small as int8."
+            f"`quantization={quantization}` needs typical photos to calibrate on. Give `data`, or "
+            "choose a mode that needs none: `quantization=dynamic` is as small as int8."
         )
 
 

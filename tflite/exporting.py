@@ -97,12 +97,12 @@ def check_request(
     """Refuses, before any work, an export that could not finish."""
     check_quantization(quantization, has_data)
     if min_agreement is not None and not 0 <= min_agreement <= 1:
-        raise InputError(f"--min_agreement is a fraction from 0 to 1. Received {min_agreement}.")
+        raise InputError(f"`min_agreement` is a fraction from 0 to 1. Received {min_agreement}.")
     if min_agreement is not None and not has_data:
-        raise InputError("--min_agreement needs photos to measure agreement on. Give --data.")
+        raise InputError("`min_agreement` needs photos to measure agreement on. Give `dataset`.")
     if output.is_dir() or output.suffix.lower() != ".tflite":
-        raise InputError(f"--output must name a file that ends in .tflite. Received {output}.")
-    check_writable("--output", output, output.parent)
+        raise InputError(f"`output` must name a file that ends in .tflite. Received {output}.")
+    check_writable("output", output, output.parent)
 
 
 def _divide(dataset: "Dataset", calibrate: bool, seed: int) -> tuple["Split", "Split"]:
@@ -113,7 +113,7 @@ def _divide(dataset: "Dataset", calibrate: bool, seed: int) -> tuple["Split", "S
     whole = train if len(train) else validation
     if calibrate and len(whole) < 2:
         raise InputError(
-            "--data needs at least two photos, one to calibrate on and one to verify with. "
+            "`dataset` needs at least two photos, one to calibrate on and one to verify with. "
             "A few hundred are best."
         )
     count = min(CALIBRATION_IMAGES, len(whole) // 2) if calibrate else 0
@@ -128,4 +128,4 @@ def _advice(culprits: list[LayerError], quantization: str) -> str:
     blame = f"The layers that add the most error: {layers}. " if culprits else ""
     safer = {"int8": "dynamic", "float16": "none"}.get(quantization, "float16")
     photos = ", or calibrate on more typical photos" if quantization in ACTIVATION_TYPES else ""
-    return f"{blame}Try --quantization={safer}{photos}."
+    return f"{blame}Try `quantization={safer}`{photos}."

@@ -51,7 +51,7 @@ def write_if_agreed(
     agreement = 1.0 if findings.agreement is None else findings.agreement
     passed, warnings = agreement >= (min_agreement or 0), [*findings.losses]
     if not passed:
-        warnings.append(f"{findings.disagreement}, below --min_agreement={min_agreement:g}.")
+        warnings.append(f"{findings.disagreement}, below `min_agreement={min_agreement:g}`.")
     elif agreement < LOW_AGREEMENT:
         warnings.append(f"{findings.disagreement}.")
     if warnings:

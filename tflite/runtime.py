@@ -48,7 +48,7 @@ class TFLitePredictor:
         if stored.labels and not (fitting or labels):
             raise InputError(
                 f"{source} has {classes} classes, but there are {len(stored.labels)} labels. "
-                "Give --labels one name for each class."
+                "Give `labels` one name for each class."
             )
         self.labels = own_or_given(fitting or numbered_labels(classes), labels, source)
         self.resize_rule = stored.resize_rule or ResizeRule(height, width)
@@ -68,7 +68,7 @@ class TFLitePredictor:
     def class_maps(self, images: np.ndarray) -> np.ndarray:
         """Gives `[N, rows, columns, classes]`. The mean of a map is that class's logit."""
         if not self.has_class_maps:
-            raise InputError(f"{self._source} has no class maps. Export it with --class_maps.")
+            raise InputError(f"{self._source} has no class maps. Export it with `class_maps`.")
         return self._run(images, self._outputs[1])
 
     def _run(self, images: np.ndarray, output: dict[str, Any]) -> np.ndarray:

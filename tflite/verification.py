@@ -80,7 +80,7 @@ def verify(
     `known` is the reference's ranking of each image's classes, if it has been run already.
     """
     if not len(split):
-        raise InputError("There are no images to verify on. Give --data some validation images.")
+        raise InputError("There are no images to verify on. Give `dataset` some validation images.")
     file, second_copy = TFLitePredictor(content), TFLitePredictor(content)
     rule, half = reference.resize_rule, _HalfPrecision(content)
     targets = _targets(split, data_labels, reference.labels)
@@ -150,7 +150,7 @@ def verify_on_noise(content: bytes, reference: Predictor, seed: int) -> Verifica
     found = TFLitePredictor(content)(noise)
     half.compare(noise, found)
     unverified = (
-        "The file was not verified on photos: give --data for that. On random pixels its "
+        "The file was not verified on photos: give `dataset` for that. On random pixels its "
         f"probabilities are within {np.abs(found - reference(noise)).max():.1g} of Keras's."
     )
     warnings = [unverified, *half.warnings(), unnamed_outputs_warning(reference.labels)]
@@ -204,7 +204,7 @@ def _finite(predictor: Predictor, images: np.ndarray, name: str = "TFLite file")
         # Two rows of NaN would agree on class 0.
         raise InputError(
             f"The {name} gives NaN. If the training diverged, train again; if not, try "
-            "--quantization=none."
+            "`quantization=none`."
         )
     return probabilities
 

@@ -53,7 +53,7 @@ class Detector(keras.Model):
     ) -> None:
         if image_size % COARSEST_STRIDE or image_size > LARGEST_SIZE:
             raise InputError(
-                f"The detector's --image_size must be a multiple of {COARSEST_STRIDE}, up to "
+                f"The detector's `image_size` must be a multiple of {COARSEST_STRIDE}, up to "
                 f"{LARGEST_SIZE}. Received {image_size}."
             )
         super().__init__(name=name, autocast=False)
@@ -112,8 +112,8 @@ class Detector(keras.Model):
         ours, theirs = (model._description.arguments for model in (self, other))
         for name in ("last_module", "width", "batch_norm"):
             if ours[name] != theirs[name] and (ours[name], theirs[name]) != ("synchronized", True):
-                flag = f"--{name}={str(theirs[name]).lower()}"
-                raise InputError(f"The detector in --weights was made with {flag}. Add that flag.")
+                flag = f"`{name}={theirs[name]}`"
+                raise InputError(f"The detector in `weights` was made with {flag}. Add that.")
         self.gains.assign(other.gains.numpy())
         for layer, source in zip(self.layers, other.layers, strict=True):
             if layer is not self.region_classes or self.labels.names == other.labels.names:

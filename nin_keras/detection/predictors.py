@@ -97,8 +97,8 @@ def positions_by_name(
 
 def same_classes(first: Labels, other: Labels) -> list[int]:
     """Where another member of an ensemble has each class of the first."""
-    positions_by_name(other, first, owner="another --model")
-    found = positions_by_name(first, other, owner="the first --model")
+    positions_by_name(other, first, owner="another `model`")
+    found = positions_by_name(first, other, owner="the first `model`")
     return [found[index] for index in range(len(first))]
 
 

@@ -113,7 +113,7 @@ def evaluate(
     """
     ensemble = Ensemble(predictors, crops=crops, batch_size=batch_size)
     if not len(split):
-        raise InputError("There are no images to score. Give --data some validation images.")
+        raise InputError("There are no images to score. Give `split` some validation images.")
     if len(ensemble.labels) < 2:
         raise InputError(
             "The model has a single class, so it would always be right. If its output decides "

@@ -44,7 +44,7 @@ class ZCAWhitening(Float32Normalization):
         if None in shape or math.prod(shape) > MOST_VALUES:
             raise InputError(
                 f"ZCA whitening takes images of one size with at most {MOST_VALUES:,} values "
-                f"(48×48×3), and received {shape}. Use a smaller size (--image_size) or another "
+                f"(48×48×3), and received {shape}. Use a smaller size (`input_shape`) or another "
                 "normalization."
             )
         size = math.prod(shape)

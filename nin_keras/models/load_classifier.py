@@ -111,10 +111,10 @@ def _input_shape(model: keras.Model, origin: str, size: int | None) -> tuple[int
         )
     _, height, width, channels = shapes[0]
     if size and {height, width} - {None, size}:
-        raise InputError(f"{origin} takes {height}×{width} images. Drop --image_size={size}.")
+        raise InputError(f"{origin} takes {height}×{width} images. Drop `image_size={size}`.")
     height, width = height or size, width or size
     if not height or not width:
-        raise InputError(f"{origin} takes images of any size. Choose one with --image_size.")
+        raise InputError(f"{origin} takes images of any size. Choose one with `image_size`.")
     return height, width, channels
 
 
@@ -141,7 +141,7 @@ def _input_range(ours: Classifier | None, origin: str, given: Any) -> tuple[floa
     # An ensemble passes the same range to all of its models, so ours must not mind it.
     if ours is not None and (given is None or ours.builder or ours.layers[0].name == RGB_INPUT):
         return PIXEL_RANGE
-    examples = "--input_range=0,255, --input_range=0,1 or --input_range=-1,1"
+    examples = "`input_range=0,255`, `input_range=0,1` or `input_range=-1,1`"
     if given is None:
         raise InputError(f"{origin} does not say what pixel values it expects. Give {examples}.")
     try:
@@ -149,7 +149,7 @@ def _input_range(ours: Classifier | None, origin: str, given: Any) -> tuple[floa
     except (TypeError, ValueError):
         low = high = math.nan
     if not -math.inf < low < high < math.inf:
-        raise InputError(f"--input_range={given} is not LOW,HIGH, as in {examples}.")
+        raise InputError(f"`input_range={given}` is not LOW,HIGH, as in {examples}.")
     return low, high
 
 
@@ -178,12 +178,12 @@ def _check_from_logits(activation: str, from_logits: bool, origin: str) -> None:
     if activation == LOGITS and not from_logits:
         raise InputError(
             f"{origin} gives scores that are not probabilities. If they are logits, add "
-            "--from_logits."
+            "`from_logits`."
         )
     if activation == "softmax" and from_logits:
-        raise InputError(f"{origin} already gives probabilities. Drop --from_logits.")
+        raise InputError(f"{origin} already gives probabilities. Drop `from_logits`.")
     if activation != LOGITS and from_logits:
-        log.warning("%s already gives a sigmoid's scores, so --from_logits is ignored.", origin)
+        log.warning("%s already gives a sigmoid's scores, so `from_logits` is ignored.", origin)
 
 
 def _to_grey(images: Any) -> Any:

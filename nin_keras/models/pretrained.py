@@ -102,7 +102,7 @@ def _described(
     known = Description.from_json(stored) if stored else Description()
     if known.builder not in (None, blueprint.builder):
         raise InputError(
-            f"{path} holds a {known.builder}, not a {blueprint.builder}. Change --arch or the file."
+            f"{path} holds a {known.builder}, not a {blueprint.builder}. Change `arch` or the file."
         )
     # Shapes alone would not show every one of these.
     for name in ("normalization", "batch_norm", "width"):
@@ -115,9 +115,7 @@ def _described(
             )
     cut = known.arguments.get("last_module")
     if cut and cut < getattr(blueprint, "last_module", cut):
-        raise InputError(
-            f"{path} ends after module {cut}. Use --last_module={cut} (`last_module` in Python)."
-        )
+        raise InputError(f"{path} ends after module {cut}. Use `last_module={cut}`.")
     shape = known.arguments.get("input_shape")
     return StoredWeights(path, layers, known.labels, known.crop_fraction, shape)
 
@@ -126,7 +124,7 @@ def _check_fits_caffe(blueprint: Blueprint) -> None:
     if blueprint.builder != "GoogLeNet":
         raise InputError(
             f"The ImageNet and Caffe weights are GoogLeNet's, not {blueprint.builder}'s. "
-            "Use --arch=googlenet, or give a .weights.h5 or .keras file."
+            "Use `arch=googlenet`, or give a .weights.h5 or .keras file."
         )
     needed = {"batch_norm": False, "width": 1, "normalization": None, "naive": False}
     for name, value in needed.items():

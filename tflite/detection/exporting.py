@@ -64,7 +64,7 @@ def export_detector(
     if keras.map50 - file.map50 > LARGE_DROP:
         losses.append(f"Conversion cut mAP from {keras.map50:.3f} to {file.map50:.3f}.")
     low = f"Keras and TFLite agree on only {agreed:.1%} of the boxes"
-    advice = "Try --quantization=float16." * (quantization not in ("float16", "none"))
+    advice = "Try `quantization=float16`." * (quantization not in ("float16", "none"))
     findings = Findings(agreed, low, losses, lambda: advice, warnings)
     written = write_if_agreed(content, output, quantization, findings, min_agreement)
     return {

@@ -53,7 +53,9 @@ def calibrate(
                 distributions.add(tensor, values)
         extremes.append(seen)
     if not extremes:
-        raise InputError("There are no images to calibrate on. Give --data some typical photos.")
+        raise InputError(
+            "There are no images to calibrate on. Give `calibration` some typical photos."
+        )
 
     # Phone libraries hand over raw pixels, however dark or pale the calibration images were.
     ranges = {graph.main.inputs[0]: (0.0, 255.0)}

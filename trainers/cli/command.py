@@ -11,6 +11,7 @@ from dataclasses import dataclass
 from typing import Any, NoReturn
 
 from trainers.cli import environment
+from trainers.cli.spelling import with_flags
 
 USER_MISTAKE = 2
 INTERRUPTED = 130
@@ -47,10 +48,13 @@ def execute(main: Main, flags: argparse.Namespace) -> int:
         return INTERRUPTED
     except (InputError, OSError) as error:
         logging.getLogger(__name__).debug("Raised at:", exc_info=True)
-        print(f"error: {error}", file=sys.stderr)
+        print(f"error: {with_flags(str(error))}", file=sys.stderr)
         return USER_MISTAKE
     try:
-        print(json.dumps(result.document, indent=2) if flags.json else result.text, flush=True)
+        print(
+            json.dumps(result.document, indent=2) if flags.json else with_flags(result.text),
+            flush=True,
+        )
     except BrokenPipeError:  # as after `| head`; Python would try to flush again on its way out
         os.dup2(os.open(os.devnull, os.O_WRONLY), sys.stdout.fileno())
     return result.status

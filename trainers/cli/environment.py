@@ -9,6 +9,8 @@ from typing import TextIO
 
 from tqdm import tqdm
 
+from trainers.cli.spelling import with_flags
+
 PACKAGES = ("nin_keras", "tflite", "trainers")
 
 
@@ -36,7 +38,7 @@ def _reopen(stream: TextIO) -> TextIO:
 class _AboveProgressBars(logging.Handler):
     def emit(self, record: logging.LogRecord) -> None:
         prefix = {logging.WARNING: "WARNING: ", logging.ERROR: "error: "}.get(record.levelno, "")
-        tqdm.write(prefix + self.format(record), file=sys.stderr)
+        tqdm.write(prefix + with_flags(self.format(record)), file=sys.stderr)
 
 
 def _configure_logging(verbose: bool) -> None:

@@ -44,7 +44,7 @@ class Checkpoint:
         if [value.shape for value in self.values] != [tuple(v.shape) for v in variables]:
             raise InputError(
                 "The newest checkpoint belongs to another network. "
-                "Use a new --output_dir, or start again with --overwrite."
+                "Use a new `output_dir`, or start again with `overwrite`."
             )
         for variable, value in zip(variables, self.values, strict=True):
             variable.assign(value)
@@ -111,6 +111,6 @@ class Checkpoints:
         if damaged:
             raise InputError(
                 f"Every checkpoint in {self.folder} is damaged. "
-                "Restore one from a backup, or start again with --overwrite."
+                "Restore one from a backup, or start again with `overwrite`."
             )
         return None

@@ -162,6 +162,6 @@ class Loop:
         rate = self._schedule.recipe.learning_rate
         return InputError(
             f"Training diverged at step {step + 1}: the loss or its gradient is not finite. Start "
-            f"again with --overwrite and a lower rate, such as --learning_rate={rate / 10:.3g}. "
-            "--clip_norm=1, --batch_norm=true and --precision=float32 also help."
+            f"again with `overwrite` and a lower rate, such as `learning_rate={rate / 10:.3g}`. "
+            "`clip_norm=1`, `batch_norm=True` and `precision=float32` also help."
         )

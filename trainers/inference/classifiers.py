@@ -22,9 +22,9 @@ def open_classifier(flags: Namespace) -> Classifier:
     if not paths:
         return _load(_build(flags), flags)
     if len(paths) > 1:
-        raise InputError(f"This command takes one --model, and received {len(paths)}.")
+        raise InputError(f"This command takes one `model`, and received {len(paths)}.")
     if is_tflite(paths[0]):
-        raise InputError(f"--model={paths[0]} is already converted. Give the .keras file instead.")
+        raise InputError(f"`model={paths[0]}` is already converted. Give the .keras file instead.")
     return _load(paths[0], flags)
 
 
@@ -35,7 +35,7 @@ def open_predictors(flags: Namespace) -> list[KerasPredictor | TFLitePredictor]:
         return [KerasPredictor(open_classifier(flags))]
     if all(map(is_tflite, paths)) and (flags.input_range or flags.from_logits):
         raise InputError(
-            "--input_range and --from_logits are for .keras files: drop them. A .tflite file's "
+            "`input_range` and `from_logits` are for .keras files: drop them. A .tflite file's "
             "metadata gives its pixel range, and it must give probabilities."
         )
     return [
@@ -47,19 +47,19 @@ def open_predictors(flags: Namespace) -> list[KerasPredictor | TFLitePredictor]:
 def _model_paths(flags: Namespace) -> list[Path]:
     if flags.model and (flags.arch or flags.weights):
         raise InputError(
-            "--model holds its own architecture and weights: drop --arch and --weights."
+            "`model` holds its own architecture and weights: drop `arch` and `weights`."
         )
     if not flags.model and not (flags.arch and flags.weights):
         raise InputError(
-            "Name a trained model: --model=FILE, or both --arch and --weights, as in "
-            "--arch=googlenet --weights=imagenet."
+            "Name a trained model: `model=FILE`, or both `arch` and `weights`, as in "
+            "`arch=googlenet` `weights=imagenet`."
         )
     for path in flags.model or []:
         check_model_file(path)
         if path.name.lower().endswith((".caffemodel", ".weights.h5")):
             raise InputError(
-                f"--model={path} holds only weights. Give it as --weights, and name its network "
-                "with --arch."
+                f"`model={path}` holds only weights. Give it as `weights`, and name its network "
+                "with `arch`."
             )
     return flags.model or []
 
@@ -90,6 +90,6 @@ def _load_tflite(path: Path, flags: Namespace) -> TFLitePredictor:
     rule = predictor.resize_rule
     if flags.image_size and {rule.height, rule.width} != {flags.image_size}:
         raise InputError(
-            f"{path} takes {rule.height}×{rule.width} images. Drop --image_size={flags.image_size}."
+            f"{path} takes {rule.height}×{rule.width} images. Drop `image_size={flags.image_size}`."
         )
     return predictor

@@ -96,14 +96,14 @@ def summary(document: Mapping[str, Any], output: Path) -> str:
 def _check_outputs(
     folder: Path, output: Path, pictures: Sequence[Path], photos: Sequence[Path]
 ) -> None:
-    check_writable("--output_dir", folder, folder)
-    check_writable("--output", output, output.parent)
+    check_writable("output_dir", folder, folder)
+    check_writable("output", output, output.parent)
     if output.is_dir() or output.suffix.lower() != ".json":
-        raise InputError(f"--output must name a file that ends in .json. Received {output}.")
+        raise InputError(f"`output` must name a file that ends in .json. Received {output}.")
     if output.is_file() and b'"picture": ' not in output.read_bytes():
-        raise InputError(f"{output} was not written by this command. Choose another --output.")
+        raise InputError(f"{output} was not written by this command. Choose another `output`.")
     if clashes := {path.resolve() for path in pictures} & {path.resolve() for path in photos}:
-        raise InputError(f"A picture would replace {min(clashes)}. Choose another --output_dir.")
+        raise InputError(f"A picture would replace {min(clashes)}. Choose another `output_dir`.")
 
 
 def _drawn(photo: np.ndarray, found: Detections, labels: Labels) -> Image.Image:

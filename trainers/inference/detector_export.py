@@ -25,17 +25,17 @@ def export_file(flags: Namespace) -> dict[str, Any]:
     check_request(flags.output, flags.quantization, flags.min_agreement, has_data=True)
     path, *others = flags.model
     if others:
-        raise InputError(f"This command takes one --model, and received {len(flags.model)}.")
+        raise InputError(f"This command takes one `model`, and received {len(flags.model)}.")
     check_model_file(path)
     if is_tflite(path) or not isinstance(model := load_model(path), Detector):
         raise InputError(
-            f"--model={path} is not the .keras file of a default detector. R-CNN has no TFLite "
+            f"`model={path}` is not the .keras file of a default detector. R-CNN has no TFLite "
             "file, and `python -m trainers.export` is for classifiers."
         )
     dataset = load_detection_dataset(flags.data, flags.validation_fraction, flags.seed)
     if not len(dataset.train):
         raise InputError(
-            f"--data={flags.data} has no training photos to calibrate on. Give the data that the "
+            f"`data={flags.data}` has no training photos to calibrate on. Give the data that the "
             "detector was trained on."
         )
     if leak := leakage_warning(path, flags.data, dataset, load_detection_dataset):

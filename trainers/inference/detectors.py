@@ -1,4 +1,4 @@
-"""Opens the detectors that --model names."""
+"""Opens the detectors that `model` names."""
 
 from collections.abc import Sequence
 from pathlib import Path

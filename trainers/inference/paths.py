@@ -36,11 +36,11 @@ def for_file_name(text: str) -> str:
 
 def check_model_file(path: Path) -> None:
     if (path / "model.keras").is_file():
-        raise InputError(f"--model={path} is a run's folder. Give {path / 'model.keras'}.")
+        raise InputError(f"`model={path}` is a run's folder. Give {path / 'model.keras'}.")
     refuse_older_format(path)
     if not path.is_file():
         cause = "is a folder" if path.is_dir() else "does not exist"
-        raise InputError(f"--model={path} {cause}. Give a .keras or .tflite file.")
+        raise InputError(f"`model={path}` {cause}. Give a .keras or .tflite file.")
 
 
 def is_tflite(path: Path) -> bool:

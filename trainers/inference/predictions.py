@@ -26,11 +26,11 @@ class MapWriter:
         self, predictors: Sequence[MapPredictor], folder: Path, photos: Sequence[Path]
     ) -> None:
         if len(predictors) > 1:
-            raise InputError("--maps shows what one model sees. Give one --model, or drop --maps.")
+            raise InputError("`maps` shows what one model sees. Give one `model`, or drop `maps`.")
         self._predictor = predictor = predictors[0]
         # A model that has no maps says why, before any photo is read.
         map_classes(predictor, np.zeros((1, 1, 3), np.uint8), [])
-        check_writable("--maps", folder, folder)
+        check_writable("maps", folder, folder)
         self._folder = folder
         self._photos = photos
         self._stems = distinct_stems(photos)

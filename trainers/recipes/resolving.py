@@ -27,8 +27,8 @@ def resolve_recipe(
     overrides = options.overrides
     if options.has_budget and not (options.weights and _is_googlenet(options)):
         raise InputError(
-            "--max_latency_ms and --max_size_mb cut a pretrained GoogLeNet. "
-            "Use --arch=googlenet --weights=imagenet."
+            "`max_latency_ms` and `max_size_mb` cut a pretrained GoogLeNet. "
+            "Use `arch=googlenet` `weights=imagenet`."
         )
     small_size = None
     if native_size and max(native_size) <= LARGEST_SMALL_IMAGE and not options.weights:
@@ -55,7 +55,7 @@ def with_overrides(base: Recipe, overrides: Mapping[str, Any], replicas: int) ->
     if recipe.arch != "googlenet":
         for flag in ("aux_heads", "last_module"):
             if overrides.get(flag):
-                raise InputError(f"--{flag} is for --arch=googlenet, not {recipe.arch}. Drop it.")
+                raise InputError(f"`{flag}` is for `arch=googlenet`, not {recipe.arch}. Drop it.")
         recipe = replace(recipe, aux_heads=False)
 
     batch_size = _divisible_batch(recipe, replicas, chosen_by_user="batch_size" in overrides)
@@ -79,8 +79,8 @@ def _divisible_batch(recipe: Recipe, replicas: int, chosen_by_user: bool) -> int
     rounded_up = math.ceil(recipe.batch_size / parts) * parts
     if chosen_by_user and rounded_up != recipe.batch_size:
         raise InputError(
-            f"--batch_size={recipe.batch_size} does not divide into {parts} equal parts "
-            f"({replicas} replicas × --accumulate={recipe.accumulate}). Use {rounded_up}."
+            f"`batch_size={recipe.batch_size}` does not divide into {parts} equal parts "
+            f"({replicas} replicas × `accumulate={recipe.accumulate}`). Use {rounded_up}."
         )
     return rounded_up
 

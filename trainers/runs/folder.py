@@ -21,7 +21,7 @@ OUTPUTS = ("metrics.json", *FILES, "checkpoints", "logs")
 RECORD_KEYS = {"format", "settings", "steps"}
 LENGTH_SETTINGS = ("epochs", "max_steps")
 DEFAULTS = {field.name: field.default for field in fields(Recipe) if field.default is not MISSING}
-REMEDY = "Use another --output_dir, or replace that run with --overwrite."
+REMEDY = "Use another `output_dir`, or replace that run with `overwrite`."
 
 
 class RunFolder:
@@ -32,13 +32,13 @@ class RunFolder:
     def lock(self) -> None:
         """Keeps other runs out until `unlock` or the end of the process, however it ends."""
         if self.path.exists() and not self.path.is_dir():
-            raise InputError(f"--output_dir={self.path} is a file. Name a folder.")
+            raise InputError(f"`output_dir={self.path}` is a file. Name a folder.")
         self.path.mkdir(parents=True, exist_ok=True)
         try:
             self._lock.acquire(blocking=False)
         except filelock.Timeout:
             raise InputError(
-                f"Another run is using {self.path}. Wait for it, or use another --output_dir."
+                f"Another run is using {self.path}. Wait for it, or use another `output_dir`."
             ) from None
 
     def unlock(self) -> None:
@@ -51,8 +51,8 @@ class RunFolder:
         path = Path(weights).expanduser().resolve()
         if any(path.is_relative_to(self.path.resolve() / name) for name in OUTPUTS):
             raise InputError(
-                f"--weights={weights} is among the files that a run in {self.path} replaces. "
-                "Use another --output_dir."
+                f"`weights={weights}` is among the files that a run in {self.path} replaces. "
+                "Use another `output_dir`."
             )
 
     def earlier_run(self) -> dict[str, Any] | None:
@@ -131,12 +131,12 @@ class RunFolder:
             return self._has_checkpoints()
 
     def _require_no_other_work(self) -> None:
-        """Even --overwrite replaces only a run."""
+        """Even `overwrite` replaces only a run."""
         found = [name for name in ("run.json", *OUTPUTS) if (self.path / name).exists()]
         if found and not self._is_a_run():
             raise InputError(
                 f"{self.path} is not a run's folder, and a run would replace its "
-                f"{', '.join(found)}. Use another --output_dir, or move them away."
+                f"{', '.join(found)}. Use another `output_dir`, or move them away."
             )
 
     def _clear(self) -> None:

@@ -49,10 +49,10 @@ def leakage_warning(
     if trained_on in (source, str(path)) or is_a_copy():
         return (
             f"{warning}: {model} was trained on this data. While it is unchanged, "
-            f"--validation_fraction={fraction:g} --seed={seed} scores only what the run held out."
+            f"`validation_fraction={fraction:g}` `seed={seed}` scores only what the run held out."
         )
     if path.parent == Path(trained_on) and role_of(path.name) == "train":
-        return f"{warning}: {model} was trained on this folder. Give --data={path.parent}."
+        return f"{warning}: {model} was trained on this folder. Give `data={path.parent}`."
     if path.is_file() and path.is_relative_to(trained_on) and role_in(path.name) == "train":
-        return f"{warning}: {model} was trained on this file's photos. Give --data={trained_on}."
+        return f"{warning}: {model} was trained on this file's photos. Give `data={trained_on}`."
     return None

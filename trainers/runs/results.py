@@ -21,7 +21,7 @@ from trainers.runs.folder import REMEDY, RunFolder
 
 log = logging.getLogger(__name__)
 
-FINISHED = "This run is finished. More --epochs extend it; --overwrite repeats it."
+FINISHED = "This run is finished. More `epochs` extend it; `overwrite` repeats it."
 
 
 @dataclass(frozen=True)
@@ -41,7 +41,7 @@ class FinishedRun(ABC):
         kept = f"; the earlier {file} is kept" if file.exists() else ""
         files = {
             "Keras model:": self.folder / "model.keras",
-            "Phone model:": phone and (file if passed else f"below --min_agreement{kept}"),
+            "Phone model:": phone and (file if passed else f"below `min_agreement`{kept}"),
             "Report:": self.folder / "report.html",
         }
         lines = [f"{title:<14}{file}" for title, file in files.items() if file]
@@ -69,7 +69,7 @@ def check_finished_file(folder: RunFolder, phone: Mapping[str, Any], least: floa
     if phone["agreement"] < (least or 0):
         raise InputError(
             f"The run in {folder.path} is finished, and its file's agreement is "
-            f"{phone['agreement']:.1%}, below --min_agreement={least:g}. {REMEDY}"
+            f"{phone['agreement']:.1%}, below `min_agreement={least:g}`. {REMEDY}"
         )
 
 

@@ -78,7 +78,7 @@ class Run:
         if recipe.batch_size == replicas * recipe.accumulate:
             log.warning(
                 "Each replica gets one image at a time, which on a CPU can be hundreds of times "
-                "slower than two. Raise --batch_size."
+                "slower than two. Raise `batch_size`."
             )
 
 
@@ -92,7 +92,7 @@ def open_run(options: TrainingOptions, cluster: Cluster | None = None) -> Iterat
         yield run
     except tf.errors.ResourceExhaustedError as error:
         raise InputError(
-            "The memory or the disk is full. If it is memory, try --accumulate=2, and the run goes "
+            "The memory or the disk is full. If it is memory, try `accumulate=2`, and the run goes "
             f"on from its last checkpoint.\n{error.message.splitlines()[0]}"
         ) from error
     except (tf.errors.UnavailableError, tf.errors.CancelledError, tf.errors.AbortedError) as error:

@@ -27,7 +27,7 @@ def read_tfds(name: str) -> Collection:
     if info.file_format not in (None, tfds.core.FileFormat.TFRECORD):
         raise InputError(
             f"tfds:{name} is stored as {info.file_format.value} in {builder.data_dir}. Prepare it "
-            "again with --file_format=tfrecord, in another TFDS_DATA_DIR."
+            "again in the tfrecord file format, in another TFDS_DATA_DIR."
         )
     shards: dict[Role, list[str]] = {
         ROLES[split]: [str(Path(path).absolute()) for path in info.splits[split].filepaths]

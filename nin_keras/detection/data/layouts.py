@@ -28,9 +28,9 @@ class Found:
 def find(source: str, findings: Findings) -> Found:
     path = Path(source).expanduser().absolute()
     if not source.strip() or not path.exists():
-        raise InputError(f"--data={source} does not exist. {LAYOUTS}")
+        raise InputError(f"`data={source}` does not exist. {LAYOUTS}")
     if not path.is_dir() and path.suffix.lower() != ".json":
-        raise InputError(f"--data={source} is neither a folder nor a .json file. {LAYOUTS}")
+        raise InputError(f"`data={source}` is neither a folder nor a .json file. {LAYOUTS}")
     root, walker = path if path.is_dir() else path.parent, Walker((".xml", ".json", ".txt"))
     photos = list(walker.under(root))
     if path.is_dir():

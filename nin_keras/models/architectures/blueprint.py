@@ -127,7 +127,7 @@ class Blueprint:
         if any(side is not None and side < smallest for side in (height, width)):
             raise InputError(
                 f"{height}×{width} images are too small for this {self.builder}, which needs at "
-                f"least {smallest}×{smallest}. Raise --image_size (`input_shape` in Python)."
+                f"least {smallest}×{smallest}. Raise `input_shape`."
             )
 
 

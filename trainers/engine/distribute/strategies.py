@@ -31,7 +31,7 @@ def connect(strategy: str, cpu_replicas: int | None = None, worker_timeout: floa
     if cpu_replicas and strategy != "mirrored":
         if cpu_replicas > 1:
             raise InputError(
-                f"--cpu_replicas is for --strategy=mirrored, not {strategy}. Drop one of them."
+                f"`cpu_replicas` is for `strategy=mirrored`, not {strategy}. Drop one of them."
             )
         cpu_replicas = None
 
@@ -47,7 +47,7 @@ def connect(strategy: str, cpu_replicas: int | None = None, worker_timeout: floa
         )
         return Cluster(tf.distribute.MirroredStrategy([f"CPU:{i}" for i in range(cpu_replicas)]))
     if not gpus:
-        log.warning("There is no GPU, so one replica runs. --cpu_replicas=2 tries two on the CPU.")
+        log.warning("There is no GPU, so one replica runs. `cpu_replicas=2` tries two on the CPU.")
     return Cluster(tf.distribute.MirroredStrategy())
 
 
@@ -84,7 +84,7 @@ def _read_tf_config() -> tuple[list[Address], int]:
         return [(host.strip("[]"), int(port)) for host, _, port in parts], index
     except (AttributeError, TypeError, ValueError) as error:
         raise InputError(
-            "--strategy=multi_worker needs TF_CONFIG to list the workers and name this one, as in\n"
+            "`strategy=multi_worker` needs TF_CONFIG to list the workers and name this one, as in\n"
             f"  {TF_CONFIG_EXAMPLE}\nIt is {os.environ.get('TF_CONFIG') or 'not set'}."
         ) from error
 
@@ -112,7 +112,7 @@ def _roll_call(addresses: list[Address], index: int, timeout: float) -> None:
                 raise InputError(
                     f"The workers did not all start within {timeout:g} s. Nothing answers at "
                     f"{', '.join(f'{host}:{port}' for host, port in absent)}. Start every worker, "
-                    "with the same cluster in TF_CONFIG, or raise --worker_timeout."
+                    "with the same cluster in TF_CONFIG, or raise `worker_timeout`."
                 )
             time.sleep(0.2)
 

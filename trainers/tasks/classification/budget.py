@@ -126,9 +126,9 @@ def _impossible(least: Candidate, max_latency_ms: float, max_size_mb: float) -> 
     remedies = []
     if least.latency_ms > max_latency_ms:
         # With some room, since timings vary.
-        remedies.append(f"--max_latency_ms={math.ceil(least.latency_ms * 11) / 10:g}")
+        remedies.append(f"`max_latency_ms={math.ceil(least.latency_ms * 11) / 10:g}`")
     if least.size_mb > max_size_mb:
-        remedies.append(f"--max_size_mb={math.ceil(least.size_mb * 100) / 100:g}")
+        remedies.append(f"`max_size_mb={math.ceil(least.size_mb * 100) / 100:g}`")
     return InputError(
         f"No network fits this budget. The smallest and fastest is the {least} on this machine. "
         f"The nearest possible budget is {' '.join(remedies)}."

@@ -85,7 +85,7 @@ def finished_metrics(
             "output": folder.path / f"{options.quantization}.tflite",
         }
         raise InputError(
-            f"The run in {folder.path} is finished, with --quantization={phone['quantization']}. "
+            f"The run in {folder.path} is finished, with `quantization={phone['quantization']}`. "
             "For another file, use:\npython -m trainers.export "
             + shlex.join(f"--{name}={value}" for name, value in flags.items())
         )

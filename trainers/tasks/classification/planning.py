@@ -24,7 +24,7 @@ def load_training_data(options: TrainingOptions) -> Dataset:
         found = f"only one class, {dataset.labels.names[present[0]]!r}" if len(present) else "none"
         raise InputError(
             f"A classifier needs training images of at least two classes, and {options.data} has "
-            f"{found}. Give each class a folder of its own, and name their parent in --data. "
+            f"{found}. Give each class a folder of its own, and name their parent in `data`. "
             "For photos with boxes, use `python -m trainers.detector train`."
         )
     if not len(dataset.validation):

@@ -66,7 +66,7 @@ class _Run:
             folder.require_continuation(earlier, settings, steps)
         if earlier and (metrics := folder.finished(steps)):
             check_finished_file(folder, metrics["tflite"], options.min_agreement)
-            log.info("This run is already finished. --overwrite repeats it.")
+            log.info("This run is already finished. `overwrite` repeats it.")
             return metrics
         record = {"settings": settings, "steps": steps}
         folder.begin(record, afresh=earlier is None)
@@ -162,7 +162,7 @@ class _Run:
             f"The compressed file agrees with the original model on only {scores.agreement:.1%} "
             "of the images"
         )
-        advice = "Try more --epochs, a lower --sparsity or more --clusters."
+        advice = "Try more `epochs`, a lower `sparsity` or more `clusters`."
         findings = Findings(scores.agreement, low, [], lambda: advice, scores.warnings)
         path, least = self.folder.path / "model.tflite", self.options.min_agreement
         file = write_if_agreed(content, path, "int8", findings, least)

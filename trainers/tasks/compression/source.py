@@ -59,10 +59,10 @@ def _open_model(options: CompressionOptions) -> Classifier:
     path = options.model
     if path.is_dir():
         check_model_file(path)
-    refuse_detector(model := load_model(path), f"--model={path}")
+    refuse_detector(model := load_model(path), f"`model={path}`")
     if not (isinstance(model, Classifier) and model.builder):
         raise InputError(
-            f"--model={path} is not one of nin-keras's architectures, and tfmot cannot read other "
+            f"`model={path}` is not one of nin-keras's architectures, and tfmot cannot read other "
             "Keras 3 models. Give a model from trainers.train, or convert this one as it is with "
             "trainers.export."
         )
@@ -71,7 +71,7 @@ def _open_model(options: CompressionOptions) -> Classifier:
     classifies = arguments["include_top"] and arguments["classifier_activation"] == "softmax"
     if not (height and width and channels == 3 and classifies):
         raise InputError(
-            f"--model={path} must take RGB images of one size and end in a softmax. Build it with "
+            f"`model={path}` must take RGB images of one size and end in a softmax. Build it with "
             "input_shape=(HEIGHT, WIDTH, 3) and the default top, as trainers.train does."
         )
     return as_float32(load_classifier(model))
@@ -84,18 +84,18 @@ def _check_class_order(model: Classifier, dataset: Dataset, options: Compression
     some = dataset.train.sample(min(IMAGES_TO_TRY_AN_ORDER, len(dataset.train)), options.seed)
     if evaluate(KerasPredictor(model), some, dataset.labels).warnings:
         raise InputError(
-            f"--model={options.model} needs its class names. In Python, build it again with "
+            f"`model={options.model}` needs its class names. In Python, build it again with "
             "weights=FILE and labels=[...] in the order of training, and save that."
         )
 
 
 def _require_separate_folder(options: CompressionOptions) -> None:
-    """Even --overwrite must not reach the model or its run."""
+    """Even `overwrite` must not reach the model or its run."""
     output = options.output_dir.resolve()
     for home in (options.model.parent.resolve(), options.model.resolve().parent):
         if output == home or (output.is_relative_to(home) and (home / "run.json").exists()):
             raise InputError(
-                f"--output_dir={options.output_dir} would write into the folder that --model comes "
+                f"`output_dir={options.output_dir}` would write into the folder that `model` comes "
                 f"from. Choose another, such as {home}-compressed."
             )
 
@@ -107,7 +107,7 @@ def _open_data(options: CompressionOptions) -> Dataset:
     if not (len(dataset.train) and len(dataset.validation)):
         missing = "validation" if len(dataset.train) else "training"
         raise InputError(
-            f"--data={options.data} has no {missing} images. Give the data that the model was "
+            f"`data={options.data}` has no {missing} images. Give the data that the model was "
             "trained on."
         )
     return dataset

@@ -38,8 +38,8 @@ def train(options: TrainingOptions, cluster: Cluster | None = None) -> FinishedD
         libraries.opencv_segmentation()
         if options.min_agreement is not None or options.quantization != "int8":
             raise InputError(
-                "--recipe=rcnn gives no TFLite file, since selective search cannot run in one. "
-                "Drop --quantization and --min_agreement, or the recipe."
+                "`recipe=rcnn` gives no TFLite file, since selective search cannot run in one. "
+                "Drop `quantization` and `min_agreement`, or the recipe."
             )
     with open_run(options, cluster) as run:
         dataset = run.cluster.on_all(lambda: _load(options))
@@ -93,7 +93,7 @@ def _run(run: Run, dataset: DetectionDataset, plan: Plan, afresh: bool) -> dict[
     options, recipe, kind = run.options, plan.recipe, TASKS[plan.settings["detector"]]
     model = run.begin(plan, lambda: kind.build(recipe, dataset.labels, options.weights), afresh)
     if not options.weights:
-        log.warning("From scratch, a detector needs far more photos. Try --weights=imagenet.")
+        log.warning("From scratch, a detector needs far more photos. Try `weights=imagenet`.")
     log.info(
         f"Training {'R-CNN' if options.recipe else 'a detector'} ({model.count_params():,} "
         f"parameters, {recipe.image_size} px) on {dataset.train.object_count:,} objects of "
