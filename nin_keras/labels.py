@@ -39,6 +39,10 @@ class Labels:
     def __len__(self) -> int:
         return len(self.ids)
 
+    def as_lines(self) -> str:
+        """The text of a labels file. A line break within a name would shift every later label."""
+        return "".join(f"{_on_one_line(name)}\n" for name in self.names)
+
 
 def numbered_labels(classes: int) -> Labels:
     return Labels.from_names(map(str, range(classes)))
@@ -46,7 +50,7 @@ def numbered_labels(classes: int) -> Labels:
 
 def own_or_given(own: Labels, given: Labels | None, origin: str) -> Labels:
     """`given` may name numbered classes, and never renames others."""
-    if given is None or given.names in (own.ids, own.names):
+    if given is None or _as_read(given.names) in (_as_read(own.ids), _as_read(own.names)):
         return own
     if len(given) != len(own):
         raise InputError(f"{origin} has {len(own)} classes, and `labels` names {len(given)}.")
@@ -55,3 +59,13 @@ def own_or_given(own: Labels, given: Labels | None, origin: str) -> Labels:
     if given.ids != own.ids:
         raise InputError(f"{origin} has its own class names, which differ. Drop `labels`.")
     return own
+
+
+def _on_one_line(name: str) -> str:
+    """Never blank, since readers of labels files skip or refuse a blank line."""
+    return " ".join(name.splitlines()) if name.strip() else repr(name)
+
+
+def _as_read(names: Iterable[str]) -> list[str]:
+    """What is left of names that have been through a labels file."""
+    return [_on_one_line(name).strip() for name in names]

@@ -22,8 +22,7 @@ FILE_SIGNATURE = b"PK\3\4"
 def with_archive(model: bytes, labels: Labels, details_file: str, details: dict[str, Any]) -> bytes:
     shared = {"format": DETAILS_FORMAT, "labels": asdict(labels)}
     files = {
-        # A line break within a name would shift every later label.
-        LABEL_FILE: "".join(" ".join(name.splitlines()) + "\n" for name in labels.names),
+        LABEL_FILE: labels.as_lines(),
         details_file: json.dumps(shared | details | {"sha256": hashlib.sha256(model).hexdigest()}),
     }
     content = io.BytesIO(model)

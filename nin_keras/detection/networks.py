@@ -12,15 +12,16 @@ from nin_keras.detection.regions import cell_centres, moved, peaks, pool_regions
 from nin_keras.errors import InputError
 from nin_keras.labels import Labels
 from nin_keras.layers import MLPConv
+from nin_keras.layers.arguments import one_of
 from nin_keras.layers.convolution import Conv2D
-from nin_keras.models import Classifier, GoogLeNet
+from nin_keras.models import Classifier
+from nin_keras.models.architectures import ARCHITECTURES, Stage
 from nin_keras.models.description import Description
 
 STRIDE = 8
+CUT_STRIDE = 16
 COARSEST_STRIDE = 32
 LARGEST_SIZE = 1536
-# The last module at each resolution.
-TAPS = ("3b", "4e", "5b")
 CHANNELS = 128
 UNITS = 256
 PROPOSALS = 100
@@ -32,7 +33,7 @@ STARTING_OBJECTNESS = 0.02
 
 @keras.saving.register_keras_serializable("nin_keras")
 class Detector(keras.Model):
-    """Runs GoogLeNet once, proposes regions from its features, then classifies and refines them.
+    """Runs a backbone once, proposes regions from its features, and classifies and refines them.
 
     It takes RGB in 0–255, stretched to a square. It gives `[N, regions, 4]` boxes and
     `[N, regions, classes]` scores, before non-maximum suppression.
@@ -45,7 +46,8 @@ class Detector(keras.Model):
         labels: Labels,
         image_size: int,
         *,
-        last_module: str = "4e",
+        arch: str = "googlenet",
+        last_module: str | None = None,
         width: float = 1.0,
         batch_norm: bool | str = False,
         weights: str | Path | None = None,
@@ -57,20 +59,22 @@ class Detector(keras.Model):
                 f"{LARGEST_SIZE}. Received {image_size}."
             )
         super().__init__(name=name, autocast=False)
-        layout: dict[str, Any] = {"last_module": last_module, "width": width}
-        layout["batch_norm"] = batch_norm
-        self._description = Description(labels, arguments=layout | {"image_size": image_size})
+        tapped = tapped_stages(arch, last_module)
+        layout = {"last_module": tapped[-1].name, "width": width, "batch_norm": batch_norm}
+        arguments = layout | {"image_size": image_size, "arch": arch}
+        self._description = Description(labels, arguments=arguments)
         self.image_size = image_size
-        shape = (image_size, image_size, 3)
-        googlenet = GoogLeNet(include_top=False, input_shape=shape, weights=weights, **layout)
-        tapped = [module for module in TAPS if module < last_module] + [last_module]
-        taps = [googlenet.get_layer(f"inception_{module}").output for module in tapped]
-        self.backbone = keras.Model(googlenet.input, taps, name="backbone")
+        self._has_trained_gains = False
+        shape, family = (image_size, image_size, 3), ARCHITECTURES[arch]
+        taken: dict[str, Any] = {key: value for key, value in layout.items() if family.takes(key)}
+        network = family.build(include_top=False, input_shape=shape, weights=weights, **taken)
+        taps = [network.get_layer(stage.layer).output for stage in tapped]
+        self.backbone = keras.Model(network.input, taps, name="backbone")
 
         channels, units = (max(8, round(count * width)) for count in (CHANNELS, UNITS))
         self.gains = self.add_weight((len(taps),), "ones", trainable=False, name="gains")
         self.laterals = [
-            Conv2D(channels, 1, use_bias=False, name=f"lateral_{module}") for module in tapped
+            Conv2D(channels, 1, use_bias=False, name=f"lateral_{stage.name}") for stage in tapped
         ]
         self.blend = MLPConv((channels,), name="blend")
         self.proposer = MLPConv((channels // 2,), name="proposer")
@@ -110,17 +114,24 @@ class Detector(keras.Model):
     def start_from(self, other: "Detector") -> None:
         """Takes all of another's weights, but for its classifier if that has other classes."""
         ours, theirs = (model._description.arguments for model in (self, other))
-        for name in ("last_module", "width", "batch_norm"):
+        for name in ("arch", "last_module", "width", "batch_norm"):
             if ours[name] != theirs[name] and (ours[name], theirs[name]) != ("synchronized", True):
-                flag = f"`{name}={theirs[name]}`"
-                raise InputError(f"The detector in `weights` was made with {flag}. Add that.")
+                raise InputError(
+                    f"The detector in `weights` was made with `{name}={theirs[name]}`. Add that."
+                )
         self.gains.assign(other.gains.numpy())
+        self._has_trained_gains = True
         for layer, source in zip(self.layers, other.layers, strict=True):
             if layer is not self.region_classes or self.labels.names == other.labels.names:
                 layer.set_weights(source.get_weights())
 
     def adapt(self, images: np.ndarray) -> None:
-        """Gives each tap unit power on these images. BVLC's activations run into the hundreds."""
+        """Gives each tap unit power on these images, unless the gains are a trained detector's.
+
+        A pretrained backbone's activations can run into the hundreds.
+        """
+        if self._has_trained_gains:
+            return
         taps = keras.tree.flatten(self.backbone(images.astype(np.float32), training=True))
         powers = [float(ops.mean(ops.square(ops.cast(tap, "float32")))) for tap in taps]
         self.gains.assign([1 / math.sqrt(power * len(taps)) if power else 1 for power in powers])
@@ -165,6 +176,10 @@ class Detector(keras.Model):
         both = ops.softmax(logits)[..., :-1] * ops.expand_dims(ops.sigmoid(objectness), -1)
         return ops.clip(boxes, 0, 1), ops.sqrt(both)
 
+    def load_own_variables(self, store: Any) -> None:
+        super().load_own_variables(store)
+        self._has_trained_gains = True
+
     def get_config(self) -> dict[str, Any]:
         return {"name": self.name, "description": self._description.to_json()}
 
@@ -189,11 +204,35 @@ class RegionClassifier(Classifier):
     def of(cls, classifier: Classifier) -> Self:
         model = cls(classifier.inputs, classifier.outputs, classifier.name)
         model._description = classifier._description
+        model.has_new_top = classifier.has_new_top
         return model
 
     @property
     def object_labels(self) -> Labels:
         return Labels(self.labels.ids[:-1], self.labels.names[:-1])
+
+
+def tapped_stages(arch: str, last_module: str | None = None) -> list[Stage]:
+    """The last stage at each stride from 8 on. By default the backbone ends at stride 16."""
+    family = ARCHITECTURES[one_of("arch", arch, ARCHITECTURES)]
+    if last_module is None:
+        stages = [stage for stage in family.stages if stage.stride <= CUT_STRIDE]
+    else:
+        stages = list(family.stages_to(last_module))
+    needed = CUT_STRIDE if last_module is None else STRIDE
+    if not stages or stages[-1].stride < needed:
+        strides = ", ".join(f"{stage.name}: {stage.stride}" for stage in family.stages)
+        suitable = [
+            name
+            for name, other in ARCHITECTURES.items()
+            if any(stage.stride == CUT_STRIDE for stage in other.stages)
+        ]
+        raise InputError(
+            f"A detector's backbone must end at a stride of {CUT_STRIDE}, or at a `last_module` "
+            f"of {STRIDE} or more. The strides of `arch={arch}` are {strides}. "
+            f"These suit it: {', '.join(suitable)}."
+        )
+    return list({stage.stride: stage for stage in stages if stage.stride >= STRIDE}.values())
 
 
 def _last(name: str) -> dict[str, Any]:

@@ -81,6 +81,8 @@ class Classifier(keras.Model):
         self._description = Description(labels, crop_fraction)
         if original is not None:
             self._description = original._description_for(self)
+        # False once stored weights have supplied the last layer.
+        self.has_new_top = True
         logits = before_activation(self.outputs[0])
         self._activation = output_activation(self.outputs[0])
         self._activation_is_inside = logits is self.outputs[0]
@@ -105,7 +107,7 @@ class Classifier(keras.Model):
 
     @property
     def builder(self) -> str | None:
-        """The function in `nin_keras` that made the model, such as "NIN". None for your own."""
+        """The family, such as "NIN", whose function in `nin_keras` made it. None for your own."""
         return self._description.builder
 
     @property
@@ -180,6 +182,10 @@ class Classifier(keras.Model):
         if h5py.is_hdf5(filepath):
             write_description(Path(filepath), self._description.to_json())
 
+    def load_own_variables(self, store: Any) -> None:
+        super().load_own_variables(store)
+        self.has_new_top = False
+
     def _run_through_graph(self, *args: Any, **kwargs: Any) -> Any:
         outputs = super()._run_through_graph(*args, **kwargs)
         # `clone_model` runs this with a `call_fn`, then gives the constructor only the tensors.
@@ -195,8 +201,8 @@ class Classifier(keras.Model):
         same_classes = clone.output_shape[-1] == self.output_shape[-1]
         return known if same_classes else replace(known, labels=None)
 
-    def _describe(self, **facts: Any) -> None:
-        self._description = replace(self._description, **facts)
+    def _describe(self, **changes: Any) -> None:
+        self._description = replace(self._description, **changes)
 
     def _check(self, labels: Labels | None, crop_fraction: float) -> None:
         classes = self.output_shape[-1]

@@ -91,7 +91,9 @@ def load_classifier(
     if outputs == 1:
         x = TwoClasses(dtype="float32", name="to_two_classes")(x)
     crop_fraction = 1.0 if ours is None else ours.crop_fraction
-    return Classifier(images, x, name=model.name, labels=labels, crop_fraction=crop_fraction)
+    adapted = Classifier(images, x, name=model.name, labels=labels, crop_fraction=crop_fraction)
+    adapted.has_new_top = ours is not None and ours.has_new_top
+    return adapted
 
 
 def refuse_detector(model: keras.Model, origin: str) -> None:

@@ -12,19 +12,11 @@ from typing import Any
 import keras
 
 import nin_keras.layers
-from nin_keras.errors import InputError
 from nin_keras.layers import LocalResponseNormalization
 from nin_keras.layers.composite import LayerSet
 from nin_keras.models import graph
-from nin_keras.models.architectures.baselines import MaxoutBlueprint, PlainBlueprint
-from nin_keras.models.architectures.googlenet import GoogLeNetBlueprint
-from nin_keras.models.architectures.nin import NINBlueprint
+from nin_keras.models.architectures.table import architecture_of
 from nin_keras.models.classifier import Classifier
-
-BLUEPRINTS = {
-    kind.builder: kind
-    for kind in (NINBlueprint, GoogLeNetBlueprint, MaxoutBlueprint, PlainBlueprint)
-}
 
 
 def build_twin(classifier: Classifier, tf_keras: ModuleType) -> Any:
@@ -32,14 +24,10 @@ def build_twin(classifier: Classifier, tf_keras: ModuleType) -> Any:
 
     It is in float32, has no auxiliary heads, and holds only stock layers and LRN.
     """
-    if classifier.builder not in BLUEPRINTS:
-        raise InputError(
-            f"The model '{classifier.name}' was not made by one of {', '.join(BLUEPRINTS)}, so "
-            "there is no wiring to copy. Give a model that `python -m trainers.train` wrote."
-        )
+    kind = architecture_of(classifier).blueprint
     arguments = classifier.builder_arguments
     del arguments["labels"], arguments["crop_fraction"]
-    blueprint = BLUEPRINTS[classifier.builder](**arguments)
+    blueprint = kind(**arguments)
     images = tf_keras.Input(blueprint.input_shape, name="normalized")
     logits = blueprint.wire(LayerSet(partial(_make_flat, tf_keras)), images)
     twin = tf_keras.Model(images, logits, name=classifier.name)

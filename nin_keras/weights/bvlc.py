@@ -1,4 +1,4 @@
-"""BVLC's GoogLeNet: trained on ImageNet by Sergio Guadarrama, released for unrestricted use."""
+"""Converts BVLC's GoogLeNet from Caffe's names and layout to ours."""
 
 from collections.abc import Iterator
 from pathlib import Path
@@ -8,21 +8,12 @@ import numpy as np
 from nin_keras.errors import InputError
 from nin_keras.imagenet import imagenet_labels
 from nin_keras.weights.caffe import read_caffemodel
-from nin_keras.weights.download import fetch
 from nin_keras.weights.stored import PIXEL_SCALE, StoredWeights
-
-URL = "http://dl.caffe.berkeleyvision.org/bvlc_googlenet.caffemodel"
-SHA1 = "405fc5acd08a3bb12de8ee5e23a96bec22f08204"
-CROP_FRACTION = 224 / 256
 
 MODULES = ("3a", "3b", "4a", "4b", "4c", "4d", "4e", "5a", "5b")
 BRANCHES = ("1x1", "3x3_reduce", "3x3", "5x5_reduce", "5x5", "pool_proj")
 AUX_HEADS = {"loss1": "aux_4a", "loss2": "aux_4d"}
 AUX_MAP_SIDE = 4
-
-
-def bvlc_googlenet_path() -> Path:
-    return fetch(URL, SHA1)
 
 
 def read_bvlc_googlenet(path: Path) -> StoredWeights:
@@ -48,7 +39,6 @@ def read_bvlc_googlenet(path: Path) -> StoredWeights:
         path,
         layers,
         labels=imagenet_labels() if is_imagenet else None,
-        crop_fraction=CROP_FRACTION,
         file_names={ours: theirs for theirs, ours in _names(blobs)},
     )
 

@@ -25,6 +25,8 @@ class StoredWeights:
     input_shape: tuple[int | None, ...] | None = None
     file_names: dict[str, str] = field(default_factory=dict)
     """What the file calls a layer, where that differs."""
+    is_unknown_network: bool = False
+    """Whether the file names none of our architectures, as a user's own model does not."""
 
     @property
     def classes(self) -> int | None:
@@ -34,6 +36,11 @@ class StoredWeights:
         return [array.shape for array in self.layers.get(name, [])]
 
     def check(self, name: str, shapes: list[tuple[int, ...]]) -> None:
+        if self.shapes(name) != shapes and self.is_unknown_network:
+            raise InputError(
+                f"{self.path} holds another network, and `weights` is for nin-keras's own "
+                "architectures. To use that network, give its .keras file as `model`."
+            )
         if self.shapes(name) != shapes:
             raise InputError(
                 f"{self.path} does not fit this network: the layer "

@@ -1,1 +1,11 @@
-"""One file for each family of networks."""
+"""One file for each family of networks, and the one table of them."""
+
+from nin_keras.models.architectures.architecture import Architecture, Stage
+from nin_keras.models.architectures.table import (
+    ARCHITECTURES,
+    StoredNetwork,
+    rebuilt,
+    stored_network,
+)
+
+__all__ = ["ARCHITECTURES", "Architecture", "Stage", "StoredNetwork", "rebuilt", "stored_network"]

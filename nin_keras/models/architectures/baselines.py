@@ -5,9 +5,9 @@ from pathlib import Path
 from typing import Any, Unpack
 
 from nin_keras.layers.composite import LayerSet
+from nin_keras.models.architectures.architecture import Architecture, Stage
 from nin_keras.models.architectures.blueprint import Blueprint, Options
-from nin_keras.models.architectures.builder import build
-from nin_keras.models.architectures.nin import Block, StackBlueprint
+from nin_keras.models.architectures.nin import Block, StackBlueprint, stages_of
 from nin_keras.models.classifier import Classifier
 
 # filters, kernel size, padding, pool size
@@ -60,6 +60,12 @@ class PlainBlueprint(StackBlueprint):
         return PLAIN_BLOCKS
 
 
+MAXOUT = Architecture(
+    MaxoutBlueprint, 32, tuple(Stage(f"maxout{n}", f"pool{n}", stride=2**n) for n in (1, 2, 3))
+)
+PLAIN = Architecture(PlainBlueprint, 32, stages_of(PLAIN_BLOCKS))
+
+
 def MaxoutNetwork(  # noqa: N802
     *,
     include_top: bool = True,
@@ -71,10 +77,7 @@ def MaxoutNetwork(  # noqa: N802
     **options: Unpack[Options],
 ) -> Classifier:
     """Builds the CIFAR-10 maxout network (Goodfellow et al., 2013). Arguments: see `NIN`."""
-    return build(
-        MaxoutBlueprint,
-        default_shape=(32, 32, 3),
-        default_classes=10,
+    return MAXOUT.build(
         include_top=include_top,
         weights=weights,
         input_shape=input_shape,
@@ -96,10 +99,7 @@ def PlainCNN(  # noqa: N802
     **options: Unpack[Options],
 ) -> Classifier:
     """Builds the CIFAR-10 NIN with plain convolutions for MLPConv. Arguments are as for `NIN`."""
-    return build(
-        PlainBlueprint,
-        default_shape=(32, 32, 3),
-        default_classes=10,
+    return PLAIN.build(
         include_top=include_top,
         weights=weights,
         input_shape=input_shape,

@@ -1,7 +1,7 @@
 """What every architecture shares: its arguments, and the wiring of its pools and its top."""
 
-from collections.abc import Sequence
-from dataclasses import dataclass
+from collections.abc import Mapping, Sequence
+from dataclasses import dataclass, field, fields
 from typing import Any, ClassVar, TypedDict
 
 from nin_keras.errors import InputError
@@ -35,33 +35,44 @@ class Options(TypedDict, total=False):
     """"gcn", "gcn_zca" or "gcn_lcn", in place of a fixed scaling of the pixels."""
 
 
+def layout_field(default: Any) -> Any:
+    """Declares an argument that fixes the weights' shapes, so that a weights file restores it."""
+    return field(default=default, metadata={"layout": True})
+
+
 @dataclass(frozen=True, kw_only=True)
 class Blueprint:
     """A network as plain data: its builder's arguments, checked, and its wiring."""
 
     builder: ClassVar[str]
+    """The family's name, which saved models record."""
 
     input_shape: tuple[Any, ...]
     classes: int
     include_top: bool = True
     pooling: str | None = None
     classifier_activation: str | None = "softmax"
-    batch_norm: bool | str = False
+    batch_norm: bool | str = layout_field(False)
     dropout: float | None = None
-    width: float = 1.0
-    head: str | None = None
+    width: float = layout_field(1.0)
+    head: str | None = layout_field(None)
     initializer: float | None = None
-    normalization: str | None = None
+    normalization: str | None = layout_field(None)
+
+    @classmethod
+    def layout_of(cls, arguments: Mapping[str, Any]) -> dict[str, Any]:
+        names = [each.name for each in fields(cls) if each.metadata.get("layout")]
+        return {name: arguments[name] for name in names if name in arguments}
 
     @property
     def smallest_size(self) -> int:
-        raise NotImplementedError
+        return 1
 
     def features(self, layers: LayerSet, x: Any) -> Any:
         raise NotImplementedError
 
     def top(self, layers: LayerSet, x: Any) -> Any:
-        raise NotImplementedError
+        return self.pooled_top(layers, x, "average_pool", dropout=0.0)
 
     def __post_init__(self) -> None:
         count("classes", self.classes, least=2)
@@ -104,6 +115,12 @@ class Blueprint:
     def linear(self, layers: LayerSet, x: Any) -> Any:
         options = {"kernel_initializer": CLASSIFIER_INITIALIZER} | self.kernel_options()
         return layers.Dense(self.classes, dtype="float32", name="classifier", **options)(x)
+
+    def pooled_top(self, layers: LayerSet, x: Any, pool_name: str, dropout: float) -> Any:
+        if self.head not in (None, "average"):
+            return self.dense_top(layers, x)
+        x = layers.GlobalAveragePooling2D(dtype="float32", name=pool_name)(x)
+        return self.linear(layers, self.drop(layers, x, dropout, "dropout"))
 
     def dense_top(self, layers: LayerSet, x: Any) -> Any:
         self.require_fixed_size("A dense head")

@@ -8,9 +8,11 @@ from typing import Any, Unpack
 from nin_keras.errors import InputError
 from nin_keras.layers.arguments import one_of
 from nin_keras.layers.composite import LayerSet
-from nin_keras.models.architectures.blueprint import Blueprint, Options, halve
-from nin_keras.models.architectures.builder import build
+from nin_keras.models.architectures.architecture import Architecture, Stage
+from nin_keras.models.architectures.blueprint import Blueprint, Options, halve, layout_field
 from nin_keras.models.classifier import Classifier
+from nin_keras.weights.bvlc import read_bvlc_googlenet
+from nin_keras.weights.pretrained import Pretrained
 
 # 1×1, 3×3 reduce, 3×3, 5×5 reduce, 5×5, pool projection
 MODULES = {
@@ -27,26 +29,49 @@ MODULES = {
 POOL_BEFORE = {"3a": "pool2", "4a": "pool3", "5a": "pool4"}
 PAPERS_AUX_HEADS = ("4a", "4d")
 DROPOUT = 0.4
+STAGES = (
+    Stage("3a", "inception_3a", stride=8, cost_share=0.38),
+    Stage("3b", "inception_3b", stride=8, cost_share=0.58),
+    Stage("4a", "inception_4a", stride=16, cost_share=0.62),
+    Stage("4b", "inception_4b", stride=16, cost_share=0.68),
+    Stage("4c", "inception_4c", stride=16, cost_share=0.74),
+    Stage("4d", "inception_4d", stride=16, cost_share=0.82),
+    Stage("4e", "inception_4e", stride=16, cost_share=0.92),
+    Stage("5a", "inception_5a", stride=32, cost_share=0.95),
+    Stage("5b", "inception_5b", stride=32),
+)
+BVLC = Pretrained(
+    source="http://dl.caffe.berkeleyvision.org/bvlc_googlenet.caffemodel",
+    sha1="405fc5acd08a3bb12de8ee5e23a96bec22f08204",
+    reader=read_bvlc_googlenet,
+    crop_fraction=224 / 256,
+    licence="Trained on ImageNet by Sergio Guadarrama, and released by BVLC for unrestricted use.",
+    layout={"batch_norm": False, "width": 1, "normalization": None, "naive": False},
+)
 
 
 @dataclass(frozen=True, kw_only=True)
 class GoogLeNetBlueprint(Blueprint):
     builder = "GoogLeNet"
 
-    aux_heads: tuple[str, ...] = ()
-    last_module: str = "5b"
-    naive: bool = False
+    aux_heads: Any = False
+    """As `GoogLeNet` takes it, and then a tuple of modules."""
+    last_module: str = layout_field("5b")
+    naive: bool = layout_field(False)
 
     def __post_init__(self) -> None:
         super().__post_init__()
-        for module in self.aux_heads:
-            one_of("aux_heads", module, self.modules)
+        heads = [self.aux_heads] if isinstance(self.aux_heads, str) else self.aux_heads
+        if isinstance(heads, bool):
+            heads = [module for module in self.modules[:-1] if heads and module in PAPERS_AUX_HEADS]
+        heads = tuple(one_of("aux_heads", module, self.modules) for module in heads)
+        object.__setattr__(self, "aux_heads", heads)
         if self.aux_heads and not self.include_top:
             raise InputError("Auxiliary heads are part of the top: drop include_top=False or them.")
 
     @property
     def modules(self) -> list[str]:
-        return [module for module in MODULES if module <= self.last_module]
+        return list(MODULES)[: list(MODULES).index(self.last_module) + 1]
 
     @property
     def smallest_size(self) -> int:
@@ -72,10 +97,7 @@ class GoogLeNetBlueprint(Blueprint):
         return x
 
     def top(self, layers: LayerSet, x: Any) -> Any:
-        if self.head not in (None, "average"):
-            return self.dense_top(layers, x)
-        x = layers.GlobalAveragePooling2D(dtype="float32", name="pool5")(x)
-        return self.linear(layers, self.drop(layers, x, DROPOUT, "dropout"))
+        return self.pooled_top(layers, x, "pool5", DROPOUT)
 
     def _stem(self, layers: LayerSet, x: Any) -> Any:
         def convolve(x: Any, name: str, filters: int, *args: Any) -> Any:
@@ -90,6 +112,11 @@ class GoogLeNetBlueprint(Blueprint):
         x = normalize(halve(layers, x, "pool1"), "norm1")
         x = convolve(x, "conv2_reduce", 64, 1)
         return normalize(convolve(x, "conv2", 192, 3), "norm2")
+
+
+GOOGLENET = Architecture(
+    GoogLeNetBlueprint, 224, STAGES, pretrained={"imagenet": BVLC}, least_size=32, classes=1000
+)
 
 
 def GoogLeNet(  # noqa: N802
@@ -109,7 +136,7 @@ def GoogLeNet(  # noqa: N802
 
     Args:
         weights: "imagenet" for BVLC's, or a .caffemodel, .weights.h5 or .keras file. With other
-            classes or an earlier `last_module`, the top starts anew.
+            classes or an earlier `last_module`, the top is re-initialised.
         aux_heads: True for the paper's, after 4a and 4d, or the modules to put them after. The
             model still has one output.
         last_module: Where to cut the network, from "3a" to "5b".
@@ -120,20 +147,14 @@ def GoogLeNet(  # noqa: N802
         >>> GoogLeNet().count_params()
         6998552
     """
-    one_of("last_module", last_module, MODULES)
-    if isinstance(aux_heads, bool):
-        aux_heads = [module for module in PAPERS_AUX_HEADS if aux_heads and module < last_module]
-    return build(
-        GoogLeNetBlueprint,
-        default_shape=(224, 224, 3),
-        default_classes=1000,
+    return GOOGLENET.build(
         include_top=include_top,
         weights=weights,
         input_shape=input_shape,
         pooling=pooling,
         classes=classes,
         classifier_activation=classifier_activation,
-        aux_heads=(aux_heads,) if isinstance(aux_heads, str) else tuple(aux_heads),
+        aux_heads=aux_heads,
         last_module=last_module,
         naive=naive,
         **options,

@@ -6,8 +6,8 @@ from typing import Any, NamedTuple, Unpack
 
 from nin_keras.layers.arguments import one_of
 from nin_keras.layers.composite import LayerSet
+from nin_keras.models.architectures.architecture import Architecture, Stage
 from nin_keras.models.architectures.blueprint import Blueprint, Options, halve
-from nin_keras.models.architectures.builder import build
 from nin_keras.models.classifier import Classifier
 
 
@@ -26,6 +26,7 @@ class Variant(NamedTuple):
     classes: int
     blocks: tuple[Block, ...]
     """The last block's last layer, with one map for each class, is in the head."""
+    least_size: int = 1
 
 
 _CIFAR = (Block(5, (192, 160, 96)), Block(5, (192, 192, 192), 0.5), Block(3, (192, 192), 0.5))
@@ -54,7 +55,7 @@ VARIANTS = {
     "cifar100": Variant((32, 32, 3), 100, _CIFAR),
     "mnist": Variant((28, 28, 1), 10, _MNIST),
     "svhn": Variant((32, 32, 3), 10, _SVHN),
-    "imagenet": Variant((224, 224, 3), 1000, _IMAGENET),
+    "imagenet": Variant((224, 224, 3), 1000, _IMAGENET, least_size=64),
     "small": Variant((28, 28, 3), 10, _SMALL),
     "deep": Variant((32, 32, 3), 10, _DEEP),
 }
@@ -115,6 +116,27 @@ class NINBlueprint(StackBlueprint):
         return VARIANTS[self.variant].blocks
 
 
+def stages_of(blocks: tuple[Block, ...]) -> tuple[Stage, ...]:
+    stages, stride = [], 1
+    for number, block in enumerate(blocks, 1):
+        stride *= block.strides * (2 if number > 1 and block.pooled else 1)
+        stages.append(Stage(f"block{number}", f"block{number}", stride))
+    return tuple(stages)
+
+
+def architecture(variant: str) -> Architecture:
+    (size, _, channels), classes, blocks, least = VARIANTS[one_of("variant", variant, VARIANTS)]
+    return Architecture(
+        NINBlueprint,
+        size,
+        stages_of(blocks),
+        arguments={"variant": variant},
+        least_size=least,
+        channels=channels,
+        classes=classes,
+    )
+
+
 def NIN(  # noqa: N802
     *,
     variant: str = "cifar10",
@@ -132,7 +154,7 @@ def NIN(  # noqa: N802
         variant: "cifar10", "cifar100", "mnist", "svhn", or "imagenet" from the paper; "small" for
             quick runs; or "deep", which is the most accurate for its cost on small images.
         include_top: Whether to end in the classifier, or in the features before it.
-        weights: A .weights.h5 or .keras file. With other classes, the top starts anew.
+        weights: A .weights.h5 or .keras file. With other classes, the top is re-initialised.
         input_shape: (height, width, channels). By default the variant's.
         pooling: Without a top: None for feature maps, or "avg" or "max" for one vector.
         classes: By default the weights', or the variant's.
@@ -144,12 +166,7 @@ def NIN(  # noqa: N802
         >>> NIN(variant="cifar10").count_params()
         966986
     """
-    table = VARIANTS[one_of("variant", variant, VARIANTS)]
-    return build(
-        NINBlueprint,
-        default_shape=table.input_shape,
-        default_classes=table.classes,
-        variant=variant,
+    return architecture(variant).build(
         include_top=include_top,
         weights=weights,
         input_shape=input_shape,

@@ -9,8 +9,9 @@ from http.server import BaseHTTPRequestHandler, HTTPServer
 import pytest
 
 from nin_keras import GoogLeNet, InputError, progress
+from nin_keras.models.architectures.googlenet import BVLC
 from nin_keras.resizing import ResizeRule
-from nin_keras.weights import bvlc, download
+from nin_keras.weights import download
 
 CONTENT = bytes(range(256)) * 1000
 
@@ -32,8 +33,8 @@ def server(monkeypatch, tmp_path):
     with HTTPServer(("127.0.0.1", 0), Handler) as server:
         server.requests, server.status, server.content, server.length = 0, 200, CONTENT, None
         url = f"http://127.0.0.1:{server.server_port}/bvlc_googlenet.caffemodel"
-        monkeypatch.setattr(bvlc, "URL", url)
-        monkeypatch.setattr(bvlc, "SHA1", hashlib.sha1(CONTENT).hexdigest())
+        monkeypatch.setitem(vars(BVLC), "source", url)
+        monkeypatch.setitem(vars(BVLC), "sha1", hashlib.sha1(CONTENT).hexdigest())
         monkeypatch.setenv("NIN_KERAS_CACHE", str(tmp_path))
         monkeypatch.setenv("no_proxy", "127.0.0.1")
         threading.Thread(target=server.serve_forever, args=(0.01,)).start()
@@ -48,7 +49,7 @@ def cached(tmp_path):
 
 def test_the_model_knows_its_classes(server, headless_blobs, encode, monkeypatch):
     server.content = encode(headless_blobs, "v1")
-    monkeypatch.setattr(bvlc, "SHA1", hashlib.sha1(server.content).hexdigest())
+    monkeypatch.setitem(vars(BVLC), "sha1", hashlib.sha1(server.content).hexdigest())
     model = GoogLeNet(weights="imagenet")
     assert model.count_params() == 6_998_552
     assert model.resize_rule == ResizeRule(224, 224, 0.875)
@@ -59,8 +60,8 @@ def test_the_model_knows_its_classes(server, headless_blobs, encode, monkeypatch
 def test_it_is_fetched_once_with_progress(server, cached, monkeypatch, capsys):
     monkeypatch.setattr(progress, "SECONDS_BETWEEN_LOG_LINES", 0)
     with ThreadPoolExecutor() as workers:
-        paths = list(workers.map(lambda _: bvlc.bvlc_googlenet_path(), range(4)))
-    assert {*paths, bvlc.bvlc_googlenet_path()} == {cached}
+        paths = list(workers.map(lambda _: BVLC.path(), range(4)))
+    assert {*paths, BVLC.path()} == {cached}
     assert cached.read_bytes() == CONTENT
     assert server.requests == 1
     assert re.search(r"bvlc_googlenet\.caffemodel: .*/256k", capsys.readouterr().err)
@@ -80,13 +81,13 @@ def test_a_bad_download_leaves_nothing_and_can_be_repeated(fault, cause, server,
         GoogLeNet(weights="imagenet")
     assert not list(cached.parent.glob("*.caffemodel"))
     server.status, server.content = 200, CONTENT
-    assert bvlc.bvlc_googlenet_path().read_bytes() == CONTENT
+    assert BVLC.path().read_bytes() == CONTENT
 
 
 def test_an_endless_answer_is_cut_off(monkeypatch):
     monkeypatch.setattr(download, "MOST_BYTES", len(CONTENT) - 1)
     with pytest.raises(InputError, match="sent more than"):
-        bvlc.bvlc_googlenet_path()
+        BVLC.path()
 
 
 def test_offline_it_says_what_to_fetch_and_where_to_put_it(server, cached):
@@ -94,9 +95,9 @@ def test_offline_it_says_what_to_fetch_and_where_to_put_it(server, cached):
     server.server_close()
     with pytest.raises(InputError) as refusal:
         GoogLeNet(weights="imagenet")
-    assert all(fact in str(refusal.value) for fact in (bvlc.URL, bvlc.SHA1, str(cached)))
+    assert all(fact in str(refusal.value) for fact in (BVLC.source, BVLC.sha1, str(cached)))
     cached.write_bytes(CONTENT)
-    assert bvlc.bvlc_googlenet_path() == cached
+    assert BVLC.path() == cached
 
 
 def test_a_damaged_copy_is_refused_and_kept(cached):

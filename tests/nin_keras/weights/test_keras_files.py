@@ -60,9 +60,10 @@ def test_a_file_brings_its_classes_and_size(name, original, folder):
         ({"labels": ["c", "d"]}, {"head_classifier"}),
     ],
 )
-def test_only_a_top_for_other_classes_starts_anew(arguments, new, original, folder):
+def test_only_a_top_for_other_classes_is_reinitialised(arguments, new, original, folder):
     model = NIN(weights=folder / "nin.weights.h5", **TINY, **arguments)
     assert changed_layers(model, original) == new
+    assert model.has_new_top == (bool(new) or "include_top" in arguments)
 
 
 def test_a_cut_gets_a_new_top_even_where_the_old_one_would_fit(tmp_path):
@@ -113,5 +114,5 @@ def test_a_file_that_refers_to_another_is_refused(tmp_path):
 def test_weights_of_a_cut_network_name_the_cut(tmp_path):
     arguments = {"width": 0.1, "input_shape": (16, 16, 3), "classes": 2}
     GoogLeNet(last_module="3a", **arguments).save_weights(tmp_path / "cut.weights.h5")
-    with pytest.raises(InputError, match="--last_module=3a"):
+    with pytest.raises(InputError, match="`last_module=3a`"):
         GoogLeNet(last_module="3b", weights=tmp_path / "cut.weights.h5", **arguments)
