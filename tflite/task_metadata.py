@@ -1,21 +1,16 @@
-"""The metadata that MediaPipe, ML Kit and the Task Library read from inside a TFLite file.
-
-Google's writers do not run beside this TensorFlow, so the few tables that are needed are
-built here. Field numbers are those of `metadata_schema.fbs` in tensorflow/tflite-support.
-"""
+"""The metadata that MediaPipe, ML Kit and the Task Library read from inside a TFLite file."""
 
 import io
 import zipfile
 from dataclasses import asdict, dataclass
 from typing import Any
 
-import flatbuffers
 import numpy as np
 from ai_edge_litert import schema_py_generated as schema
-from flatbuffers.number_types import Float32Flags, Int8Flags
 
 from nin_keras.labels import Labels
 from nin_keras.resizing import ResizeRule
+from tflite import metadata_schema as fbs
 from tflite.archive import LABEL_FILE, explaining_damage, read_details, with_archive
 from tflite.graph import Graph
 
@@ -25,13 +20,6 @@ __all__ = ["Metadata", "read_metadata", "with_metadata"]
 DETAILS_FILE = "classifier.json"
 EXPORTED_BY = "Exported by nin-keras."
 
-DESCRIPTIONS, TENSOR_AXIS_LABELS = 1, 2  # AssociatedFileType
-FEATURE_PROPERTIES, IMAGE_PROPERTIES = 1, 2  # ContentProperties
-NORMALIZATION_OPTIONS = 1  # ProcessUnitOptions
-RGB = 1  # ColorSpaceType
-
-Table = dict[int, Any]
-"""By field number: text, a one-byte enum, an int32, a table, a list, or a vector of numbers."""
 Normalization = tuple[np.ndarray, np.ndarray]
 """The mean to subtract from float pixels, and the deviation to divide by."""
 
@@ -52,12 +40,10 @@ def with_metadata(graph: Graph, labels: Labels, rule: ResizeRule) -> bytes:
 
 
 def packaged(
-    graph: Graph, tables: Table, labels: Labels, details_file: str, details: dict[str, Any]
+    graph: Graph, tables: fbs.Table, labels: Labels, details_file: str, details: dict[str, Any]
 ) -> bytes:
     """The graph, its metadata, and a zip of the files that this names."""
-    builder = flatbuffers.Builder()
-    builder.Finish(_pack(builder, tables), file_identifier=b"M001")
-    buffer = graph.add_buffer(builder.Output())
+    buffer = graph.add_buffer(fbs.pack(tables))
     graph.model.metadata = [schema.MetadataT(name="TFLITE_METADATA", buffer=buffer)]
 
     return with_archive(graph.serialize(), labels, details_file, details)
@@ -83,63 +69,62 @@ def require_archive(content: bytes, source: str) -> None:
             zipfile.ZipFile(io.BytesIO(content)).close()
 
 
-def image_table(rule: ResizeRule) -> Table:
-    return {
-        0: "image",
-        1: f"RGB from 0 to 255, {rule.width} wide and {rule.height} high.",
-        3: {0: IMAGE_PROPERTIES, 1: {0: RGB}},
-        # Mean 0 and deviation 1: the model does its own normalisation.
-        4: [{0: NORMALIZATION_OPTIONS, 1: {0: 0.0, 1: 1.0}}],
-        5: {0: 255.0, 1: 0.0},
-    }
+def image_table(rule: ResizeRule) -> fbs.Table:
+    # The model does its own normalisation.
+    unchanged = fbs.NormalizationOptions(mean=0.0, std=1.0)
+    return fbs.TensorMetadata(
+        name="image",
+        description=f"RGB from 0 to 255, {rule.width} wide and {rule.height} high.",
+        content=fbs.Content(
+            content_properties_type=fbs.IMAGE_PROPERTIES,
+            content_properties=fbs.ImageProperties(color_space=fbs.RGB),
+        ),
+        process_units=[fbs.ProcessUnit(options_type=fbs.NORMALIZATION_OPTIONS, options=unchanged)],
+        stats=fbs.Stats(max=255.0, min=0.0),
+    )
 
 
-def _classifier_table(rule: ResizeRule, class_maps: bool) -> Table:
-    probabilities = {
-        0: "probabilities",
-        1: "The probability of each class.",
-        3: {0: FEATURE_PROPERTIES, 1: {}},
-        5: {0: 1.0, 1: 0.0},
-        6: [{0: LABEL_FILE, 1: "Class names in UTF-8, one to a line.", 2: TENSOR_AXIS_LABELS}],
-    }
-    maps = {
-        0: "class_maps",
-        1: "A map for each class, whose mean is that class's logit.",
-        3: {0: FEATURE_PROPERTIES, 1: {}},
-    }
-    return {
-        0: "Image classifier",
-        1: f"{EXPORTED_BY} It was verified on the centre of each photo, cut to the input's "
-        f"shape and spanning {rule.crop_fraction:.1%} of the tighter side.",
-        3: [{2: [image_table(rule)], 3: [probabilities, maps] if class_maps else [probabilities]}],
-        6: [{0: DETAILS_FILE, 1: "Class ids and the resize rule.", 2: DESCRIPTIONS}],
-        7: "1.0.0",  # the oldest parser that knows all these fields
-    }
+def features_table(**fields: Any) -> fbs.Table:
+    return fbs.Content(
+        content_properties_type=fbs.FEATURE_PROPERTIES,
+        content_properties=fbs.FeatureProperties(),
+        **fields,
+    )
 
 
-def _pack(builder: flatbuffers.Builder, value: Any) -> int:
-    if isinstance(value, str):
-        return builder.CreateString(value)
-    if isinstance(value, float):
-        return builder.CreateNumpyVector(np.array([value], np.float32))
-    if isinstance(value, np.ndarray):
-        return builder.CreateNumpyVector(value)
-    if isinstance(value, list):
-        items = [_pack(builder, item) for item in value]
-        builder.StartVector(4, len(items), 4)
-        for item in reversed(items):
-            builder.PrependUOffsetTRelative(item)
-        return builder.EndVector()
-    offsets = {k: _pack(builder, v) for k, v in value.items() if not isinstance(v, int | np.int32)}
-    builder.StartObject(max(value, default=-1) + 1)
-    for field, item in value.items():
-        if field in offsets:
-            builder.PrependUOffsetTRelativeSlot(field, offsets[field], 0)
-        elif isinstance(item, np.int32):
-            builder.PrependInt32Slot(field, int(item), 0)
-        else:
-            builder.PrependUint8Slot(field, item, 0)
-    return builder.EndObject()
+def label_file_table(kind: int) -> fbs.Table:
+    description = "Class names in UTF-8, one to a line."
+    return fbs.AssociatedFile(name=LABEL_FILE, description=description, type=kind)
+
+
+def _classifier_table(rule: ResizeRule, class_maps: bool) -> fbs.Table:
+    probabilities = fbs.TensorMetadata(
+        name="probabilities",
+        description="The probability of each class.",
+        content=features_table(),
+        stats=fbs.Stats(max=1.0, min=0.0),
+        associated_files=[label_file_table(fbs.TENSOR_AXIS_LABELS)],
+    )
+    maps = fbs.TensorMetadata(
+        name="class_maps",
+        description="A map for each class, whose mean is that class's logit.",
+        content=features_table(),
+    )
+    subgraph = fbs.SubGraphMetadata(
+        input_tensor_metadata=[image_table(rule)],
+        output_tensor_metadata=[probabilities, maps] if class_maps else [probabilities],
+    )
+    details = fbs.AssociatedFile(
+        name=DETAILS_FILE, description="Class ids and the resize rule.", type=fbs.DESCRIPTIONS
+    )
+    return fbs.ModelMetadata(
+        name="Image classifier",
+        description=f"{EXPORTED_BY} It was verified on the centre of each photo, cut to the "
+        f"input's shape and spanning {rule.crop_fraction:.1%} of the tighter side.",
+        subgraph_metadata=[subgraph],
+        associated_files=[details],
+        min_parser_version="1.0.0",
+    )
 
 
 def _metadata_buffer(content: bytes) -> bytes:
@@ -154,29 +139,15 @@ def _standard_fields(content: bytes) -> tuple[str | None, Normalization | None]:
     """The name of the first output's label file, and how the input is to be normalised."""
     label_file, normalization = None, None
     if data := _metadata_buffer(content):
-        graph = _tables(flatbuffers.table.Table(data, int.from_bytes(data[:4], "little")), 3)[0]
-        for file in reversed(_tables(_tables(graph, 3)[0], 6)):
-            if file.GetSlot(_slot(2), 0, Int8Flags) == TENSOR_AXIS_LABELS:
-                label_file = file.String(file.Pos + file.Offset(_slot(0))).decode()
-        for unit in _tables(_tables(graph, 2)[0], 4):
-            if unit.GetSlot(_slot(0), 0, Int8Flags) == NORMALIZATION_OPTIONS:
-                position = unit.Indirect(unit.Pos + unit.Offset(_slot(1)))
-                options = flatbuffers.table.Table(data, position)
-                normalization = _floats(options, 0), _floats(options, 1)
+        graph = fbs.ModelMetadata.tables(fbs.root_table(data), "subgraph_metadata")[0]
+        output = fbs.SubGraphMetadata.tables(graph, "output_tensor_metadata")[0]
+        for file in reversed(fbs.TensorMetadata.tables(output, "associated_files")):
+            if fbs.AssociatedFile.enum(file, "type") == fbs.TENSOR_AXIS_LABELS:
+                label_file = fbs.AssociatedFile.text(file, "name")
+        image = fbs.SubGraphMetadata.tables(graph, "input_tensor_metadata")[0]
+        for unit in fbs.TensorMetadata.tables(image, "process_units"):
+            if fbs.ProcessUnit.enum(unit, "options_type") == fbs.NORMALIZATION_OPTIONS:
+                options = fbs.ProcessUnit.table(unit, "options")
+                mean, std = (fbs.NormalizationOptions.floats(options, f) for f in ("mean", "std"))
+                normalization = mean, std
     return label_file, normalization
-
-
-def _floats(table: Any, field: int) -> np.ndarray:
-    return table.GetVectorAsNumpy(Float32Flags, table.Offset(_slot(field)))
-
-
-def _tables(table: Any, field: int) -> list[Any]:
-    offset = table.Offset(_slot(field))
-    return [
-        flatbuffers.table.Table(table.Bytes, table.Indirect(table.Vector(offset) + 4 * index))
-        for index in range(table.VectorLen(offset) if offset else 0)
-    ]
-
-
-def _slot(field: int) -> int:
-    return 4 + 2 * field

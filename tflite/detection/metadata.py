@@ -4,50 +4,65 @@ import numpy as np
 
 from nin_keras.labels import Labels
 from nin_keras.resizing import ResizeRule
-from tflite.archive import LABEL_FILE
+from tflite import metadata_schema as fbs
 from tflite.graph import Graph
 from tflite.task_metadata import (
-    DESCRIPTIONS,
     EXPORTED_BY,
-    FEATURE_PROPERTIES,
+    features_table,
     image_table,
+    label_file_table,
     packaged,
 )
 
 OUTPUTS = ("boxes", "classes", "scores", "count")
 DETAILS_FILE = "detector.json"
 
-TENSOR_VALUE_LABELS = 3  # AssociatedFileType
-BOUNDING_BOX_PROPERTIES = 3  # ContentProperties
-BOUNDARIES = 1  # BoundingBoxType. The coordinates' type is by default a ratio.
-
 
 def with_detector_metadata(graph: Graph, labels: Labels, rule: ResizeRule) -> bytes:
-    third_axis = {0: np.int32(2), 1: np.int32(2)}
-    plain = {0: FEATURE_PROPERTIES, 1: {}}
-    corners = {0: np.array([1, 0, 3, 2], np.uint32), 1: BOUNDARIES}
+    third_axis = fbs.ValueRange(min=np.int32(2), max=np.int32(2))
+    corners = fbs.BoundingBoxProperties(
+        index=np.array([1, 0, 3, 2], np.uint32), type=fbs.BOUNDARIES
+    )
     # The libraries find the outputs by these names.
     outputs = [
-        {
-            0: "location",
-            1: "Top, left, bottom and right, as fractions of the photo.",
-            3: {0: BOUNDING_BOX_PROPERTIES, 1: corners, 2: third_axis},
-        },
-        {
-            0: "category",
-            1: "Each box's line in the label file, from 0.",
-            3: plain | {2: third_axis},
-            6: [{0: LABEL_FILE, 1: "Class names in UTF-8, one to a line.", 2: TENSOR_VALUE_LABELS}],
-        },
-        {0: "score", 1: "From 0 to 1, best first.", 3: plain | {2: third_axis}},
-        {0: "number of detections", 1: "How many of the boxes are real.", 3: plain},
+        fbs.TensorMetadata(
+            name="location",
+            description="Top, left, bottom and right, as fractions of the photo.",
+            content=fbs.Content(
+                content_properties_type=fbs.BOUNDING_BOX_PROPERTIES,
+                content_properties=corners,
+                range=third_axis,
+            ),
+        ),
+        fbs.TensorMetadata(
+            name="category",
+            description="Each box's line in the label file, from 0.",
+            content=features_table(range=third_axis),
+            associated_files=[label_file_table(fbs.TENSOR_VALUE_LABELS)],
+        ),
+        fbs.TensorMetadata(
+            name="score",
+            description="From 0 to 1, best first.",
+            content=features_table(range=third_axis),
+        ),
+        fbs.TensorMetadata(
+            name="number of detections",
+            description="How many of the boxes are real.",
+            content=features_table(),
+        ),
     ]
-    group = {0: "detection_result", 1: ["location", "category", "score"]}
-    tables = {
-        0: "Object detector",
-        1: f"{EXPORTED_BY} It takes the whole photo, stretched to the input's shape.",
-        3: [{2: [image_table(rule)], 3: outputs, 10: [group]}],
-        6: [{0: DETAILS_FILE, 1: "Class ids.", 2: DESCRIPTIONS}],
-        7: "1.2.0",  # the oldest parser that knows all these fields
-    }
+    group = fbs.TensorGroup(name="detection_result", tensor_names=["location", "category", "score"])
+    subgraph = fbs.SubGraphMetadata(
+        input_tensor_metadata=[image_table(rule)],
+        output_tensor_metadata=outputs,
+        output_tensor_groups=[group],
+    )
+    details = fbs.AssociatedFile(name=DETAILS_FILE, description="Class ids.", type=fbs.DESCRIPTIONS)
+    tables = fbs.ModelMetadata(
+        name="Object detector",
+        description=f"{EXPORTED_BY} It takes the whole photo, stretched to the input's shape.",
+        subgraph_metadata=[subgraph],
+        associated_files=[details],
+        min_parser_version="1.2.0",
+    )
     return packaged(graph, tables, labels, DETAILS_FILE, {})
