@@ -113,13 +113,15 @@ def to_graph(
     return graph
 
 
-def check_quantization(quantization: str, has_images: bool) -> None:
+def check_quantization(quantization: str, has_images: bool, argument: str = "calibration") -> None:
+    """`argument` is the one by which the caller gives images."""
     if quantization not in QUANTIZATIONS:
         raise InputError(f"Unknown quantization {quantization!r}. Choose from {QUANTIZATIONS}.")
     if quantization in ACTIVATION_TYPES and not has_images:
         raise InputError(
-            f"`quantization={quantization}` needs typical photos to calibrate on. Give `data`, or "
-            "choose a mode that needs none: `quantization=dynamic` is as small as int8."
+            f"`quantization={quantization}` needs typical photos to calibrate on. Give "
+            f"`{argument}`, or choose a mode that needs none: `quantization=dynamic` is as small "
+            "as int8."
         )
 
 

@@ -47,8 +47,8 @@ def export(
         dataset: Its training images calibrate and its validation images verify. With no training
             images, the validation images are divided between the two jobs.
         quantization: "int8", "dynamic", "float16", "int16x8" or "none".
-        min_agreement: If the file picks the model's class for a smaller share of the images, it is
-            not written and the result's `passed` is false.
+        min_agreement: If the file picks the model's class for a smaller fraction of the images, it
+            is not written and the result's `passed` is false.
         class_maps: Whether the file gives the class maps as a second output.
         seed: Chooses the images.
     """
@@ -95,7 +95,7 @@ def check_request(
     output: Path, quantization: str, min_agreement: float | None, has_data: bool
 ) -> None:
     """Refuses, before any work, an export that could not finish."""
-    check_quantization(quantization, has_data)
+    check_quantization(quantization, has_data, "dataset")
     if min_agreement is not None and not 0 <= min_agreement <= 1:
         raise InputError(f"`min_agreement` is a fraction from 0 to 1. Received {min_agreement}.")
     if min_agreement is not None and not has_data:

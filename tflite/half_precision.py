@@ -18,7 +18,7 @@ Runs = TypeVar("Runs")
 
 LARGEST = float(np.finfo(np.float16).max)
 REMEDY = (
-    "In the app, turn off the GPU delegate's loss of precision, or use the CPU. To mend the model, "
+    "In the app, turn off the GPU delegate's loss of precision, or use the CPU. To fix the model, "
     f"keep that layer's values, and any squares or sums of them, below {LARGEST:,.0f}."
 )
 

@@ -68,7 +68,7 @@ class TFLitePredictor:
     def class_maps(self, images: np.ndarray) -> np.ndarray:
         """Gives `[N, rows, columns, classes]`. The mean of a map is that class's logit."""
         if not self.has_class_maps:
-            raise InputError(f"{self._source} has no class maps. Export it with `class_maps`.")
+            raise InputError(f"{self._source} has no class maps. Export it with `class_maps=True`.")
         return self._run(images, self._outputs[1])
 
     def _run(self, images: np.ndarray, output: dict[str, Any]) -> np.ndarray:

@@ -27,7 +27,7 @@ def load_dataset(
 
     Args:
         source: "sample", a folder, a CSV file or "tfds:NAME". See docs/data.md for the layouts.
-        validation_fraction: The share of each class to hold out if the source has no validation
+        validation_fraction: The fraction of each class to hold out if the source has no validation
             or test split. With None, all of such a source is validation.
         seed: Decides which images are held out.
 

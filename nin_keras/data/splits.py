@@ -17,7 +17,7 @@ from nin_keras.labels import Labels
 
 log = logging.getLogger(__name__)
 
-MAX_UNREADABLE_SHARE = 0.1
+MAX_UNREADABLE_FRACTION = 0.1
 
 
 @dataclass(frozen=True)
@@ -46,7 +46,7 @@ def assemble(found: Collection, source: str, fraction: float | None, seed: int) 
     targets = np.fromiter((positions[class_id] for class_id in found.class_ids), np.int32)
     held_out = found.held_out if found.held_out.any() else hold_out(targets, fraction, seed)
     everything = Split(found.images, np.arange(len(targets)), targets)
-    train, validation = (everything.take(np.flatnonzero(side)) for side in (~held_out, held_out))
+    train, validation = (everything.take(np.flatnonzero(rows)) for rows in (~held_out, held_out))
     if len(train) and len(validation):
         _compare_classes(train, validation, labels, source)
         warn_of_duplicates(train, validation, found.images.pixel_hashes(), held_out)
@@ -64,10 +64,10 @@ def _report_left_out(found: Collection, source: str) -> None:
     total = bad + len(found.class_ids)
     if not total:
         raise InputError(f"{source} holds no labelled images. Check that it was copied whole.")
-    if bad > MAX_UNREADABLE_SHARE * total:
+    if bad > MAX_UNREADABLE_FRACTION * total:
         raise InputError(
             f"{bad:,} of the {total:,} images in {source} are unreadable, which is more than "
-            f"{MAX_UNREADABLE_SHARE:.0%}. Replace or remove them:{lines(found.unreadable)}"
+            f"{MAX_UNREADABLE_FRACTION:.0%}. Replace or remove them:{lines(found.unreadable)}"
         )
     if bad:
         log.warning(f"Unreadable, and left out ({bad:,} of {total:,}):{lines(found.unreadable)}")
@@ -89,7 +89,7 @@ def _labels(found: Collection) -> Labels:
 
 
 def hold_out(targets: np.ndarray, fraction: float | None, seed: int) -> np.ndarray:
-    """The same share of every class, with at least one image on each side if it has two."""
+    """The same fraction of every class, with at least one image in each split if it has two."""
     if fraction is None:
         return np.ones(len(targets), bool)
     counts = np.bincount(targets)
@@ -106,7 +106,7 @@ def _compare_classes(train: Split, validation: Split, labels: Labels, source: st
     scored = [labels.ids[target] for target in np.unique(validation.targets)]
     if set(trained).isdisjoint(scored):
         raise InputError(
-            f"The two sides of {source} have no class in common: training has {some(trained)}, "
+            f"The two splits of {source} have no class in common: training has {some(trained)}, "
             f"and validation has {some(scored)}. Name the classes the same way in both."
         )
     if unscored := sorted(set(trained) - set(scored)):

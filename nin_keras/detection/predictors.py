@@ -20,7 +20,7 @@ from nin_keras.resizing import ResizeRule, resize
 
 PHOTOS_AT_ONCE = 4
 REGIONS_AT_ONCE = 16
-RCNN_OVERLAP = 0.3
+RCNN_IOU_THRESHOLD = 0.3
 # Regions of a larger photo would be shrunk anyway, and at a greater cost.
 RCNN_LONG_SIDE = 1600
 
@@ -71,7 +71,7 @@ class RCNN:
         for photo, regions in parallel_map(self._with_regions, photos):
             starts = range(REGIONS_AT_ONCE, len(regions), REGIONS_AT_ONCE)
             scores = [self._classify(photo, some) for some in np.split(regions, starts)]
-            yield detections_of(regions, np.concatenate(scores), RCNN_OVERLAP)
+            yield detections_of(regions, np.concatenate(scores), RCNN_IOU_THRESHOLD)
 
     def _with_regions(self, photo: np.ndarray) -> tuple[tf.Tensor, np.ndarray]:
         regions = propose(photo, self._cached)

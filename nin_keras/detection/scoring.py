@@ -28,7 +28,7 @@ class ClassScore:
     ap50: float
     ap: float
     precision: np.ndarray
-    """At an overlap of 0.5, for each hundredth of recall from 0 to 1."""
+    """At an IoU of 0.5, for each hundredth of recall from 0 to 1."""
 
 
 @dataclass(frozen=True, eq=False)
@@ -60,14 +60,14 @@ class DetectionScores:
         return totals | {"per_class": rows}
 
 
-def evaluate(predictor: BoxPredictor, scenes: DetectionSplit, labels: Labels) -> DetectionScores:
+def evaluate(predictor: BoxPredictor, data: DetectionSplit, labels: Labels) -> DetectionScores:
     """Scores a detector on photos whose classes are `labels`."""
-    objects = _renumbered(scenes.objects, labels, predictor.labels)
+    objects = _renumbered(data.objects, labels, predictor.labels)
     if not any(each.counted.any() for each in objects):
         raise InputError(
             "The photos to score have no objects, so there is no precision to measure."
         )
-    found = progress(predictor.detect(scenes.photos()), "Detecting", total=len(scenes))
+    found = progress(predictor.detect(data.photos()), "Detecting", total=len(data))
     return score(list(found), objects, predictor.labels)
 
 
@@ -75,7 +75,7 @@ def score(
     detections: Sequence[Detections], objects: Sequence[Objects], labels: Labels
 ) -> DetectionScores:
     evaluator = _evaluated(detections, objects, len(labels))
-    precision = evaluator.eval["precision"][..., 0, 0]  # by overlap, recall and class
+    precision = evaluator.eval["precision"][..., 0, 0]  # by IoU threshold, recall and class
     counted = np.concatenate([each.classes[each.counted] for each in objects])
     per_class = [
         ClassScore(name, count, float(curves[0].mean()), float(curves.mean()), curves[0])
@@ -118,7 +118,7 @@ def _evaluated(detections: Sequence[Detections], objects: Sequence[Objects], cla
             | {"bbox": [left, top, right - left, bottom - top], "area": 1}
             | extra(photo, place)
             for image, photo in enumerate(photos)
-            # Overlaps do not depend on the units, so fractions serve as pixels.
+            # IoU does not depend on the units, so fractions serve as pixels.
             for place, (left, top, right, bottom) in enumerate(photo.boxes.tolist())
         ]
         coco = coco_class()

@@ -10,10 +10,12 @@ from nin_keras.detection.boxes import Detections
 MOST_DETECTIONS = 100
 MOST_CANDIDATES = 1000
 LOWEST_SCORE = 0.01
-OVERLAP = 0.5
+IOU_THRESHOLD = 0.5
 
 
-def suppress(boxes: Any, scores: Any, overlap: float = OVERLAP) -> tuple[Any, Any, Any, Any]:
+def suppress(
+    boxes: Any, scores: Any, iou_threshold: float = IOU_THRESHOLD
+) -> tuple[Any, Any, Any, Any]:
     """From one image's `[regions, 4]` boxes and `[regions, classes]` scores.
 
     Returns:
@@ -30,7 +32,7 @@ def suppress(boxes: Any, scores: Any, overlap: float = OVERLAP) -> tuple[Any, An
         boxes=_side_by_side(boxes, classes),
         scores=scores,
         max_output_size=MOST_DETECTIONS,
-        iou_threshold=overlap,
+        iou_threshold=iou_threshold,
         score_threshold=LOWEST_SCORE,
         pad_to_max_output_size=True,
     )
@@ -48,7 +50,7 @@ def _side_by_side(boxes: Any, classes: Any) -> Any:
     return tf.scatter_nd(rows, tf.concat([boxes, offsets], 0), boxes.shape)
 
 
-def detections_of(boxes: Any, scores: Any, overlap: float = OVERLAP) -> Detections:
-    *found, count = suppress(boxes, scores, overlap)
+def detections_of(boxes: Any, scores: Any, iou_threshold: float = IOU_THRESHOLD) -> Detections:
+    *found, count = suppress(boxes, scores, iou_threshold)
     boxes, classes, scores = (np.asarray(part)[: int(count)] for part in found)
     return Detections(boxes, classes.astype(int), scores)

@@ -36,8 +36,7 @@ def class_order_warning(
     return (
         f"The model has no class names, so its outputs were taken to be {_shown(model.ids)}, which "
         f"gives a top-1 of {top1[model.ids]:.1%}. In the order of sorted folders, {_shown(best)}, "
-        f"it is {top1[best]:.1%}. Write the classes in the order of training, one to a line, and "
-        "give that file as `labels`."
+        f"it is {top1[best]:.1%}. Give the classes, in the order of training, as `labels`."
     )
 
 
@@ -48,8 +47,7 @@ def unnamed_outputs_warning(model: Labels) -> str | None:
         return None
     return (
         f"A model's outputs are taken to be the classes {_shown(model.ids)}. If it was trained on "
-        f"numbered folders, they are {_shown(as_folders)}: write those one to a line, and give "
-        "that file as `labels`."
+        f"numbered folders, they are {_shown(as_folders)}: give those as `labels`."
     )
 
 

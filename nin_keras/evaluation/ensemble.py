@@ -157,5 +157,5 @@ def _check_probabilities(outputs: np.ndarray, name: str) -> None:
     if outputs.min() < -ROUNDING or outputs.max() > 1 + ROUNDING:
         raise InputError(
             f"{name} gives scores from {outputs.min():.3g} to {outputs.max():.3g}, which are not "
-            "probabilities. Export its Keras model again, with `from_logits`."
+            "probabilities. Export its Keras model again, with `from_logits=True`."
         )

@@ -112,7 +112,7 @@ def _unknown_classes(source: Labels, unknown: list[int], model: Labels, owner: s
     )
     if all(name.isdecimal() for name in model.names):
         return message + (
-            "If those only number its outputs, give their names with `labels=FILE`, one to a line "
+            "If those only number its outputs, give their names as `labels`, "
             "in the order of training. Keras sorts class folders as text: 1, 10, 11, 2, …"
         )
     name = source.names[unknown[0]]

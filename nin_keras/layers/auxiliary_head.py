@@ -50,7 +50,7 @@ class AuxiliaryHead(ConvolutionBlock):
         loss_weight: What its loss counts for, against 1 for the main output's.
         filters: The width of the convolution.
         units: The width of the dense layer.
-        dropout: The share of those units to drop.
+        dropout: The fraction of those units to drop.
         **kwargs: `batch_norm`, `kernel_initializer`, `kernel_regularizer`, and any layer's.
 
     Example:

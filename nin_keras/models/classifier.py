@@ -98,7 +98,7 @@ class Classifier(keras.Model):
     def resize_rule(self) -> ResizeRule:
         _, height, width, _ = self.input_shape
         if height is None or width is None:
-            raise InputError("This model takes images of any size. Choose one with `image_size`.")
+            raise InputError("This model takes images of any size. Build it with an `input_shape`.")
         return ResizeRule(height, width, self._description.crop_fraction)
 
     @property

@@ -180,7 +180,7 @@ def _check_from_logits(activation: str, from_logits: bool, origin: str) -> None:
     if activation == LOGITS and not from_logits:
         raise InputError(
             f"{origin} gives scores that are not probabilities. If they are logits, add "
-            "`from_logits`."
+            "`from_logits=True`."
         )
     if activation == "softmax" and from_logits:
         raise InputError(f"{origin} already gives probabilities. Drop `from_logits`.")

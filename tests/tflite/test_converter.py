@@ -17,7 +17,7 @@ from tflite.graph import Graph
 from tflite.interpreter import open_interpreter
 from tflite.runtime import TFLitePredictor
 
-# The greatest error in a logit, as a share of the logits' spread.
+# The greatest error in a logit, as a fraction of the logits' spread.
 TOLERANCES = {"int8": 0.15, "dynamic": 0.08, "float16": 0.01, "int16x8": 0.08, "none": 1e-3}
 SMALL = {"classes": 6, "width": 0.25, "input_shape": (16, 16, 3)}
 
@@ -177,7 +177,7 @@ def test_the_same_model_and_photos_give_the_same_bytes(colour_model):
     ("mode", "images", "message"),
     [
         ("int4", None, "Unknown quantization"),
-        ("int8", None, "Give --data"),
+        ("int8", None, "Give `calibration`"),
         ("int16x8", [], "no images"),
         ("int8", [np.zeros((16, 20, 3), np.float32)], "uint8 RGB"),
         ("int8", [np.zeros((16, 20), np.uint8)], "uint8 RGB"),

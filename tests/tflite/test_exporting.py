@@ -41,13 +41,13 @@ def test_a_large_drop_is_a_loud_warning_that_names_the_layer(
     assert result.path.exists()
 
 
-def test_the_gate_leaves_an_earlier_file_alone(colour_model, colour_data, tmp_path):
+def test_a_missed_threshold_leaves_an_earlier_file_alone(colour_model, colour_data, tmp_path):
     output = tmp_path / "m.tflite"
     output.write_bytes(b"earlier")
     result = export(colour_model(outlier=1e5), output, colour_data, min_agreement=0.95)
     assert not result.passed
     assert output.read_bytes() == b"earlier"
-    assert "below --min_agreement=0.95" in result.warnings[-1]
+    assert "below `min_agreement=0.95`" in result.warnings[-1]
 
 
 def test_the_advised_mode_mends_the_drop(colour_model, colour_data, tmp_path):

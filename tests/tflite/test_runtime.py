@@ -10,7 +10,7 @@ import tensorflow as tf
 from nin_keras.errors import InputError
 from nin_keras.labels import Labels
 from nin_keras.resizing import ResizeRule
-from tflite import task_metadata
+from tflite import metadata_schema, task_metadata
 from tflite.converter import convert_function
 from tflite.graph import Graph
 from tflite.runtime import TFLitePredictor
@@ -50,10 +50,10 @@ def test_given_labels_name_numbered_classes_and_rename_no_others(content):
 
 
 def test_a_file_from_elsewhere_gets_its_own_labels_and_normalisation(content, monkeypatch):
-    table = task_metadata._classifier_table(RULE, class_maps=False)
-    table[3][0][2][0][4][0][1] = {0: 127.5, 1: 127.5}
-    monkeypatch.setattr(task_metadata, "_classifier_table", lambda *_, **__: table)
+    options = metadata_schema.NormalizationOptions(mean=127.5, std=127.5)
+    monkeypatch.setattr(metadata_schema, "NormalizationOptions", lambda **_: options)
     content = task_metadata.with_metadata(Graph(content), LABELS, RULE)
+    monkeypatch.undo()
     predictor = TFLitePredictor(with_files(content, {"labels.txt": "\ufeffa\r\nb\r\nc"}))
     assert (predictor.labels.names, predictor.resize_rule) == (("a", "b", "c"), ResizeRule(4, 6))
     np.testing.assert_allclose(predictor(IMAGES), [[-1, -0.6, 1]], atol=1e-6)
@@ -148,5 +148,5 @@ def test_a_file_that_is_no_classifier_is_refused():
 
 
 def test_asking_for_absent_class_maps_names_the_flag(content):
-    with pytest.raises(InputError, match="--class_maps"):
+    with pytest.raises(InputError, match="`class_maps=True`"):
         TFLitePredictor(content).class_maps(IMAGES)

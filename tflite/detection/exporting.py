@@ -46,15 +46,15 @@ def export_detector(
     calibration = dataset.train.sample(CALIBRATION_IMAGES, seed).photos()
     content = convert_detector(model, quantization, calibration)
     chosen = dataset.validation.choose(MOST_IMAGES, seed)
-    scenes = dataset.validation.take(chosen)
-    file = evaluate(TFLiteDetector(content), scenes, dataset.labels)
-    on_phone = evaluate(TFLiteDetector(content, phone_resize), scenes, dataset.labels)
+    data = dataset.validation.take(chosen)
+    file = evaluate(TFLiteDetector(content), data, dataset.labels)
+    on_phone = evaluate(TFLiteDetector(content, phone_resize), data, dataset.labels)
     if known:
         keras = score([known.detections[index] for index in chosen], file.objects, model.labels)
     else:
-        keras = evaluate(KerasDetector(model), scenes, dataset.labels)
+        keras = evaluate(KerasDetector(model), data, dataset.labels)
     agreed = agreement(keras.detections, file.detections)
-    half, warnings = _in_fp16(content, model.image_size, scenes, dataset.labels, file)
+    half, warnings = _in_fp16(content, model.image_size, data, dataset.labels, file)
     if file.map50 - on_phone.map50 > LARGE_DROP:
         warnings.append(
             f"mAP falls from {file.map50:.3f} to {on_phone.map50:.3f} with MediaPipe's resize. In "
@@ -71,7 +71,7 @@ def export_detector(
         **written,
         "path": str(output),
         "warnings": list(written["warnings"]),
-        "images": len(scenes),
+        "images": len(data),
         "map50": file.map50,
         "map": file.map,
         "keras_map50": keras.map50,
@@ -83,21 +83,21 @@ def export_detector(
 
 
 def _in_fp16(
-    content: bytes, size: int, scenes: DetectionSplit, labels: Labels, normal: DetectionScores
+    content: bytes, size: int, data: DetectionSplit, labels: Labels, normal: DetectionScores
 ) -> tuple[dict[str, float | None], list[str]]:
     """The file's scores in FP16, and any warning."""
     agreed, map50, dropped = None, None, False
     if detector := if_supported(lambda: TFLiteDetector(content, fp16=True)):
-        half = evaluate(detector, scenes, labels)
+        half = evaluate(detector, data, labels)
         agreed, map50 = agreement(normal.detections, half.detections), half.map50
         dropped = normal.map50 - map50 > LARGE_FP16_DROP or agreed < LOW_AGREEMENT
-    images = (resize(photo, size, size) for photo in islice(scenes.photos(), DIAGNOSIS_IMAGES))
+    images = (resize(photo, size, size) for photo in islice(data.photos(), DIAGNOSIS_IMAGES))
     warnings = half_precision_warnings(content, agreed, dropped, images)
     return {"fp16_agreement": agreed, "fp16_map50": map50}, warnings
 
 
 def agreement(first: Sequence[Detections], second: Sequence[Detections]) -> float:
-    """The share of each side's confident boxes that the other gives with at least half the score.
+    """The fraction of each model's confident boxes that the other gives at half the score or more.
 
     Each photo's best box counts however low its score, so that a weak model is checked too.
     """

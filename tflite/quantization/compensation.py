@@ -25,18 +25,18 @@ def round_kernel(kernel: np.ndarray, moments: np.ndarray | None, rounding: Round
         return np.reshape([rounding(row, i) for i, row in enumerate(weights)], kernel.shape)
     # The strongest inputs go first, while there are many others left to make up for them.
     order = np.argsort(-moments.diagonal(), kind="stable")
-    weights, shares = weights[order], _shares(moments[np.ix_(order, order)])
+    weights, feedback = weights[order], _error_feedback(moments[np.ix_(order, order)])
     rounded, errors = np.empty_like(weights), np.empty_like(weights)
     for start in range(0, len(order), BLOCK):
         block = slice(start, start + BLOCK)
-        wanted = weights[block] + shares[block, :start] @ errors[:start]
+        wanted = weights[block] + feedback[block, :start] @ errors[:start]
         for i, row in enumerate(wanted, start):
-            rounded[i] = rounding(row + shares[i, start:i] @ errors[start:i], order[i])
+            rounded[i] = rounding(row + feedback[i, start:i] @ errors[start:i], order[i])
             errors[i] = weights[i] - rounded[i]
     return rounded[np.argsort(order)].reshape(kernel.shape)
 
 
-def _shares(moments: np.ndarray) -> np.ndarray:
+def _error_feedback(moments: np.ndarray) -> np.ndarray:
     """Row `i` says how much of each earlier input's error input `i` takes over."""
     damped = moments / moments.diagonal().mean() + DAMPING * np.eye(len(moments), dtype=np.float32)
     upper = np.linalg.cholesky(damped[::-1, ::-1])[::-1, ::-1]

@@ -12,7 +12,7 @@ Range = tuple[float, float]
 BIN_BITS = 14
 SHIFT = 32 - BIN_BITS
 CENTRES = ((np.arange(2**BIN_BITS, dtype=np.uint32) << SHIFT) | 2 ** (SHIFT - 1)).view(np.float32)
-# The shares of an extreme that are tried. Each is 4% less than the last.
+# The fractions of an extreme that are tried. Each is 4% less than the last.
 FRACTIONS = np.geomspace(1, 1 / 64, 100)
 # Clipping always errs the same way, so it does not average out as rounding does.
 CLIPPING_WEIGHT = 2

@@ -25,7 +25,7 @@ BYTES_PER_TASK = 200_000
 # For the estimate of disk space, which comes before any file is opened.
 ENTRY_BYTES = 400
 COPY_BYTES = 500_000
-SHARE_OF_SHARD_COPIED = 0.03
+FRACTION_OF_SHARD_COPIED = 0.03
 
 
 class Record(NamedTuple):
@@ -85,7 +85,7 @@ def _stamp(path: str) -> tuple[str, int]:
 
 def _room_needed(path: str, size: int, is_shard: bool) -> int:
     if is_shard:
-        return ENTRY_BYTES + int(SHARE_OF_SHARD_COPIED * size)
+        return ENTRY_BYTES + int(FRACTION_OF_SHARD_COPIED * size)
     likely_in_place = path.lower().endswith((".jpg", ".jpeg", ".png")) and size < 2 * COPY_BYTES
     return ENTRY_BYTES + (0 if likely_in_place else min(10 * size, COPY_BYTES))
 
@@ -174,15 +174,15 @@ class _Checker:
     def _entry(self, file: BinaryIO, entry: Entry) -> Entry:
         self._bar.update(entry.length)
         try:
-            facts = check(file)._asdict()
+            checked = check(file)._asdict()
         except AccessError:
             raise
         except UnreadableError as error:
             return entry._replace(problem=str(error))
-        if (copy := facts.pop("copy")) is not None:
-            self._cache.store_copy(facts["digest"], copy)
+        if (copy := checked.pop("copy")) is not None:
+            self._cache.store_copy(checked["digest"], copy)
             entry = entry._replace(offset=0, length=len(copy), is_copy=True)
-        return entry._replace(**facts)
+        return entry._replace(**checked)
 
 
 def _open(path: str) -> BinaryIO:

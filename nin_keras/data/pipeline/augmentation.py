@@ -28,7 +28,7 @@ class Augmentation:
         mirror: Whether half of the images are flipped from left to right.
         photometric: The strength of the changes to brightness, contrast, saturation, hue and
             lighting. 0 is none and 1 is the usual strength for ImageNet.
-        cutout: The side of a square, as a share of the image's, that is painted grey at a random
+        cutout: The side of a square, as a fraction of the image's, that is painted grey at a random
             place (DeVries and Taylor, 2017). It may reach over the edge.
     """
 
@@ -69,10 +69,10 @@ def shift_and_mirror(images: tf.Tensor, draws: tf.Tensor, pad: int, mirror: bool
     return images
 
 
-def cut_out(images: tf.Tensor, draws: tf.Tensor, share: float) -> tf.Tensor:
+def cut_out(images: tf.Tensor, draws: tf.Tensor, fraction: float) -> tf.Tensor:
     """Paints a grey square on each image of a float32 batch."""
     rows, columns = (
-        tf.abs((tf.range(side, dtype=tf.float32) + 0.5) / side - centres[:, None]) < share / 2
+        tf.abs((tf.range(side, dtype=tf.float32) + 0.5) / side - centres[:, None]) < fraction / 2
         for side, centres in zip(images.shape[1:3], tf.unstack(draws, axis=1), strict=True)
     )
     return tf.where((rows[:, :, None] & columns[:, None])[..., None], CUTOUT_GREY, images)

@@ -28,22 +28,27 @@ class Listing:
         self.held_out.append(held_out)
 
     def collect(self, source: Path) -> Collection:
-        """Checks the files, and orders them by side and then by class."""
-        sides = np.array(self.held_out, bool)
+        """Checks the files, and orders them by split and then by class."""
+        held_out = np.array(self.held_out, bool)
         ids = np.array(self.class_ids, object)
-        spelling = respellings(ids[~sides], ids[sides])
-        ids[sides] = [spelling.get(class_id, class_id) for class_id in ids[sides]]
+        spelling = respellings(ids[~held_out], ids[held_out])
+        ids[held_out] = [spelling.get(class_id, class_id) for class_id in ids[held_out]]
         labels = Labels.from_names(sorted(set(ids)))
         positions = {class_id: position for position, class_id in enumerate(labels.ids)}
-        order = np.lexsort((np.fromiter(map(positions.get, ids), np.int32), sides))
+        order = np.lexsort((np.fromiter(map(positions.get, ids), np.int32), held_out))
 
         index = index_files(source, [self.paths[row] for row in order])
         rows = order[index.files]
-        if sides.any() and not sides.all() and not sides[rows].any():
+        if held_out.any() and not held_out.all() and not held_out[rows].any():
             raise InputError(
                 f"None of the validation images in {source} is readable. Replace or remove them:"
                 + lines(index.unreadable)
             )
         return Collection(
-            index.images, ids[rows].tolist(), sides[rows], labels, index.unreadable, self.unlabelled
+            index.images,
+            ids[rows].tolist(),
+            held_out[rows],
+            labels,
+            index.unreadable,
+            self.unlabelled,
         )

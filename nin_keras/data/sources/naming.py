@@ -43,13 +43,13 @@ def as_text(name: str) -> str:
 
 
 def respellings(trained: Iterable[str], scored: Iterable[str]) -> dict[str, str]:
-    """Maps validation's "Cat" to training's "cat", unless either side tells the two apart."""
-    sides: dict[str, tuple[set[str], set[str]]] = defaultdict(lambda: (set(), set()))
-    for side, class_ids in enumerate((trained, scored)):
+    """Maps validation's "Cat" to training's "cat", unless either split tells the two apart."""
+    splits: dict[str, tuple[set[str], set[str]]] = defaultdict(lambda: (set(), set()))
+    for split, class_ids in enumerate((trained, scored)):
         for class_id in set(class_ids):
-            sides[class_id.strip().casefold()][side].add(class_id)
+            splits[class_id.strip().casefold()][split].add(class_id)
     return {
         validation.pop(): train.pop()
-        for train, validation in sides.values()
+        for train, validation in splits.values()
         if len(train) == len(validation) == 1
     }

@@ -132,7 +132,7 @@ def _parse_named(features: Features) -> tuple[str, str, bytes]:
 
 
 def _parse_imagenet(features: Features) -> tuple[str, str, bytes]:
-    # The name is the surer guide: a subset of the classes is numbered anew.
+    # The name is the surer guide: a subset of the classes is renumbered.
     name, class_id, content = _parse_named(features)
     if not class_id and (numbers := features["image/class/label"].int64_list.value):
         ids = imagenet_labels().ids

@@ -55,12 +55,12 @@ class Findings:
     unusable: list[LeftOut] = field(default_factory=list)
     """Faulty. Too many of these stop the run."""
     unused: list[LeftOut] = field(default_factory=list)
-    mended: dict[str, list[str]] = field(default_factory=lambda: defaultdict(list))
+    repaired: dict[str, list[str]] = field(default_factory=lambda: defaultdict(list))
     """The annotations concerned, by what was done to them."""
 
     def warnings(self) -> tuple[str, ...]:
         return tuple(
-            f"{what} ({len(names):,}):{lines(names, 3)}" for what, names in self.mended.items()
+            f"{what} ({len(names):,}):{lines(names, 3)}" for what, names in self.repaired.items()
         )
 
 

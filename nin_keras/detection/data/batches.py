@@ -35,7 +35,7 @@ class DetectionBatch(NamedTuple):
 
 
 def detection_batches(
-    scenes: DetectionSplit,
+    data: DetectionSplit,
     size: int,
     augmentation: Augmentation,
     batch_size: int,
@@ -46,11 +46,11 @@ def detection_batches(
     shards: int,
 ) -> tf.data.Dataset:
     """An endless stream of `DetectionBatch`. The keywords are as for `training_batches`."""
-    reader = photo_reader(scenes)
-    counts = np.array([len(each.classes) for each in scenes.objects])
+    reader = photo_reader(data)
+    counts = np.array([len(each.classes) for each in data.objects])
     most, ends = int(counts.max()), tf.constant(np.cumsum([0, *counts]), tf.int32)
-    all_boxes = tf.constant(np.concatenate([each.boxes for each in scenes.objects]))
-    wanted = [np.where(each.counted, each.classes, IGNORED) for each in scenes.objects]
+    all_boxes = tf.constant(np.concatenate([each.boxes for each in data.objects]))
+    wanted = [np.where(each.counted, each.classes, IGNORED) for each in data.objects]
     all_classes = tf.constant(np.concatenate(wanted), tf.int32)
 
     def load(index: tf.Tensor, draws: Draws) -> DetectionBatch:
@@ -65,13 +65,13 @@ def detection_batches(
         classes = tf.ensure_shape(tf.pad(classes, [(0, spare)], constant_values=PADDING), [most])
         return DetectionBatch(image, boxes, classes, _jittered(boxes, classes, draws["jitter"]))
 
-    steps = batch_indices(np.zeros(len(scenes)), batch_size, seed, start, balanced=False)
+    steps = batch_indices(np.zeros(len(data)), batch_size, seed, start, balanced=False)
     return load_steps(steps, load, DRAWS, batch_size, seed, shard, shards)
 
 
-def photo_reader(scenes: DetectionSplit) -> EncodedReader:
-    assert isinstance(scenes.split._images, EncodedImages)
-    return EncodedReader(scenes.split._images, scenes.split._rows)
+def photo_reader(data: DetectionSplit) -> EncodedReader:
+    assert isinstance(data.split._images, EncodedImages)
+    return EncodedReader(data.split._images, data.split._rows)
 
 
 def load_steps(

@@ -53,7 +53,9 @@ def _parse(file: Path) -> Any:
         return json.loads(file.read_bytes(), object_hook=_without_outline)
     except (ValueError, RecursionError) as error:
         # It may hold a whole split, so going on without it would mislead.
-        raise InputError(f"{file} is not valid JSON ({error}). Mend it or move it away.") from error
+        raise InputError(
+            f"{file} is not valid JSON ({error}). Repair it or move it away."
+        ) from error
 
 
 def _without_outline(entry: dict[str, Any]) -> dict[str, Any]:

@@ -22,7 +22,7 @@ Size = tuple[float, float]
 
 LIKELY, UNLIKELY = 100.0, 0.05
 CLEAR_ODDS = 3.0
-# A box may overhang its frame by this share, and this share of boxes stray further.
+# A box may overhang its frame by this fraction, and this fraction of boxes stray further.
 OVERHANG = 0.02
 STRAYS = 1e-3
 USUAL_SPREAD = 0.25
@@ -88,7 +88,7 @@ def place_boxes(
                 placed[index] = _turned(boxes, reading.orientation)
                 note = "Coordinates from 0 to 1, read as fractions" if fractions else reading.note
                 if note:
-                    findings.mended[note].append(annotation.name)
+                    findings.repaired[note].append(annotation.name)
             else:
                 findings.unusable.append(LeftOut(annotation.name, _conflict(stated, geometry)))
     return placed
@@ -98,10 +98,10 @@ def _corners(annotation: Annotation, findings: Findings) -> np.ndarray:
     given = np.array([box.corners for box in annotation.boxes], float).reshape(-1, 2, 2)
     ordered = np.sort(given, axis=1)
     if (ordered != given).any():
-        findings.mended["Corners in the wrong order, swapped"].append(annotation.name)
+        findings.repaired["Corners in the wrong order, swapped"].append(annotation.name)
     for corners, box in zip(ordered, annotation.boxes, strict=True):
         if box.rotation % 180:
-            findings.mended["Rotated boxes, replaced by their upright bounds"].append(
+            findings.repaired["Rotated boxes, replaced by their upright bounds"].append(
                 annotation.name
             )
             sides, angle = corners[1] - corners[0], math.radians(box.rotation)

@@ -52,4 +52,4 @@ class DetectionDataset:
     left_out: tuple[LeftOut, ...]
     has_own_splits: bool
     warnings: tuple[str, ...]
-    """What was mended in the annotations."""
+    """What was repaired in the annotations."""

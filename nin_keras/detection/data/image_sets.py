@@ -25,7 +25,7 @@ def listed_roles(
         for text in sorted(lists, key=lambda text: ORDER.index(_kind(text))):
             for file in _files_in(text, index, findings):
                 if kinds.get(file, "trainval") not in ("trainval", _kind(text)):
-                    findings.mended["Listed in two splits, and not trained on"].append(file)
+                    findings.repaired["Listed in two splits, and not trained on"].append(file)
                 kinds[file] = _kind(text)
     return {file: ROLES.get(kind, "train") for file, kind in kinds.items()}
 

@@ -28,9 +28,9 @@ class Found:
 def find(source: str, findings: Findings) -> Found:
     path = Path(source).expanduser().absolute()
     if not source.strip() or not path.exists():
-        raise InputError(f"`data={source}` does not exist. {LAYOUTS}")
+        raise InputError(f"{source} does not exist. {LAYOUTS}")
     if not path.is_dir() and path.suffix.lower() != ".json":
-        raise InputError(f"`data={source}` is neither a folder nor a .json file. {LAYOUTS}")
+        raise InputError(f"{source} is neither a folder nor a .json file. {LAYOUTS}")
     root, walker = path if path.is_dir() else path.parent, Walker((".xml", ".json", ".txt"))
     photos = list(walker.under(root))
     if path.is_dir():
@@ -53,7 +53,7 @@ def find(source: str, findings: Findings) -> Found:
     for photo, annotation in paired.items():
         if annotation.role and role_by_folders(Path(photo), root) not in (None, annotation.role):
             what = "Paired with a photo in another split's folder"
-            findings.mended[what].append(f"{annotation.name}: {photo}")
+            findings.repaired[what].append(f"{annotation.name}: {photo}")
     return _split(root, paired, findings)
 
 

@@ -12,7 +12,7 @@ import numpy as np
 from nin_keras.data.dataset import Split
 from nin_keras.data.images.index import index_files
 from nin_keras.data.images.storage import EncodedImages
-from nin_keras.data.splits import MAX_UNREADABLE_SHARE, hold_out, warn_of_duplicates
+from nin_keras.data.splits import MAX_UNREADABLE_FRACTION, hold_out, warn_of_duplicates
 from nin_keras.data.threads import parallel_map
 from nin_keras.data.wording import lines, some
 from nin_keras.detection.boxes import Objects, area
@@ -97,10 +97,10 @@ def _geometries(images: EncodedImages) -> list[Geometry]:
 
 def _require_enough(usable: int, findings: Findings, source: str) -> None:
     bad = len(findings.unusable)
-    if not usable or bad > MAX_UNREADABLE_SHARE * (bad + usable):
+    if not usable or bad > MAX_UNREADABLE_FRACTION * (bad + usable):
         raise InputError(
             f"{bad:,} of the {bad + usable:,} annotations in {source} are unusable, which is more "
-            f"than {MAX_UNREADABLE_SHARE:.0%}. Mend or remove them, or name one .json file:"
+            f"than {MAX_UNREADABLE_FRACTION:.0%}. Repair or remove them, or name one .json file:"
             f"{lines(findings.unusable, 20)}"
         )
 
@@ -123,7 +123,7 @@ def _within_photo(annotation: Annotation, boxes: np.ndarray | None, findings: Fi
         "Boxes far beyond the edge, clipped": kept & (abs(boxes - clipped).max(1) > FAR_BEYOND),
     }.items():
         for box in compress(annotation.boxes, concerned):
-            findings.mended[what].append(f"{annotation.name}: {box.name}")
+            findings.repaired[what].append(f"{annotation.name}: {box.name}")
     return list(compress(zip(annotation.boxes, clipped, strict=True), kept))
 
 
@@ -135,7 +135,7 @@ def _labels(boxes: Sequence[Box], findings: Findings) -> tuple[Labels, dict[str,
         spellings[fold(name) if len(name) > 1 else name].append(name)
     usual = {name: names[0] for names in spellings.values() for name in names}
     for name in (name for name in usual if usual[name] != name):
-        findings.mended["Class names that differ only in case, merged"].append(
+        findings.repaired["Class names that differ only in case, merged"].append(
             f"{name!r} into {usual[name]!r}"
         )
     categories = {usual[box.name]: box.category for box in reversed(boxes)}
@@ -158,7 +158,7 @@ def _objects(placed: Placed, positions: dict[str, int]) -> Objects:
 
 
 def _rarest_classes(objects: Sequence[Objects], classes: int) -> np.ndarray:
-    """Splitting by these gives rare classes to both sides. Empty photos are a class too."""
+    """Splitting by these gives rare classes to both splits. Empty photos are a class too."""
     present = [np.unique(each.classes[each.counted]) for each in objects]
     photos = np.bincount(np.concatenate(present), minlength=classes)
     return np.array([own[photos[own].argmin()] if len(own) else classes for own in present])
@@ -167,7 +167,7 @@ def _rarest_classes(objects: Sequence[Objects], classes: int) -> np.ndarray:
 def _hold_out_originals(
     names: Sequence[str], strata: np.ndarray, fraction: float | None, seed: int
 ) -> np.ndarray:
-    """Roboflow's augmented copies, called NAME.rf.HASH.jpg, stay on one side."""
+    """Roboflow's augmented copies, called NAME.rf.HASH.jpg, stay in one split."""
     originals = [name.partition(".rf.")[0] for name in names]
     _, first, original = np.unique(originals, return_index=True, return_inverse=True)
     return hold_out(strata[first], fraction, seed)[original]
@@ -175,8 +175,8 @@ def _hold_out_originals(
 
 def _compare_classes(train: DetectionSplit, validation: DetectionSplit, labels: Labels) -> None:
     trained, scored = (
-        {labels.names[index] for each in side.objects for index in each.classes[each.counted]}
-        for side in (train, validation)
+        {labels.names[index] for each in split.objects for index in each.classes[each.counted]}
+        for split in (train, validation)
     )
     if unscored := sorted(trained - scored):
         log.warning(f"Classes with no validation objects cannot be scored: {some(unscored)}.")

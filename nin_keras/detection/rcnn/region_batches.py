@@ -14,7 +14,7 @@ from nin_keras.detection.rcnn.selective_search import propose
 from nin_keras.detection.rcnn.warping import warp_region
 from nin_keras.progress import progress
 
-FOREGROUND_OVERLAP = 0.5
+FOREGROUND_IOU = 0.5
 REGIONS_PER_FOREGROUND = 4
 DRAWS = {"region": 1, "mirror": 1, "colour": COLOUR_DRAWS}
 
@@ -22,21 +22,19 @@ DRAWS = {"region": 1, "mirror": 1, "colour": COLOUR_DRAWS}
 class LabelledRegions:
     """Every proposal and true box of some photos, with the class that it shows."""
 
-    def __init__(self, scenes: DetectionSplit, background: int) -> None:
+    def __init__(self, data: DetectionSplit, background: int) -> None:
         def of_photo(index: int) -> tuple[np.ndarray, np.ndarray]:
-            proposals = propose(scenes.split.image(index))
-            return label_regions(proposals, scenes.objects[index], background)
+            proposals = propose(data.split.image(index))
+            return label_regions(proposals, data.objects[index], background)
 
-        labelled = parallel_map(of_photo, range(len(scenes)))
-        boxes, classes = zip(
-            *progress(labelled, "Selective search", total=len(scenes)), strict=True
-        )
-        photos = np.repeat(np.arange(len(scenes), dtype=np.int32), list(map(len, classes)))
+        labelled = parallel_map(of_photo, range(len(data)))
+        boxes, classes = zip(*progress(labelled, "Selective search", total=len(data)), strict=True)
+        photos = np.repeat(np.arange(len(data), dtype=np.int32), list(map(len, classes)))
         targets = np.concatenate(classes).astype(np.int32)
         order = np.argsort(targets == background, kind="stable")
         self._foreground = int((targets != background).sum())
         self._columns = [tf.constant(x[order]) for x in (photos, np.concatenate(boxes), targets)]
-        self._reader = photo_reader(scenes)
+        self._reader = photo_reader(data)
 
     def batches(
         self,
@@ -77,10 +75,8 @@ def label_regions(
     truths, ignored = objects.boxes[objects.counted], objects.boxes[~objects.counted]
     boxes = np.concatenate([truths, proposals])
     # One more column, which wins wherever no object overlaps enough.
-    overlaps = np.column_stack(
-        [iou(boxes[:, None], truths), np.full(len(boxes), FOREGROUND_OVERLAP)]
-    )
-    classes = np.append(objects.classes[objects.counted], background)[overlaps.argmax(1)]
+    ious = np.column_stack([iou(boxes[:, None], truths), np.full(len(boxes), FOREGROUND_IOU)])
+    classes = np.append(objects.classes[objects.counted], background)[ious.argmax(1)]
     covered = intersection(boxes[:, None], ignored).max(1, initial=0) / area(boxes)
-    kept = (classes != background) | (covered < FOREGROUND_OVERLAP)
+    kept = (classes != background) | (covered < FOREGROUND_IOU)
     return boxes[kept], classes[kept]

@@ -24,7 +24,7 @@ def propose(photo: np.ndarray, cached: bool = True) -> np.ndarray:
         return _search(small)
     key = hashlib.sha256(repr(small.shape).encode() + small.tobytes()).hexdigest()
     path = cache_folder() / CACHE / key[:2] / f"{key[:32]}.npz"
-    # Whatever is wrong with the entry, searching again mends it.
+    # Whatever is wrong with the entry, searching again repairs it.
     with suppress(Exception), np.load(path) as stored:
         return stored["boxes"]
     boxes = _search(small)

@@ -87,7 +87,7 @@ def test_an_unknown_class_is_named_with_its_nearest_spelling():
 
 
 def test_a_model_without_names_is_told_to_get_some():
-    with pytest.raises(InputError, match="--labels"):
+    with pytest.raises(InputError, match="`labels`"):
         matched(named("cat"), named("0", "1"))
 
 

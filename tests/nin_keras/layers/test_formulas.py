@@ -164,7 +164,7 @@ def test_zca_whitening_in_any_batches(rng):
 
 
 def test_zca_whitening_refuses_large_images_and_too_few():
-    with pytest.raises(InputError, match=r"6,912.*--image_size"):
+    with pytest.raises(InputError, match=r"6,912.*`input_shape`"):
         layers.ZCAWhitening()(keras.Input((49, 48, 3)))
     with pytest.raises(InputError, match="at least 2 images"):
         layers.ZCAWhitening().adapt([])

@@ -148,7 +148,7 @@ def test_the_smallest_size_works_and_one_less_is_explained(builder, arguments, s
         return getattr(nin_keras, builder)(input_shape=shape, width=0.05, classes=2, **arguments)
 
     assert np.isfinite(build(smallest)(images(64, smallest, 3))).all()
-    with pytest.raises(InputError, match=f"too small.*{smallest}×{smallest}.*--image_size"):
+    with pytest.raises(InputError, match=f"too small.*{smallest}×{smallest}.*`input_shape`"):
         build(smallest - 1)
 
 

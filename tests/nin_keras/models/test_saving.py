@@ -79,7 +79,7 @@ def test_a_file_with_code_or_cut_short_is_refused(tmp_path):
 
 def test_a_model_for_any_size_is_given_one():
     model = NIN(width=0.1, input_shape=(None, None, 3))
-    with pytest.raises(InputError, match=r"any size.*--image_size"):
+    with pytest.raises(InputError, match=r"any size.*`image_size`"):
         load_classifier(model)
     assert load_classifier(model, image_size=12).resize_rule == ResizeRule(12, 12)
 
@@ -87,9 +87,9 @@ def test_a_model_for_any_size_is_given_one():
 def test_a_plain_keras_model_is_wrapped_to_take_rgb_and_give_probabilities():
     parts = [keras.Input((10, 10, 1)), keras.layers.Flatten(), keras.layers.Dense(3)]
     model = keras.Sequential(parts)
-    with pytest.raises(InputError, match="--input_range"):
+    with pytest.raises(InputError, match="`input_range="):
         load_classifier(model)
-    with pytest.raises(InputError, match="--from_logits"):
+    with pytest.raises(InputError, match="`from_logits"):
         load_classifier(model, input_range="-1,1")
     wrapped = load_classifier(model, input_range="-1,1", from_logits=True, labels=LABELS)
     rgb = np.random.default_rng(0).uniform(0, 255, (2, 10, 10, 3))

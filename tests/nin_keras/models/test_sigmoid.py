@@ -63,12 +63,12 @@ def test_a_sigmoid_keeps_its_scores_however_it_is_written(ending, columns, caplo
     ):
         np.testing.assert_allclose(classifier(IMAGES), expected(columns), atol=1e-6)
         assert load_classifier(classifier) is classifier
-    assert caplog.text.count("--from_logits is ignored") == 1
+    assert caplog.text.count("`from_logits` is ignored") == 1
 
 
 def test_one_logit_gets_a_sigmoid_and_two_classes(tmp_path):
     model = network(lambda x, c: dense(c)(x), [0])
-    with pytest.raises(InputError, match="add --from_logits"):
+    with pytest.raises(InputError, match="add `from_logits=True`"):
         load_classifier(model, **PIXELS)
     load_classifier(model, from_logits=True, **PIXELS).save(tmp_path / "two.keras")
     loaded = load_classifier(tmp_path / "two.keras")
