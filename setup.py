@@ -4,7 +4,18 @@ from setuptools import find_namespace_packages, setup
 
 COMPRESS = ["tensorflow-model-optimization>=0.8.1", "tf-keras>=2.22,<2.23", "setuptools"]
 DETECT = ["anyascii", "opencv-contrib-python-headless", "pycocotools"]
-DEVELOPMENT = ["build", "hypothesis", "import-linter", "mypy", "pytest>=9", "pytest-xdist", "ruff"]
+DEVELOPMENT = [
+    "build",
+    "hypothesis",
+    "import-linter",
+    "ipykernel",
+    "jupyter-client",
+    "mypy",
+    "pytest>=9",
+    "pytest-xdist",
+    "ruff",
+    "types-PyYAML",
+]
 # It has only pre-releases, which pip takes because the bound is one.
 MICRO = "tflite-micro>=0.dev20261023182759"
 MICRO_HAS_WHEELS = "sys_platform=='linux' and platform_machine=='x86_64' and python_version<'3.15'"
@@ -23,6 +34,7 @@ setup(
         include=["nin_keras*", "tflite*", "trainers*"], exclude=["*.__pycache__"]
     ),
     package_data={"": ["*.css", "*.html", "*.npz", "*.tsv", "*.txt", "py.typed"]},
+    entry_points={"console_scripts": ["nin-keras = trainers.__main__:main"]},
     install_requires=[
         "ai-edge-litert>=2.4,<3",
         "filelock",
@@ -36,6 +48,7 @@ setup(
         "pillow-heif>=1.9",  # its libheif, 1.23.7, has the fix for CVE-2026-84383
         "platformdirs",
         "protobuf",
+        "pyyaml",
         "rawpy",
         "scikit-learn<1.14",  # it drops the `C` of LogisticRegression
         "tensorboard",

@@ -20,12 +20,13 @@ CLASSES = 100
 BATCH_SIZE = 100
 
 
-def write_images(folder: Path, count: int) -> None:
+def write_images(folder: Path, count: int, side: int) -> None:
     random = np.random.default_rng(0)
     for number in range(count):
         path = folder / f"class{number % CLASSES}" / f"{number}.jpg"
         path.parent.mkdir(parents=True, exist_ok=True)
-        Image.fromarray(random.integers(0, 256, (SIDE, SIDE, 3), np.uint8)).save(path)
+        noise = Image.fromarray(random.integers(0, 256, (SIDE, SIDE, 3), np.uint8))
+        noise.resize((side, side), Image.Resampling.NEAREST).save(path)
 
 
 def peak_megabytes() -> int:
@@ -45,10 +46,10 @@ def measure(folder: str) -> dict[str, int]:
     return peaks | {"after an epoch": peak_megabytes(), "images read": read}
 
 
-def main(counts: list[int]) -> None:
+def main(counts: list[int], side: int = SIDE) -> None:
     for count in counts:
         with tempfile.TemporaryDirectory() as scratch:
-            write_images(Path(scratch, "data"), count)
+            write_images(Path(scratch, "data"), count, side)
             # A process for each size, since a peak never falls.
             output = subprocess.check_output(
                 [sys.executable, "-m", __spec__.name, "--measure", Path(scratch, "data")],

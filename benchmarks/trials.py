@@ -59,8 +59,8 @@ def _run(trial: Trial) -> Outcome:
     from trainers.engine.loop import Loop
     from trainers.engine.precision import computing_in, fastest_precision
     from trainers.engine.schedule import Schedule
-    from trainers.tasks.classification.networks import build_network
     from trainers.tasks.classification.task import Classification
+    from trainers.tasks.networks import build_network
 
     whole = load_dataset(trial.data)
     order = np.random.default_rng(0).permutation(len(whole.train))

@@ -6,6 +6,7 @@ from nin_keras.errors import InputError
 from nin_keras.labels import Labels
 from nin_keras.models import NIN, Classifier, GoogLeNet, MaxoutNetwork, PlainCNN
 
+__version__ = "0.1.0"
 __all__ = [
     "NIN",
     "Classifier",

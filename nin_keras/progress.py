@@ -11,7 +11,9 @@ SECONDS_BETWEEN_LOG_LINES = 30
 
 def progress(items: Iterable[Any] | None, description: str, **options: Any) -> tqdm:
     """A bar on stderr that appears only if the work takes a while."""
-    kind, interval = (_Bar, 0.5) if sys.stderr.isatty() else (_Lines, SECONDS_BETWEEN_LOG_LINES)
+    # A notebook is no terminal, but it does redraw a line.
+    redraws = sys.stderr.isatty() or type(sys.stderr).__module__.startswith("ipykernel")
+    kind, interval = (_Bar, 0.5) if redraws else (_Lines, SECONDS_BETWEEN_LOG_LINES)
     defaults = {"unit": " images", "delay": interval, "mininterval": interval, "leave": False}
     return kind(items, description, maxinterval=2 * interval, **defaults | options)
 

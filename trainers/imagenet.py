@@ -1,32 +1,21 @@
 """Train GoogLeNet on ImageNet: trainers.train with that recipe as its defaults."""
 
-import argparse
+from argparse import Namespace
 
+from trainers import api
+from trainers.cli import summaries
 from trainers.cli.command import Result, run
-from trainers.cli.flags import Parser
-from trainers.cli.training_flags import training_options, training_parser
+from trainers.cli.parser import Parser, options_of
 
-HOW_TO_SUPPLY_IMAGENET = """\
---data is missing. ImageNet's licence does not allow an automatic download: get ILSVRC2012 from
-image-net.org or from Kaggle (imagenet-object-localization-challenge), then give one of
-  --data=FOLDER             with train/<wnid>/ and val/<wnid>/
-  --data=FOLDER             as Kaggle lays it out: ILSVRC/ and LOC_val_solution.csv
-  --data=FOLDER             of TFRecord shards: train-00000-of-01024, validation-00000-of-00128, ...
-  --data=tfds:imagenet2012  with the two tar files in ~/tensorflow_datasets/downloads/manual
-Any folder with a sub-folder of photos for each class works too, and so does --data=sample."""
+__all__ = ["main", "parser"]
 
 
 def parser() -> Parser:
-    return training_parser("imagenet", __doc__, {})
+    return Parser("imagenet", __doc__)
 
 
-def main(flags: argparse.Namespace) -> Result:
-    from nin_keras.errors import InputError
-    from trainers.tasks.classification.training import train
-
-    if flags.data is None:
-        raise InputError(HOW_TO_SUPPLY_IMAGENET)
-    return train(training_options(flags, imagenet_defaults=True)).result()
+def main(flags: Namespace) -> Result:
+    return summaries.run_result(api.imagenet(**options_of(flags)))
 
 
 if __name__ == "__main__":

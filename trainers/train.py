@@ -2,21 +2,20 @@
 
 from argparse import Namespace
 
+from trainers import api
+from trainers.cli import summaries
 from trainers.cli.command import Result, run
-from trainers.cli.flags import Parser
-from trainers.cli.training_flags import training_options, training_parser
+from trainers.cli.parser import Parser, options_of
 
 __all__ = ["main", "parser"]
 
 
 def parser() -> Parser:
-    return training_parser("train", __doc__, {"data": {"required": True}})
+    return Parser("train", __doc__)
 
 
 def main(flags: Namespace) -> Result:
-    from trainers.tasks.classification.training import train
-
-    return train(training_options(flags)).result()
+    return summaries.run_result(api.train(**options_of(flags)))
 
 
 if __name__ == "__main__":

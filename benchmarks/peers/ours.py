@@ -20,8 +20,8 @@ from trainers.engine.precision import computing_in
 from trainers.engine.schedule import Schedule
 from trainers.recipes import defaults
 from trainers.recipes.recipe import Recipe
-from trainers.tasks.classification.networks import build_network
 from trainers.tasks.classification.task import Classification
+from trainers.tasks.networks import build_network
 
 ENDLESS = 10**9
 

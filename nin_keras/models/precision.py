@@ -2,6 +2,7 @@ from typing import Any
 
 import keras
 
+from nin_keras.errors import InputError
 from nin_keras.models import graph
 
 HALF_PRECISION = ("mixed_float16", "mixed_bfloat16", "float16", "bfloat16")
@@ -9,23 +10,38 @@ HALF_PRECISION = ("mixed_float16", "mixed_bfloat16", "float16", "bfloat16")
 
 def as_float32(model: keras.Model) -> keras.Model:
     """A copy of `model` that computes in float32, as conversion needs, or itself if it does."""
-    layers = graph.all_layers(model)
-    if not any(layer.dtype_policy.name in HALF_PRECISION for layer in layers):
-        return model
-    config = _in_float32(keras.saving.serialize_keras_object(model))
-    classes = {type(layer).__name__: type(layer) for layer in layers}
+    is_mixed = any(layer.dtype_policy.name in HALF_PRECISION for layer in graph.all_layers(model))
+    return copy_of(model, float32=True) if is_mixed else model
+
+
+def copy_of(model: keras.Model, float32: bool = False) -> Any:
+    """The same layers and weights in new variables, made under the current strategy."""
+    classes = {type(layer).__name__: type(layer) for layer in graph.all_layers(model)}
     # Layers that name no precision for their parts take the global one.
     previous = keras.config.dtype_policy()
-    keras.config.set_dtype_policy("float32")
+    keras.config.set_dtype_policy("float32" if float32 else previous)
     try:
+        config = keras.saving.serialize_keras_object(model) | {"compile_config": None}
         # Not a file: any code in the config comes from a model that is already running here.
         copy = keras.saving.deserialize_keras_object(
-            config | {"compile_config": None}, classes, safe_mode=False
+            _in_float32(config) if float32 else config, classes, safe_mode=False
         )
+    except (NotImplementedError, TypeError, ValueError) as error:
+        raise InputError(
+            f"The model '{model.name}' cannot be copied from its config. Each layer of your own "
+            "needs a `get_config`, and each function or other object must be registered with "
+            f"keras.saving.register_keras_serializable. Keras says: {_last_cause(error)}"
+        ) from error
     finally:
         keras.config.set_dtype_policy(previous)
     copy.set_weights(model.get_weights())
     return copy
+
+
+def _last_cause(error: BaseException) -> str:
+    while error.__context__:
+        error = error.__context__
+    return " ".join(str(error).split())[:200]
 
 
 def _in_float32(config: Any) -> Any:

@@ -39,6 +39,6 @@ def workspace(tmp_path_factory, encode, headless_blobs):  # noqa: F811
     weights = root / "bvlc_googlenet.caffemodel"
     weights.write_bytes(encode(headless_blobs))
     with pytest.MonkeyPatch.context() as patch:
-        patch.setattr("nin_keras.models.pretrained.bvlc_googlenet_path", lambda: weights)
+        patch.setattr("nin_keras.weights.pretrained.Pretrained.path", lambda _: weights)
         patch.chdir(root)
         yield root

@@ -49,6 +49,8 @@ def run_line(line, command):
     words = shlex.split(line.removeprefix("NIN_KERAS_DATA=FOLDER "), comments=True)
     if words == ["make", "run"]:
         words = ["python", *re.search(r"python (-m trainers.*)", text_of("Makefile"))[1].split()]
+    if words[0] == "nin-keras" and words[1][0] != "-":
+        words = ["python", "-m", f"trainers.{words[1]}", *words[2:]]
     match words:
         case ["python", "-m", module, *flags] if module.startswith("trainers."):
             name = module.removeprefix("trainers.")
@@ -56,7 +58,8 @@ def run_line(line, command):
             assert outcome.status == 0, outcome.stderr
         case ["python", "-m", module, *flags] if module.startswith("benchmarks."):
             source = Path(importlib.import_module(module).__file__).read_text(encoding="utf-8")
-            assert all(flag[2:].partition("=")[0] in source for flag in flags)
+            known = re.findall(r'add_argument\(\s*"(--\w+)"', source)
+            assert {flag.partition("=")[0] for flag in flags if flag[:2] == "--"} <= set(known)
         case ["python", *arguments]:
             subprocess.run([sys.executable, *arguments], check=True)
         case ["unzip", "-p", archive, member]:

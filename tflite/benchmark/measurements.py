@@ -30,21 +30,6 @@ class Benchmark:
     def to_json(self) -> dict[str, Any]:
         return asdict(self) | {"path": str(self.path)}
 
-    def __str__(self) -> str:
-        memory = self.peak_memory_bytes
-        left_out = ", ".join(f"{count} {kind}" for kind, count in self.outside_xnnpack.items())
-        rows = {
-            "size": f"{self.size_bytes / 1e6:.2f} MB, {self.gzip_bytes / 1e6:.2f} MB gzipped",
-            "peak memory": "measured only on Linux" if memory is None else f"{memory / 1e6:.1f} MB",
-            "outside XNNPACK": left_out or "nothing",
-            "TFLite Micro": str(self.micro),
-        }
-        for time in self.latency:
-            rows[f"{time.threads} thread{'s' * (time.threads > 1)}"] = (
-                f"median {time.median_ms:.2f} ms, 90th percentile {time.p90_ms:.2f} ms"
-            )
-        return "\n".join([str(self.path), *(f"  {name:<17}{text}" for name, text in rows.items())])
-
 
 def download_bytes(content: bytes) -> int:
     return len(gzip.compress(content, GZIP_LEVEL))

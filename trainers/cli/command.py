@@ -39,22 +39,36 @@ def run(parser: argparse.ArgumentParser, main: Main) -> NoReturn:
 def execute(main: Main, flags: argparse.Namespace) -> int:
     """Calls `main`, prints its result or the user's mistake, and returns the exit status."""
     try:
-        from nin_keras.errors import InputError
+        import tensorflow  # noqa: F401
 
+        from nin_keras.errors import InputError
+    except KeyboardInterrupt:
+        return INTERRUPTED
+    except Exception as error:  # a broken install raises whatever its damage happens to cause
+        return _fail(
+            f"TensorFlow or Keras cannot be imported ({type(error).__name__}: {error}). Install "
+            "nin-keras again, in a new virtual environment."
+        )
+    try:
         with redirect_stdout(sys.stderr):
             result = main(flags)
     except KeyboardInterrupt as interrupt:
         print(str(interrupt) or "Interrupted.", file=sys.stderr)
         return INTERRUPTED
     except (InputError, OSError) as error:
-        logging.getLogger(__name__).debug("Raised at:", exc_info=True)
-        print(f"error: {with_flags(str(error))}", file=sys.stderr)
-        return USER_MISTAKE
+        return _fail(with_flags(str(error)))
     try:
-        print(
-            json.dumps(result.document, indent=2) if flags.json else with_flags(result.text),
-            flush=True,
-        )
-    except BrokenPipeError:  # as after `| head`; Python would try to flush again on its way out
+        text = json.dumps(result.document, indent=2) if flags.json else result.text
+        print(text, flush=True)
+    except OSError as error:
+        # Or Python would try to flush again on its way out.
         os.dup2(os.open(os.devnull, os.O_WRONLY), sys.stdout.fileno())
+        if not isinstance(error, BrokenPipeError):  # as after `| head`
+            return _fail(f"The result cannot be printed: {error.strerror}.")
     return result.status
+
+
+def _fail(message: str) -> int:
+    logging.getLogger(__name__).debug("Raised at:", exc_info=True)
+    print(f"error: {message}", file=sys.stderr)
+    return USER_MISTAKE

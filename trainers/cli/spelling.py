@@ -2,6 +2,8 @@
 
 import re
 
+from trainers.options.table import OPTIONS
+
 # Arguments of the library that a command fills from a flag of another name.
 FLAGS_OF_ARGUMENTS = {
     "calibration": "data",
@@ -14,14 +16,10 @@ MENTION = re.compile(r"`([a-z_]+)(?:=([^`]*))?`")
 
 def with_flags(message: str) -> str:
     """Turns "`batch_norm=True`" into "--batch_norm=true". Other quoted words stay as they are."""
-    from trainers.cli.flags import SHARED
-    from trainers.cli.training_flags import GROUPS
-
-    OPTIONS = {*SHARED, "class_maps", "maps", "sparsity", "clusters"}.union(*GROUPS.values())  # noqa: N806
 
     def as_flag(mention: re.Match[str]) -> str:
         name, value = FLAGS_OF_ARGUMENTS.get(mention[1], mention[1]), mention[2]
-        if name not in OPTIONS:
+        if name not in OPTIONS or OPTIONS[name].form in ("positional", "python"):
             return mention[0]
         if value is None:
             return f"--{name}"

@@ -2,8 +2,9 @@
 
 import signal
 import threading
-from collections.abc import Iterator
+from collections.abc import Iterator, Mapping
 from contextlib import contextmanager
+from typing import Any
 
 
 @contextmanager
@@ -16,11 +17,17 @@ def stop_requests() -> Iterator[threading.Event]:
             raise KeyboardInterrupt
         requested.set()
 
-    previous = {
-        number: signal.signal(number, request) for number in (signal.SIGINT, signal.SIGTERM)
-    }
-    try:
+    with handling({signal.SIGINT: request, signal.SIGTERM: request}):
         yield requested
+
+
+@contextmanager
+def handling(handlers: Mapping[int, Any]) -> Iterator[None]:
+    """Sets signals' handlers for a while. Only the main thread can, and only it gets signals."""
+    is_main = threading.current_thread() is threading.main_thread()
+    previous = {number: signal.signal(number, handlers[number]) for number in handlers if is_main}
+    try:
+        yield
     finally:
         for number, handler in previous.items():
             signal.signal(number, handler)

@@ -9,6 +9,7 @@ from pathlib import Path
 from typing import Any
 
 from nin_keras.errors import InputError
+from trainers.engine.best_epoch import BestWeights, has_stalled
 from trainers.engine.checkpoints import Checkpoint, Checkpoints, Progress
 from trainers.engine.distribute.cluster import Cluster
 from trainers.engine.interrupts import stop_requests
@@ -36,6 +37,7 @@ class Loop:
         stage: Names a subfolder of each, for a run that trains several times.
         scale_loss: Whether the task computes in float16.
         checkpoint_seconds: The time between checkpoints, besides the one after each epoch.
+        on_epoch: Gets each epoch's row of the history. If it returns true, training ends there.
     """
 
     def __init__(
@@ -48,6 +50,7 @@ class Loop:
         stage: str = "",
         scale_loss: bool = False,
         checkpoint_seconds: float = 300,
+        on_epoch: Callable[[dict[str, Any]], Any] | None = None,
     ) -> None:
         self._task = task
         self._schedule = schedule
@@ -56,9 +59,12 @@ class Loop:
         self._checkpoints = Checkpoints(folder / "checkpoints" / stage)
         self._checkpoint_seconds = checkpoint_seconds
         self._step = TrainingStep(task, schedule.recipe, cluster.strategy, scale_loss)
+        self._on_epoch = on_epoch
+        self._best = BestWeights(task.variables if schedule.recipe.keep_best else [])
+        self._variables = [*self._step.variables, *self._best.variables]
 
     def run(self, prepare: Callable[[], None] = lambda: None) -> Progress:
-        """Leaves the task with the Polyak average as its weights, if the recipe has one.
+        """Leaves the task with the best epoch's weights or the Polyak average, as the recipe says.
 
         Args:
             prepare: Sets the starting weights. The chief calls it unless the run resumes.
@@ -67,11 +73,16 @@ class Loop:
             KeyboardInterrupt: After saving, on Ctrl-C or SIGTERM to any worker.
         """
         progress = self._start(prepare)
-        if progress.step < self._schedule.steps:
+        if not self._is_over(progress):
             with closing(Monitor(self._schedule, progress.step, self._logs)) as monitor:
                 self._train(progress, monitor)
         self._step.average.copy_to_weights()
+        self._best.restore()
         return progress
+
+    def _is_over(self, progress: Progress) -> bool:
+        stalled = has_stalled(progress.history, self._schedule.recipe.patience)
+        return stalled or progress.step >= self._schedule.steps
 
     def _start(self, prepare: Callable[[], None]) -> Progress:
         """Gives every worker the chief's state, so that they need no shared file system."""
@@ -82,10 +93,10 @@ class Loop:
             if newest := self._checkpoints.newest():
                 return newest.to_bytes()
             prepare()
-            return Checkpoint.of(Progress(), self._step.variables).to_bytes()
+            return Checkpoint.of(Progress(), self._variables).to_bytes()
 
         state = self._cluster.gather(self._cluster.on_all(chief_state))[0]
-        progress = Checkpoint.from_bytes(state).restore(self._step.variables)
+        progress = Checkpoint.from_bytes(state).restore(self._variables)
         if progress.step:
             log.info("Resuming after step %d of %d.", progress.step, self._schedule.steps)
         return progress
@@ -113,6 +124,14 @@ class Loop:
                         f"Stopped after step {progress.step} of {schedule.steps}, and saved. "
                         "Run the same command to resume."
                     )
+                if epoch_over and (self._is_told_to_end(progress) or self._is_over(progress)):
+                    break
+        if progress.step < schedule.steps:
+            log.info("Ending early, after epoch %d.", progress.history[-1]["epoch"])
+
+    def _is_told_to_end(self, progress: Progress) -> bool:
+        told = self._on_epoch and self._on_epoch(dict(progress.history[-1]))
+        return any(self._cluster.gather_json(bool(told)))
 
     def _advance(
         self, progress: Progress, batches: Iterator[Any], monitor: Monitor, stop: bool
@@ -152,11 +171,12 @@ class Loop:
             "images_per_second": steps * self._schedule.recipe.batch_size / seconds,
         }
         progress.history.append(row)
+        self._best.update(progress.history)
         return row
 
     def _save(self, progress: Progress) -> None:
         if self._cluster.is_chief:
-            self._checkpoints.save(Checkpoint.of(progress, self._step.variables))
+            self._checkpoints.save(Checkpoint.of(progress, self._variables))
 
     def _divergence(self, step: int) -> InputError:
         rate = self._schedule.recipe.learning_rate

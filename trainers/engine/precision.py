@@ -1,12 +1,16 @@
 """Mixed precision: which kind this machine gains from, and loss scaling for float16."""
 
-import os
+import logging
+import platform
 from collections.abc import Iterator
 from contextlib import contextmanager
 from pathlib import Path
 
 import keras
 import tensorflow as tf
+from tensorflow.python.util._pywrap_util_port import IsMklEnabled
+
+log = logging.getLogger(__name__)
 
 POLICIES = {"float32": "float32", "bfloat16": "mixed_bfloat16", "float16": "mixed_float16"}
 
@@ -18,10 +22,20 @@ def fastest_precision() -> str:
         generation = min(detail.get("compute_capability", (0,))[0] for detail in details)
         return "bfloat16" if generation >= 8 else "float16" if generation == 7 else "float32"
     cpu = Path("/proc/cpuinfo")
-    has_kernels = os.environ.get("TF_ENABLE_ONEDNN_OPTS") == "1"
-    if has_kernels and cpu.exists() and "avx512_bf16" in cpu.read_text():
+    if IsMklEnabled() and cpu.exists() and "avx512_bf16" in cpu.read_text():
         return "bfloat16"
     return "float32"
+
+
+def warn_without_onednn() -> None:
+    on_x86_cpu = platform.machine() in ("x86_64", "AMD64") and not tf.config.get_visible_devices(
+        "GPU"
+    )
+    if on_x86_cpu and not IsMklEnabled():
+        log.warning(
+            "oneDNN is off, so training on this CPU may take twice as long. Import trainers.api "
+            "before Keras and TensorFlow, or set TF_ENABLE_ONEDNN_OPTS=1 before Python starts."
+        )
 
 
 @contextmanager

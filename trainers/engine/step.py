@@ -32,6 +32,7 @@ class TrainingStep:
             *self.average.variables,
             *self._loss_scale.variables,
         ]
+        # Without XLA, which halves the speed on a CPU.
         self._run = tf.function(self._run_part, autograph=False)
 
     def __call__(self, batch: Any, step: int, rate: float, stop: bool) -> dict[str, float]:
@@ -89,7 +90,8 @@ class TrainingStep:
             loss = metrics["loss"]
             if self._scale_loss:
                 loss *= self._loss_scale.scale
-        return tape.gradient(loss, self._weights), metrics
+        # A user's network may have weights that its output does not depend on.
+        return tape.gradient(loss, self._weights, unconnected_gradients="zero"), metrics
 
     def _mean_over_replicas(self, values: Any) -> Any:
         if self._strategy.num_replicas_in_sync == 1:

@@ -13,10 +13,10 @@ from trainers.recipes.recipe import Recipe
 def rate_multipliers(
     model: keras.Model, top: Iterable[keras.Variable], recipe: Recipe
 ) -> list[tuple[tf.Variable, float]]:
-    """The model's variables above its frozen share, then any of `top` that lie outside it."""
+    """The model's variables above its frozen fraction, then any of `top` that lie outside it."""
     layers = [layer for layer in model.layers if layer.trainable_variables]
     thawed = layers[int(recipe.frozen_share * len(layers)) :]
-    tops = {id(variable): variable for variable in top}
+    tops = {id(variable): variable for variable in top if variable.trainable}
     trained = {id(v): v for layer in thawed for v in layer.trainable_variables} | tops
     return [
         (
@@ -32,6 +32,7 @@ def moving_statistics(model: keras.Model) -> list[tf.Variable]:
     return [
         variable.value
         for layer in layers_of_kind(model, keras.layers.BatchNormalization)
+        if layer.trainable
         for variable in (layer.moving_mean, layer.moving_variance)
     ]
 

@@ -1,95 +1,101 @@
-"""Opens the models that a command's flags name."""
+"""Opens the classifiers that a command's options name."""
 
-from argparse import Namespace
+from collections.abc import Sequence
+from dataclasses import dataclass
 from pathlib import Path
+from typing import Any
+
+import keras
 
 from nin_keras.errors import InputError
 from nin_keras.evaluation import KerasPredictor
 from nin_keras.labels import Labels
 from nin_keras.models import Classifier, load_classifier
-from nin_keras.models.pretrained import layout_of
+from nin_keras.models.architectures import stored_network
+from nin_keras.models.classifier import as_labels
 from tflite.runtime import TFLitePredictor
 from trainers.inference.labels_file import read_labels
 from trainers.inference.paths import check_model_file, is_tflite
-from trainers.recipes.architectures import ARCHITECTURES
-
-__all__ = ["open_classifier", "open_predictors"]
+from trainers.tasks.networks import architecture
 
 
-def open_classifier(flags: Namespace) -> Classifier:
-    """The one Keras model named by `--model`, or by `--arch` with `--weights`."""
-    paths = _model_paths(flags)
-    if not paths:
-        return _load(_build(flags), flags)
-    if len(paths) > 1:
-        raise InputError(f"This command takes one `model`, and received {len(paths)}.")
-    if is_tflite(paths[0]):
-        raise InputError(f"`model={paths[0]}` is already converted. Give the .keras file instead.")
-    return _load(paths[0], flags)
+@dataclass(frozen=True)
+class Classifiers:
+    """Each `model`, as a file or a Keras model, or else `arch` with `weights`."""
 
+    model: Sequence[Any] = ()
+    arch: str | None = None
+    weights: str | None = None
+    image_size: int | None = None
+    input_range: str | None = None
+    labels: Any = None
+    from_logits: bool = False
 
-def open_predictors(flags: Namespace) -> list[KerasPredictor | TFLitePredictor]:
-    """Every `--model`, whether .keras or .tflite, or else `--arch` with `--weights`."""
-    paths = _model_paths(flags)
-    if not paths:
-        return [KerasPredictor(open_classifier(flags))]
-    if all(map(is_tflite, paths)) and (flags.input_range or flags.from_logits):
-        raise InputError(
-            "`input_range` and `from_logits` are for .keras files: drop them. A .tflite file's "
-            "metadata gives its pixel range, and it must give probabilities."
-        )
-    return [
-        _load_tflite(path, flags) if is_tflite(path) else KerasPredictor(_load(path, flags))
-        for path in paths
-    ]
-
-
-def _model_paths(flags: Namespace) -> list[Path]:
-    if flags.model and (flags.arch or flags.weights):
-        raise InputError(
-            "`model` holds its own architecture and weights: drop `arch` and `weights`."
-        )
-    if not flags.model and not (flags.arch and flags.weights):
-        raise InputError(
-            "Name a trained model: `model=FILE`, or both `arch` and `weights`, as in "
-            "`arch=googlenet` `weights=imagenet`."
-        )
-    for path in flags.model or []:
-        check_model_file(path)
-        if path.name.lower().endswith((".caffemodel", ".weights.h5")):
+    def __post_init__(self) -> None:
+        if self.model and (self.arch or self.weights):
             raise InputError(
-                f"`model={path}` holds only weights. Give it as `weights`, and name its network "
-                "with `arch`."
+                "`model` holds its own architecture and weights: drop `arch` and `weights`."
             )
-    return flags.model or []
+        if not self.model and not (self.arch and self.weights):
+            raise InputError(
+                "Name a trained model: `model=FILE`, or both `arch` and `weights`, as in "
+                "`arch=googlenet` `weights=imagenet`."
+            )
+        for path in (each for each in self.model if not isinstance(each, keras.Model)):
+            if not isinstance(path, Path):
+                raise InputError(f"`model` must be a Keras model or a file. Received: {path!r}")
+            check_model_file(path)
+            if path.name.lower().endswith((".caffemodel", ".weights.h5")):
+                raise InputError(
+                    f"`model={path}` holds only weights. Give it as `weights`, and name its "
+                    "network with `arch`."
+                )
 
+    def only(self) -> Classifier:
+        """The one Keras model."""
+        if len(self.model) > 1:
+            raise InputError(f"This command takes one `model`, and received {len(self.model)}.")
+        model = self.model[0] if self.model else self._built()
+        if is_tflite(model):
+            raise InputError(f"`model={model}` is already converted. Give the .keras file instead.")
+        return self._loaded(model)
 
-def _labels(flags: Namespace) -> Labels | None:
-    return read_labels(flags.labels) if flags.labels else None
+    def predictors(self) -> list[KerasPredictor | TFLitePredictor]:
+        if not self.model:
+            return [KerasPredictor(self.only())]
+        if all(map(is_tflite, self.model)) and (self.input_range or self.from_logits):
+            raise InputError(
+                "`input_range` and `from_logits` are for .keras files: drop them. A .tflite file's "
+                "metadata gives its pixel range, and it must give probabilities."
+            )
+        return [
+            self._converted(model) if is_tflite(model) else KerasPredictor(self._loaded(model))
+            for model in self.model
+        ]
 
+    def _labels(self) -> Labels | None:
+        return read_labels(self.labels) if isinstance(self.labels, Path) else as_labels(self.labels)
 
-def _build(flags: Namespace) -> Classifier:
-    size = {"input_shape": (flags.image_size, flags.image_size, 3)} if flags.image_size else {}
-    architecture = ARCHITECTURES[flags.arch]
-    layout = layout_of(flags.weights, architecture.builder)
-    return architecture.build(weights=flags.weights, **layout, **size)
+    def _built(self) -> Classifier:
+        network, stored = architecture(str(self.arch)), stored_network(str(self.weights))
+        layout = stored.layout if stored and stored.arch == self.arch else {}
+        shape = (self.image_size, self.image_size, 3) if self.image_size else None
+        return network.build(weights=self.weights, input_shape=shape, **layout)
 
-
-def _load(model: Path | Classifier, flags: Namespace) -> Classifier:
-    return load_classifier(
-        model,
-        input_range=flags.input_range,
-        labels=_labels(flags),
-        from_logits=flags.from_logits,
-        image_size=flags.image_size,
-    )
-
-
-def _load_tflite(path: Path, flags: Namespace) -> TFLitePredictor:
-    predictor = TFLitePredictor(path, labels=_labels(flags))
-    rule = predictor.resize_rule
-    if flags.image_size and {rule.height, rule.width} != {flags.image_size}:
-        raise InputError(
-            f"{path} takes {rule.height}×{rule.width} images. Drop `image_size={flags.image_size}`."
+    def _loaded(self, model: Path | keras.Model) -> Classifier:
+        return load_classifier(
+            model,
+            input_range=self.input_range,
+            labels=self._labels(),
+            from_logits=self.from_logits,
+            image_size=self.image_size,
         )
-    return predictor
+
+    def _converted(self, path: Path) -> TFLitePredictor:
+        predictor = TFLitePredictor(path, labels=self._labels())
+        rule, size = predictor.resize_rule, self.image_size
+        if size and {rule.height, rule.width} != {size}:
+            raise InputError(
+                f"{path} takes {rule.height}×{rule.width} images. Drop `image_size={size}`."
+            )
+        return predictor

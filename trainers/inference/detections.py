@@ -3,7 +3,7 @@
 import json
 import logging
 import re
-from collections import Counter, defaultdict, deque
+from collections import deque
 from collections.abc import Iterator, Mapping, Sequence
 from pathlib import Path
 from typing import Any
@@ -27,21 +27,26 @@ LONG_SIDE = 1600
 
 
 def detect_in_files(
-    models: Sequence[Path], paths: Sequence[Path], folder: Path, output: Path, min_score: float
+    model: Sequence[Path],
+    images: Sequence[Path],
+    output_dir: Path,
+    min_score: float,
+    output: Path | None = None,
 ) -> dict[str, Any]:
     """The document that is written. A photo that cannot be read is listed under "errors"."""
-    check_files(paths)
-    pictures = [folder / f"{stem}-boxes.jpg" for stem in distinct_stems(paths)]
-    _check_outputs(folder, output, pictures, paths)
-    predictor = open_detectors(models, cached=False)
+    output = output or output_dir / "detections.json"
+    check_files(images)
+    pictures = [output_dir / f"{stem}-boxes.jpg" for stem in distinct_stems(images)]
+    _check_outputs(output_dir, output, pictures, images)
+    predictor = open_detectors(model, cached=False)
     labels, numbers = predictor.labels, category_numbers(predictor.labels)
-    images: list[dict[str, Any]] = []
+    listed: list[dict[str, Any]] = []
     annotations: list[dict[str, Any]] = []
     errors: list[str] = []
     waiting: deque[tuple[int, np.ndarray]] = deque()
 
     def photos() -> Iterator[np.ndarray]:
-        for index, path in enumerate(progress(paths, "Detecting")):
+        for index, path in enumerate(progress(images, "Detecting")):
             try:
                 waiting.append((index, photo := read_image(path)))
             except InputError as error:
@@ -54,16 +59,16 @@ def detect_in_files(
         with atomic_path(pictures[index]) as scratch:
             _drawn(photo, found, labels).save(scratch, quality=90)
         height, width = photo.shape[:2]
-        image = {"id": index + 1, "file_name": str(paths[index]), "width": width, "height": height}
-        images.append(image | {"picture": str(pictures[index])})
+        image = {"id": index + 1, "file_name": str(images[index]), "width": width, "height": height}
+        listed.append(image | {"picture": str(pictures[index])})
         annotations += _annotations(found, image, numbers)
 
-    if not images:
+    if not listed:
         raise InputError("\n".join(errors))
     for message in errors:
         log.error(message)
     document = {
-        "images": images,
+        "images": listed,
         "categories": [
             {"id": n, "name": name} for n, name in zip(numbers, labels.names, strict=True)
         ],
@@ -71,6 +76,7 @@ def detect_in_files(
         "errors": errors,
     }
     write_atomically(output, json.dumps(document, indent=1) + "\n")
+    log.info("Boxes: %s", output)
     return document
 
 
@@ -79,18 +85,6 @@ def category_numbers(labels: Labels) -> list[int]:
     if all(re.fullmatch("0|[1-9][0-9]*", class_id) for class_id in labels.ids):
         return list(map(int, labels.ids))
     return list(range(1, len(labels) + 1))
-
-
-def summary(document: Mapping[str, Any], output: Path) -> str:
-    names = {category["id"]: category["name"] for category in document["categories"]}
-    counts: dict[int, Counter[str]] = defaultdict(Counter)
-    for row in document["annotations"]:
-        counts[row["image_id"]][names[row["category_id"]]] += 1
-    lines = []
-    for image in document["images"]:
-        found = ", ".join(f"{count} {name}" for name, count in counts[image["id"]].most_common())
-        lines.append(f"{image['file_name']}: {found or 'nothing'}  ->  {image['picture']}")
-    return "\n".join([*lines, f"Boxes: {output}"])
 
 
 def _check_outputs(

@@ -35,13 +35,13 @@ def for_file_name(text: str) -> str:
 
 
 def check_model_file(path: Path) -> None:
-    if (path / "model.keras").is_file():
-        raise InputError(f"`model={path}` is a run's folder. Give {path / 'model.keras'}.")
     refuse_older_format(path)
     if not path.is_file():
         cause = "is a folder" if path.is_dir() else "does not exist"
-        raise InputError(f"`model={path}` {cause}. Give a .keras or .tflite file.")
+        raise InputError(
+            f"`model={path}` {cause}. Give a run's folder, or a .keras or .tflite file."
+        )
 
 
-def is_tflite(path: Path) -> bool:
-    return path.suffix.lower() == ".tflite"
+def is_tflite(model: object) -> bool:
+    return isinstance(model, Path) and model.suffix.lower() == ".tflite"

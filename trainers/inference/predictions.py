@@ -12,9 +12,11 @@ from nin_keras.data import read_image
 from nin_keras.errors import InputError
 from nin_keras.evaluation import Ensemble, map_classes, rank
 from nin_keras.evaluation.class_maps import MapPredictor
+from nin_keras.evaluation.class_order import unnamed_outputs_warning
 from nin_keras.files import atomic_path, check_writable
 from nin_keras.progress import progress
-from trainers.inference.paths import distinct_stems, for_file_name
+from trainers.inference.classifiers import Classifiers
+from trainers.inference.paths import check_files, distinct_stems, for_file_name
 
 log = logging.getLogger(__name__)
 
@@ -49,9 +51,22 @@ class MapWriter:
 
 
 def label_files(
-    ensemble: Ensemble, paths: Sequence[Path], top: int, maps: MapWriter | None
+    images: Sequence[Path], crops: int, top: int, maps: Path | None = None, **naming: Any
 ) -> list[dict[str, Any]]:
     """An answer for each file. One that cannot be read gets an "error" and costs no others."""
+    check_files(images)
+    models = Classifiers(**naming)
+    predictors = models.predictors()
+    ensemble = Ensemble(predictors, crops=crops)
+    warning = unnamed_outputs_warning(ensemble.labels)
+    if warning and not models.labels and warning not in ensemble.warnings:
+        log.warning(warning)
+    return _answers(ensemble, images, top, MapWriter(predictors, maps, images) if maps else None)
+
+
+def _answers(
+    ensemble: Ensemble, paths: Sequence[Path], top: int, maps: MapWriter | None
+) -> list[dict[str, Any]]:
     errors: dict[int, str] = {}
 
     def read(index: int) -> np.ndarray:

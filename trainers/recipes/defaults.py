@@ -7,6 +7,13 @@ from trainers.recipes.recipe import Recipe
 
 LARGE_SET = 100_000
 MANY_SMALL_IMAGES = 20_000
+LARGEST_SMALL_IMAGE = 64
+PRETRAINED = "googlenet"
+
+
+def small_size(size: tuple[int, int] | None) -> int | None:
+    """The longer side of images that are like CIFAR's, and not photos."""
+    return max(size) if size and max(size) <= LARGEST_SMALL_IMAGE else None
 
 
 def small_images(images: int) -> Recipe:
@@ -78,12 +85,12 @@ def photos(images: int) -> Recipe:
     )
 
 
-def fine_tuning(images: int, share_of_full_cost: float) -> Recipe:
-    """From pretrained weights."""
+def fine_tuning(images: int, relative_cost: float) -> Recipe:
+    """From pretrained weights. `relative_cost` is against the network that they are from."""
     # A cut or shrunken network is further from what it was trained as, and cheaper to train.
-    effort = min(max(1 / share_of_full_cost, 1), 3)
+    effort = min(max(1 / relative_cost, 1), 3)
     return Recipe(
-        arch="googlenet",
+        arch=PRETRAINED,
         crop="area",
         min_area=0.35,
         mirror=True,
@@ -100,6 +107,22 @@ def fine_tuning(images: int, share_of_full_cost: float) -> Recipe:
         probe_top=True,
         average_decay=0.99,
         warmup=0.1,
+    )
+
+
+def own_model(images: int, small: bool) -> Recipe:
+    """For a network of which nothing is known. AdamW is the least sensitive to its rate."""
+    return Recipe(
+        arch="own",
+        crop="pad" if small else "area",
+        pad=2,
+        min_area=0.35,
+        mirror=True,
+        epochs=_epochs(images, at_least=10, images_seen=20_000),
+        batch_size=32,
+        optimizer="adamw",
+        learning_rate=1e-3,
+        warmup=0.05,
     )
 
 

@@ -1,10 +1,19 @@
 from dataclasses import dataclass
-from typing import Literal
+from typing import ClassVar, Literal
+
+NETWORK_FIELDS = (
+    *("batch_norm", "dropout", "width", "head", "aux_heads", "last_module"),
+    *("initializer", "normalization"),
+)
+"""Those that go to the architecture under their own names."""
 
 
 @dataclass(frozen=True, kw_only=True)
 class Recipe:
     """A network, its input and how to train it. A flag of the same name overrides a field."""
+
+    UNRECORDED: ClassVar[tuple[str, ...]] = ()
+    """Fields that a stored run may lack although it did not have their defaults."""
 
     # The network: arguments of its builder.
     arch: str
@@ -29,7 +38,7 @@ class Recipe:
     photometric: float = 0.0
     cutout: float = 0.0
     crop_fraction: float = 1.0
-    """The share of a photo's short side that the trained model looks at."""
+    """The fraction of a photo's short side that the trained model looks at."""
     balanced: bool = False
     """Draw each class equally often."""
 
@@ -39,6 +48,10 @@ class Recipe:
     batch_size: int
     accumulate: int = 1
     """Each batch is worked through in this many parts, to save memory."""
+    patience: int | None = None
+    """Stop after this many epochs without a better validation score."""
+    keep_best: bool = False
+    """End with the weights of the epoch that validated best, in place of the last or an average."""
 
     # The update.
     optimizer: Literal["sgd", "nesterov", "adamw"] = "sgd"
@@ -52,15 +65,17 @@ class Recipe:
     """Multiplies the rate of the last layer."""
     bias_rate: float = 1.0
     frozen_share: float = 0.0
-    """This share of the layers with weights, counted from the input, keeps its weights."""
+    """This fraction of the layers with weights, counted from the input, keeps its weights."""
+    frozen_stage: str | None = None
+    """The last stage that keeps its weights and its normalisation's statistics."""
     probe_top: bool = False
     """Start the last layer from a linear probe of the pretrained features."""
     average_decay: float = 0.0
     """Of the Polyak average that becomes the final model. 0: keep the last weights."""
 
-    # The rate over time. Shares of the run keep their meaning when its length changes.
+    # The rate over time. Fractions of the run keep their meaning when its length changes.
     schedule: Literal["cosine", "step", "exponential", "constant"] = "cosine"
     warmup: float = 0.0
-    """The share of the run over which the rate rises from zero."""
+    """The fraction of the run over which the rate rises from zero."""
     drops: tuple[float, ...] = (200 / 260, 230 / 260)
-    """For the step schedule: the shares of the run after which the rate falls tenfold."""
+    """For the step schedule: the fractions of the run after which the rate falls tenfold."""

@@ -1,26 +1,32 @@
 """A run's folder: who may write to it, and whether a command starts, resumes or repeats a run."""
 
 import json
+import logging
 import shutil
+import zipfile
 from collections.abc import Mapping
-from dataclasses import MISSING, fields
 from pathlib import Path
 from typing import Any
 
 import filelock
+import keras
 
 from nin_keras.errors import InputError
-from nin_keras.files import write_atomically
-from trainers.engine.settings import differences
-from trainers.recipes.recipe import Recipe
+from nin_keras.files import atomic_path, write_atomically
+from tflite.interpreter import Runner, read_file
+from trainers.runs.options import RunOptions
+
+log = logging.getLogger(__name__)
 
 FORMAT = 1
 FILES = ("model.keras", "model.tflite", "labels.txt", "report.html")
 # metrics.json is removed first, since it marks the run as finished.
 OUTPUTS = ("metrics.json", *FILES, "checkpoints", "logs")
+# A run may be started from these, so `overwrite` leaves them until it writes its own.
+CONFIG, START = "config.yaml", "start.keras"
 RECORD_KEYS = {"format", "settings", "steps"}
-LENGTH_SETTINGS = ("epochs", "max_steps")
-DEFAULTS = {field.name: field.default for field in fields(Recipe) if field.default is not MISSING}
+METRICS_KEYS = {*RECORD_KEYS, "seconds", "history", "data", "parameters", "keras", "tflite"}
+EXPORT_KEYS = {"quantization", "passed", "agreement", "images", "size_bytes", "latency_ms"}
 REMEDY = "Use another `output_dir`, or replace that run with `overwrite`."
 
 
@@ -30,7 +36,7 @@ class RunFolder:
         self._lock = filelock.FileLock(path / ".lock")
 
     def lock(self) -> None:
-        """Keeps other runs out until `unlock` or the end of the process, however it ends."""
+        """Keeps other runs out until `close` or the end of the process, however it ends."""
         if self.path.exists() and not self.path.is_dir():
             raise InputError(f"`output_dir={self.path}` is a file. Name a folder.")
         self.path.mkdir(parents=True, exist_ok=True)
@@ -41,19 +47,18 @@ class RunFolder:
                 f"Another run is using {self.path}. Wait for it, or use another `output_dir`."
             ) from None
 
-    def unlock(self) -> None:
+    def close(self) -> None:
         self._lock.release()
 
-    def require_outside(self, weights: str | None) -> None:
-        """Refuses starting weights that this run would delete or replace."""
-        if not weights:
-            return
-        path = Path(weights).expanduser().resolve()
-        if any(path.is_relative_to(self.path.resolve() / name) for name in OUTPUTS):
-            raise InputError(
-                f"`weights={weights}` is among the files that a run in {self.path} replaces. "
-                "Use another `output_dir`."
-            )
+    def require_outside(self, options: RunOptions) -> None:
+        """Refuses a starting model or weights that this run would delete or replace."""
+        for name, given in (("weights", options.weights), ("model", options.model)):
+            path = Path(given).resolve() if isinstance(given, str | Path) else None
+            if path and any(path.is_relative_to(self.path.resolve() / own) for own in OUTPUTS):
+                raise InputError(
+                    f"`{name}={given}` is among the files that a run in {self.path} replaces. "
+                    "Use another `output_dir`."
+                )
 
     def earlier_run(self) -> dict[str, Any] | None:
         """The record of a run that has left work here, if any. Refuses to lose another's files."""
@@ -62,32 +67,22 @@ class RunFolder:
         has_results = any((self.path / name).exists() for name in ("metrics.json", *FILES))
         return earlier if has_results or self._has_checkpoints() else None
 
-    def require_continuation(
-        self, earlier: Mapping[str, Any], settings: Mapping[str, Any], steps: int
-    ) -> None:
-        # A field that the recipe has gained since then was at its default.
-        before = {name: DEFAULTS[name] for name in settings if name in DEFAULTS}
-        before |= earlier["settings"]
-        # Like the number of replicas, it only divides the same batch.
-        before["accumulate"] = settings.get("accumulate")
-        if steps >= earlier["steps"]:
-            before |= {name: settings.get(name) for name in LENGTH_SETTINGS}
-        if different := differences(before, settings):
-            extends = "Only more epochs or steps may differ when a run goes on. "
-            raise InputError(
-                f"{self.path} holds a run with other settings (then → now):\n{different}\n"
-                f"{extends if 'epochs' in settings else ''}{REMEDY}"
-            )
-
     def finished(self, steps: int) -> dict[str, Any] | None:
-        """The contents of metrics.json, if a run of this length has written all of its files."""
-        metrics = self.read("metrics.json")
-        if not metrics or metrics["steps"] != steps:
+        """The contents of metrics.json, if a run of this length has all of its files whole."""
+        if not (metrics := self._metrics()):
             return None
-        if metrics["tflite"] and not metrics["tflite"]["passed"]:
+        selection, phone = metrics.get("selection", {}), metrics["tflite"]
+        planned = selection["planned_steps"] if selection.get("stopped_early") else metrics["steps"]
+        if planned != steps or (phone and not phone["passed"]):
             return None
-        files = [name for name in FILES if metrics["tflite"] or name != "model.tflite"]
-        return metrics if all((self.path / name).exists() for name in files) else None
+        files = [name for name in FILES if phone or name != "model.tflite"]
+        return metrics if all(map(self._is_whole, files)) else None
+
+    def export_after(self, steps: int) -> dict[str, Any] | None:
+        """The record of the folder's model.tflite, if that was made after so many steps."""
+        metrics = self._metrics() or {}
+        is_current = metrics.get("steps") == steps and self._is_whole("model.tflite")
+        return metrics["tflite"] if is_current else None
 
     def begin(self, record: Mapping[str, Any], afresh: bool) -> None:
         """Makes the folder this run's. `record` has at least its "settings" and "steps"."""
@@ -100,6 +95,18 @@ class RunFolder:
             for leftover in self.path.glob(pattern):
                 leftover.unlink()
         self.write("run.json", record)
+
+    def write_config(self, text: str) -> None:
+        write_atomically(self.path / CONFIG, text.encode(errors="backslashreplace"))
+
+    def write_start(self, model: keras.Model) -> Path:
+        """Keeps a starting model that came from no file."""
+        with atomic_path(self.path / START) as scratch:
+            model.save(scratch)
+        return self.path / START
+
+    def remove_checkpoints(self) -> None:
+        shutil.rmtree(self.path / "checkpoints")
 
     def read(self, name: str) -> dict[str, Any] | None:
         path = self.path / name
@@ -119,6 +126,29 @@ class RunFolder:
         write_atomically(self.path / name, json.dumps(versioned, indent=2) + "\n")
         return versioned
 
+    def _metrics(self) -> dict[str, Any] | None:
+        """Incomplete ones count as none, and are then made again from the last checkpoint."""
+        metrics = self.read("metrics.json") or {}
+        whole = METRICS_KEYS.issubset(metrics) and EXPORT_KEYS.issubset(
+            metrics["tflite"] or EXPORT_KEYS
+        )
+        return metrics if whole else None
+
+    def _is_whole(self, name: str) -> bool:
+        if not (path := self.path / name).exists():
+            return False
+        try:
+            if name == "model.tflite":
+                Runner(read_file(path))
+            elif name == "model.keras":
+                with zipfile.ZipFile(path) as archive:
+                    if archive.testzip():
+                        raise zipfile.BadZipFile
+        except (InputError, zipfile.BadZipFile, EOFError):
+            log.warning("%s is damaged.", path)
+            return False
+        return True
+
     def _has_checkpoints(self) -> bool:
         return any(self.path.glob("checkpoints/**/step-*.npz"))
 
@@ -132,7 +162,9 @@ class RunFolder:
 
     def _require_no_other_work(self) -> None:
         """Even `overwrite` replaces only a run."""
-        found = [name for name in ("run.json", *OUTPUTS) if (self.path / name).exists()]
+        found = [
+            name for name in ("run.json", CONFIG, START, *OUTPUTS) if (self.path / name).exists()
+        ]
         if found and not self._is_a_run():
             raise InputError(
                 f"{self.path} is not a run's folder, and a run would replace its "

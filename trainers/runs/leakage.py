@@ -1,7 +1,9 @@
 """Notices when a run's model is scored on images that it was trained on."""
 
-from collections.abc import Callable
+import logging
+from collections.abc import Callable, Iterable
 from pathlib import Path
+from typing import Any
 
 from nin_keras.data import Dataset, load_dataset
 from nin_keras.data.sources.naming import role_in, role_of
@@ -9,12 +11,24 @@ from nin_keras.detection.data.dataset import DetectionDataset
 from nin_keras.errors import InputError
 from trainers.runs.folder import RunFolder
 
+log = logging.getLogger(__name__)
 
-def leakage_warning(
-    model: Path,
-    source: str,
-    dataset: Dataset | DetectionDataset,
-    load: Callable[..., Dataset | DetectionDataset] = load_dataset,
+Load = Callable[..., Dataset | DetectionDataset]
+
+
+def warn_of_leakage(
+    models: Iterable[Any], data: Any, dataset: Dataset | DetectionDataset, load: Load = load_dataset
+) -> list[str]:
+    """Logs and returns a warning for each model that needs one. Only files can be checked."""
+    files = [model for model in models if isinstance(model, Path) and isinstance(data, str)]
+    warnings = list(filter(None, (_leakage(file, data, dataset, load) for file in files)))
+    for warning in warnings:
+        log.warning("%s", warning)
+    return warnings
+
+
+def _leakage(
+    model: Path, source: str, dataset: Dataset | DetectionDataset, load: Load
 ) -> str | None:
     """Goes by the metrics.json beside `model`, so a model moved from its run gets none.
 

@@ -1,7 +1,8 @@
 """What a run will do, settled before it starts."""
 
 import hashlib
-from dataclasses import asdict, dataclass
+from collections.abc import Sequence
+from dataclasses import asdict, dataclass, field
 from pathlib import Path
 from typing import Any
 
@@ -9,33 +10,49 @@ from nin_keras.data import Dataset
 from nin_keras.detection.data.dataset import DetectionDataset
 from trainers.engine.schedule import Schedule
 from trainers.recipes.recipe import Recipe
-from trainers.runs.options import TrainingOptions
+from trainers.runs.options import RunOptions
 
 
 @dataclass(frozen=True)
 class Plan:
-    schedule: Schedule
-    settings: dict[str, Any]
-    """Everything that decides the result. Workers and resumed runs must agree on it."""
-    budget: dict[str, Any] | None
+    recipe: Recipe
+    examples: int
+    """In an epoch."""
+    inputs: dict[str, Any]
+    """What decides the result besides the recipe, such as the data and the seed."""
+    stages: Sequence[str] = ()
+    """If the schedule is run once for each of several."""
+    budget: dict[str, Any] | None = None
     """The search that chose the network, if any."""
+    chosen: dict[str, Any] = field(default_factory=dict)
+    """The options that the search settled."""
 
     @property
-    def recipe(self) -> Recipe:
-        return self.schedule.recipe
+    def schedule(self) -> Schedule:
+        """Of each phase."""
+        return Schedule(self.recipe, self.examples)
+
+    @property
+    def steps(self) -> int:
+        return max(len(self.stages), 1) * self.schedule.steps
+
+    @property
+    def settings(self) -> dict[str, Any]:
+        """Everything that decides the result. Workers and resumed runs must agree on it."""
+        # A stage starts from the end of the one before it, so none can be extended.
+        fixed = {"steps_per_stage": self.schedule.steps} if self.stages else {}
+        return asdict(self.recipe) | self.inputs | fixed
 
     def to_json(self) -> dict[str, Any]:
-        record = {"settings": self.settings, "steps": self.schedule.steps}
+        record = {"settings": self.settings, "steps": self.steps}
         return record | {"budget": self.budget} if self.budget else record
 
 
-def settings_of(
-    recipe: Recipe, options: TrainingOptions, dataset: Dataset | DetectionDataset
-) -> dict[str, Any]:
-    """Files count by their contents, as their paths may change."""
-    return asdict(recipe) | {
+def training_inputs(options: RunOptions, dataset: Dataset | DetectionDataset) -> dict[str, Any]:
+    weights = options.weights
+    return {
         "data": data_setting(dataset),
-        "weights": _by_contents(options.weights),
+        "weights": file_setting(Path(weights)) if weights and Path(weights).is_file() else weights,
         "seed": options.seed,
         "precision": options.precision,
     }
@@ -46,8 +63,7 @@ def data_setting(dataset: Dataset | DetectionDataset) -> str:
     return f"{counts}, fingerprint {dataset.fingerprint[:16]}"
 
 
-def _by_contents(weights: str | None) -> str | None:
-    if not weights or not Path(weights).expanduser().is_file():
-        return weights
-    with Path(weights).expanduser().open("rb") as file:
+def file_setting(path: Path) -> str:
+    """Files count by their contents, as their paths may change."""
+    with path.open("rb") as file:
         return f"sha256:{hashlib.file_digest(file, 'sha256').hexdigest()[:16]}"

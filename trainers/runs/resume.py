@@ -1,40 +1,62 @@
 """Lets a run go on with the recipe that it began with, whatever the defaults have become."""
 
 from collections.abc import Mapping
-from dataclasses import asdict, replace
+from dataclasses import MISSING, asdict, fields, replace
 from typing import Any
 
-from trainers.runs.folder import DEFAULTS, LENGTH_SETTINGS
-from trainers.runs.options import TrainingOptions
+from nin_keras.errors import InputError
+from trainers.engine.settings import differences
+from trainers.runs.folder import REMEDY
+from trainers.runs.options import RunOptions
 from trainers.runs.plan import Plan
 
-MAY_CHANGE = (*LENGTH_SETTINGS, "accumulate")
+LENGTH = ("epochs", "max_steps")
+# Like the number of replicas, `accumulate` only divides the same batch.
+MAY_CHANGE = (*LENGTH, "accumulate")
 
 
-def recipe_flags(options: TrainingOptions) -> dict[str, Any]:
+def recipe_flags(options: RunOptions) -> dict[str, Any]:
     """What the user said of the recipe. All else in it came from the defaults."""
-    choice = {"recipe": options.recipe, "imagenet_defaults": options.imagenet_defaults}
+    choice = {"recipe": options.recipe, "imagenet_defaults": options.command == "imagenet"}
     return {name: value for name, value in choice.items() if value} | dict(options.overrides)
 
 
-def with_stored_recipe(
-    plan: Plan, options: TrainingOptions, earlier: Mapping[str, Any], replicas: int
+def resumed(plan: Plan, options: RunOptions, earlier: Mapping[str, Any], replicas: int) -> Plan:
+    """The plan with which the run recorded in `earlier` goes on, unless it is another run."""
+    stored = _stored_settings(plan, earlier)
+    plan = _with_stored_recipe(plan, options, stored, earlier.get("flags"), replicas)
+    now = plan.settings
+    free = MAY_CHANGE if plan.steps >= earlier["steps"] else ("accumulate",)
+    if different := differences(stored | {name: now[name] for name in free}, now):
+        extends = "Only more epochs or steps may differ when a run goes on. "
+        raise InputError(
+            f"{options.folder} holds a run with other settings (then → now):\n{different}\n"
+            f"{'' if plan.stages else extends}{REMEDY}"
+        )
+    return plan
+
+
+def _stored_settings(plan: Plan, earlier: Mapping[str, Any]) -> dict[str, Any]:
+    """A field that the recipe has gained since then was at its default."""
+    recipe = plan.recipe
+    defaults = {each.name: each.default for each in fields(recipe) if each.default is not MISSING}
+    unrecorded = {name: getattr(recipe, name) for name in recipe.UNRECORDED}
+    return defaults | unrecorded | earlier["settings"]
+
+
+def _with_stored_recipe(
+    plan: Plan, options: RunOptions, stored: Mapping[str, Any], flags: Any, replicas: int
 ) -> Plan:
-    """`plan` with the defaults in the record `earlier`, if the flags ask for that same run."""
     now = recipe_flags(options)
-    then = earlier.get("flags", now)
-    changed = {name for name in {*now, *then} if now.get(name) != then.get(name)}
-    if options.recipe or changed.difference(MAY_CHANGE):
+    then = now if flags is None else flags
+    same_flags = not differences(*({**each, **dict.fromkeys(MAY_CHANGE)} for each in (then, now)))
+    if options.recipe or not same_flags:
         return plan
     from_flags = {*now, "accumulate"}
-    if {*now, *then}.intersection(LENGTH_SETTINGS):
-        from_flags.update(LENGTH_SETTINGS)
-    stored = DEFAULTS | earlier["settings"]
+    if {*now, *then}.intersection(LENGTH):
+        from_flags.update(LENGTH)
     names = (asdict(plan.recipe).keys() & stored.keys()) - from_flags
-    kept = {name: stored[name] for name in names}
-    recipe = replace(plan.recipe, **kept)
+    recipe = replace(plan.recipe, **{name: stored[name] for name in names})
     if recipe.batch_size % (replicas * recipe.accumulate):
         return plan
-    return replace(
-        plan, schedule=replace(plan.schedule, recipe=recipe), settings=plan.settings | kept
-    )
+    return replace(plan, recipe=recipe)

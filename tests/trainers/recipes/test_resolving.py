@@ -1,15 +1,15 @@
-import numpy as np
+import keras
 import pytest
 
 import nin_keras
 from nin_keras.errors import InputError
-from trainers.recipes.architectures import ARCHITECTURES, GOOGLENET_COST_SHARES
-from trainers.recipes.resolving import resolve_recipe
-from trainers.runs.options import TrainingOptions
+from nin_keras.models.architectures import ARCHITECTURES
+from trainers.runs.options import RunOptions
+from trainers.tasks.classification.planning import resolve_recipe
 
 
 def resolve(images=1000, native_size=None, replicas=1, overrides=(), **options):
-    options = TrainingOptions(data="data", overrides=dict(overrides), **options)
+    options = RunOptions(data="data", overrides=dict(overrides), **options)
     return resolve_recipe(options, images=images, native_size=native_size, replicas=replicas)
 
 
@@ -33,12 +33,12 @@ def test_different_data_gets_a_different_default_folder(data, folder, tmp_path, 
     monkeypatch.chdir(tmp_path)
     (tmp_path / "pets").mkdir()
     (tmp_path / "pets/train.csv").touch()
-    assert TrainingOptions(data=data).folder.parts == ("runs", folder)
+    assert RunOptions(data=data).folder.parts == ("runs", folder)
 
 
 def test_imagenet_defaults_adapt_to_a_small_set():
-    large = resolve(1_281_167, imagenet_defaults=True)
-    small = resolve(1000, imagenet_defaults=True)
+    large = resolve(1_281_167, command="imagenet")
+    small = resolve(1000, command="imagenet")
     assert (large.arch, large.image_size, large.batch_size) == ("googlenet", 224, 256)
     assert small.batch_size <= 32
     assert small.learning_rate < large.learning_rate
@@ -57,12 +57,12 @@ def test_a_given_rate_and_length_are_not_scaled():
 
 def test_the_default_batch_grows_to_fit_the_replicas_and_a_given_one_is_refused():
     assert resolve(recipe="googlenet", replicas=3).batch_size == 33
-    with pytest.raises(InputError, match=r"--batch_size=32 does not divide.*Use 33"):
+    with pytest.raises(InputError, match=r"`batch_size=32` does not divide.*Use 33"):
         resolve(replicas=3, overrides={"batch_size": 32})
 
 
 def test_googlenet_flags_are_refused_for_other_networks():
-    with pytest.raises(InputError, match="--last_module is for --arch=googlenet"):
+    with pytest.raises(InputError, match="`last_module` is for `arch=googlenet`"):
         resolve(overrides={"arch": "nin", "last_module": "4c"})
 
 
@@ -72,17 +72,32 @@ def test_a_cut_network_is_fine_tuned_for_longer():
     assert (whole.epochs, cut.epochs) == (10, 30)
 
 
-def test_the_cost_shares_are_the_networks():
-    rows = nin_keras.models.cost_table(nin_keras.GoogLeNet()).rows
-    spent = np.cumsum([row.multiply_adds for row in rows])
-    shares = {row.name: total / spent[-1] for row, total in zip(rows, spent, strict=True)}
-    for module, share in GOOGLENET_COST_SHARES.items():
-        assert share == pytest.approx(shares[f"inception_{module}"], abs=0.01)
+@pytest.mark.parametrize("size", [16, 28])
+def test_an_uncut_network_of_any_family_gets_the_usual_epochs(tmp_path, size):
+    keras.utils.set_random_seed(0)
+    path = tmp_path / "nin.weights.h5"
+    nin_keras.NIN(variant="small", width=0.1, input_shape=(size, size, 3)).save_weights(path)
+    recipe = resolve(weights=str(path))
+    assert (recipe.arch, recipe.epochs, recipe.learning_rate) == ("nin_small", 10, 2e-4)
+
+
+def test_another_optimizer_gets_a_rate_on_its_own_scale_and_the_same_decay_at_each_step():
+    sgd, adamw = (resolve(overrides=given) for given in ({}, {"optimizer": "adamw"}))
+    assert 1e-4 < adamw.learning_rate < 3e-3 < sgd.learning_rate
+    assert adamw.learning_rate * adamw.weight_decay == pytest.approx(
+        sgd.learning_rate * sgd.weight_decay
+    )
+    assert resolve(overrides={"optimizer": "adamw", "learning_rate": 0.5}).learning_rate == 0.5
+
+
+def test_a_crop_area_is_never_ignored():
+    recipe = resolve(native_size=(28, 28), overrides={"min_area": 0.5})
+    assert (recipe.crop, recipe.min_area) == ("area", 0.5)
 
 
 @pytest.mark.parametrize("options", [{}, {"weights": "nin.keras", "overrides": {"arch": "nin"}}])
 def test_a_budget_needs_a_pretrained_googlenet(options):
-    with pytest.raises(InputError, match="--arch=googlenet --weights=imagenet"):
+    with pytest.raises(InputError, match="`arch=googlenet` `weights=imagenet`"):
         resolve(max_size_mb=2, **options)
 
 

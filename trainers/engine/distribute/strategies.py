@@ -1,4 +1,4 @@
-"""From `--strategy` to a cluster. This must come before TensorFlow runs its first operation."""
+"""From the option `strategy` to a cluster."""
 
 import logging
 import math
@@ -8,9 +8,11 @@ import socket
 import time
 
 import tensorflow as tf
+from tensorflow.python.eager import context
 
 from nin_keras.errors import InputError
 from trainers.engine.distribute.cluster import Cluster
+from trainers.engine.interrupts import handling
 
 log = logging.getLogger(__name__)
 
@@ -20,6 +22,9 @@ SECONDS_TO_JOIN = 120
 TF_CONFIG_EXAMPLE = (
     '{"cluster": {"worker": ["host0:2222", "host1:2222"]}, "task": {"type": "worker", "index": 0}}'
 )
+FEWEST_CPU_DEVICES = 8
+
+_joined: dict[tuple[tuple[Address, ...], int], Cluster] = {}
 
 
 def connect(strategy: str, cpu_replicas: int | None = None, worker_timeout: float = 300) -> Cluster:
@@ -36,31 +41,50 @@ def connect(strategy: str, cpu_replicas: int | None = None, worker_timeout: floa
         cpu_replicas = None
 
     if strategy == "multi_worker":
-        return _join_workers(worker_timeout)
+        addresses, index = _read_tf_config()
+        key = tuple(addresses), index
+        # A process can join only once, so later runs in it share the cluster.
+        if key not in _joined:
+            _joined[key] = _join_workers(addresses, index, worker_timeout)
+        return _joined[key]
     if strategy == "one_device":
         # The default strategy: TensorFlow's own placement, on the first GPU if there is one.
         return Cluster(tf.distribute.get_strategy())
     if cpu_replicas:
-        tf.config.set_logical_device_configuration(
-            tf.config.list_physical_devices("CPU")[0],
-            [tf.config.LogicalDeviceConfiguration()] * cpu_replicas,
-        )
+        _split_cpu(cpu_replicas)
         return Cluster(tf.distribute.MirroredStrategy([f"CPU:{i}" for i in range(cpu_replicas)]))
     if not gpus:
         log.warning("There is no GPU, so one replica runs. `cpu_replicas=2` tries two on the CPU.")
     return Cluster(tf.distribute.MirroredStrategy())
 
 
-def _join_workers(timeout: float) -> Cluster:
-    addresses, index = _read_tf_config()
+def _split_cpu(replicas: int) -> None:
+    """TensorFlow's public way must come before its first operation, which a notebook has run."""
+    present = len(tf.config.list_logical_devices("CPU"))
+    if present == 1 < replicas:
+        # It works only once, so leave room for a later run.
+        context.context().set_logical_cpu_devices(max(replicas, FEWEST_CPU_DEVICES))
+    elif present < replicas:
+        raise InputError(
+            f"This process has split the CPU into {present} devices already. For "
+            f"`cpu_replicas={replicas}`, start Python again."
+        )
+
+
+def _join_workers(addresses: list[Address], index: int, timeout: float) -> Cluster:
     log.info("Worker %d of %d: waiting for the others.", index, len(addresses))
     _roll_call(addresses, index, timeout)
     # TensorFlow holds the GIL while it waits, so only the system can end a wait for a worker that
     # died after the roll call. Afterwards TensorFlow would swallow SIGTERM.
-    interrupt = signal.signal(signal.SIGINT, signal.SIG_DFL)
     signal.alarm(math.ceil(timeout) + SECONDS_TO_JOIN)
     try:
-        strategy = tf.distribute.MultiWorkerMirroredStrategy()
+        with handling({signal.SIGINT: signal.SIG_DFL, signal.SIGTERM: signal.SIG_DFL}):
+            strategy = tf.distribute.MultiWorkerMirroredStrategy()
+    except RuntimeError as error:
+        raise InputError(
+            "Workers must join before TensorFlow's first operation, and this process has run one. "
+            "Start it again, and give any `model` as a file or as a function that builds it."
+        ) from error
     except tf.errors.OpError as error:
         raise InputError(
             f"Worker {index} could not join the cluster. Check that all workers have the same "
@@ -68,8 +92,6 @@ def _join_workers(timeout: float) -> Cluster:
         ) from error
     finally:
         signal.alarm(0)
-        signal.signal(signal.SIGINT, interrupt)
-        signal.signal(signal.SIGTERM, signal.SIG_DFL)
     return Cluster(strategy, index, len(addresses))
 
 

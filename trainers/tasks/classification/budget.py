@@ -1,4 +1,4 @@
-"""Chooses where to cut GoogLeNet, and at what image size, for a latency and a file size."""
+"""Chooses where to cut a network, and at what image size, for a latency and a file size."""
 
 import logging
 import math
@@ -11,11 +11,10 @@ from nin_keras.data import Dataset
 from nin_keras.errors import InputError
 from tflite.benchmark.latency import cpu_name, latency
 from tflite.converter import convert
-from trainers.recipes.architectures import GOOGLENET_MODULES
 from trainers.recipes.recipe import Recipe
-from trainers.runs.options import TrainingOptions
-from trainers.tasks.classification.networks import build_network
+from trainers.runs.options import RunOptions
 from trainers.tasks.classification.probe import probe_accuracy
+from trainers.tasks.networks import architecture, build_network
 
 log = logging.getLogger(__name__)
 
@@ -39,7 +38,7 @@ class Candidate:
         )
 
 
-def search_budget(options: TrainingOptions, dataset: Dataset, recipe: Recipe) -> dict[str, Any]:
+def search_budget(options: RunOptions, dataset: Dataset, recipe: Recipe) -> dict[str, Any]:
     """Times real TFLite files on this machine, then probes those that fit on training images."""
 
     def network(module: str, size: int) -> Classifier:
@@ -53,7 +52,9 @@ def search_budget(options: TrainingOptions, dataset: Dataset, recipe: Recipe) ->
     log.info("Looking for the most accurate network within the budget.")
     given = options.overrides
     # The weights may be of a network that was cut already.
-    modules = [module for module in GOOGLENET_MODULES if module <= (recipe.last_module or module)]
+    whole = architecture(recipe.arch)
+    stages = whole.stages_to(recipe.last_module) if recipe.last_module else whole.stages
+    modules = [stage.name for stage in stages]
     walk = largest_that_fit(
         [given["last_module"]] if "last_module" in given else modules,
         [given["image_size"]] if "image_size" in given else IMAGE_SIZES,

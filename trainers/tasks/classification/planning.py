@@ -1,51 +1,79 @@
-"""Settles a classifier's data, recipe and length."""
+"""Settles a classifier's recipe from the options, the data and the devices."""
 
+from collections.abc import Mapping
 from dataclasses import replace
 from typing import Any
 
-import numpy as np
-
-from nin_keras.data import Dataset, load_dataset
+from nin_keras import Classifier
 from nin_keras.errors import InputError
-from trainers.engine.schedule import Schedule
-from trainers.recipes.resolving import resolve_recipe
-from trainers.runs.options import TrainingOptions
-from trainers.runs.plan import Plan, settings_of
-from trainers.tasks.classification.budget import chosen_cut
-from trainers.tasks.classification.networks import fields_of
+from nin_keras.models.architectures import stored_network
+from trainers.recipes import defaults
+from trainers.recipes.overrides import with_overrides
+from trainers.recipes.papers import PAPER_RECIPES
+from trainers.recipes.recipe import NETWORK_FIELDS, Recipe
+from trainers.runs.options import RunOptions
+from trainers.tasks.networks import architecture, check_network, names_that_take
 
 
-def load_training_data(options: TrainingOptions) -> Dataset:
-    dataset = load_dataset(
-        options.data, validation_fraction=options.validation_fraction, seed=options.seed
-    )
-    present = np.unique(dataset.train.targets)
-    if len(present) < 2:
-        found = f"only one class, {dataset.labels.names[present[0]]!r}" if len(present) else "none"
+def resolve_recipe(
+    options: RunOptions, *, images: int, native_size: tuple[int, int] | None, replicas: int
+) -> Recipe:
+    """The named or default recipe, with the user's options applied and its image size filled in.
+
+    Args:
+        images: How many training images there are.
+        native_size: The images' height and width, if they all have the same.
+    """
+    stored = {} if options.recipe or not options.weights else _stored_fields(options)
+    overrides = {**stored, **options.overrides}
+    small_size = None if options.weights else defaults.small_size(native_size)
+    if options.recipe:
+        base = PAPER_RECIPES[options.recipe]
+    elif options.weights:
+        base = defaults.fine_tuning(images, _relative_cost(overrides, stored))
+    elif small_size and options.command != "imagenet":
+        base = defaults.small_images(images)
+    else:
+        base = defaults.photos(images)
+    recipe = check_network(with_overrides(base, overrides, replicas), overrides)
+    network = architecture(recipe.arch)
+    if options.has_budget and not (options.weights and network.takes("last_module")):
         raise InputError(
-            f"A classifier needs training images of at least two classes, and {options.data} has "
-            f"{found}. Give each class a folder of its own, and name their parent in `data`. "
-            "For photos with boxes, use `python -m trainers.detector train`."
+            "`max_latency_ms` and `max_size_mb` cut a pretrained network. "
+            f"Use `arch={names_that_take('last_module')[0]}` `weights=imagenet`."
         )
-    if not len(dataset.validation):
-        raise InputError(
-            f"{options.data} has too few images to hold any out for validation. Add more images."
-        )
-    return dataset
+    size = max(small_size or network.image_size, network.least_size)
+    return replace(recipe, image_size=recipe.image_size or size)
 
 
-def make_plan(
-    options: TrainingOptions, dataset: Dataset, replicas: int, budget: dict[str, Any] | None = None
-) -> Plan:
-    if budget:
-        options = replace(options, overrides={**chosen_cut(budget), **options.overrides})
-    if options.weights and not options.recipe:
-        stored = fields_of(options.weights)
-        if options.overrides.get("arch", stored.get("arch")) == stored.get("arch"):
-            options = replace(options, overrides={**stored, **options.overrides})
-    images = len(dataset.train)
-    recipe = resolve_recipe(
-        options, images=images, native_size=dataset.image_size, replicas=replicas
-    )
-    limits = {"max_latency_ms": options.max_latency_ms, "max_size_mb": options.max_size_mb}
-    return Plan(Schedule(recipe, images), settings_of(recipe, options, dataset) | limits, budget)
+def own_model_recipe(options: RunOptions, model: Classifier, images: int, replicas: int) -> Recipe:
+    """A named recipe then gives only its way of training."""
+    rule = model.resize_rule
+    small = defaults.small_size((rule.height, rule.width)) is not None
+    base = PAPER_RECIPES[options.recipe] if options.recipe else defaults.own_model(images, small)
+    unset = {name: getattr(Recipe, name) for name in NETWORK_FIELDS}
+    base = replace(base, arch="own", crop_fraction=rule.crop_fraction, **unset)
+    return replace(with_overrides(base, options.overrides, replicas), image_size=rule.height)
+
+
+def _stored_fields(options: RunOptions) -> dict[str, Any]:
+    """The fields of a recipe that build the network in the weights' file, if it records one."""
+    stored = stored_network(str(options.weights))
+    if not stored or options.overrides.get("arch", stored.arch) != stored.arch:
+        return {}
+    height, width, _ = stored.input_shape
+    found = {name: stored.layout.get(name) for name in NETWORK_FIELDS}
+    found |= {"arch": stored.arch, "image_size": height if height == width else None}
+    return {name: value for name, value in found.items() if value is not None}
+
+
+def _relative_cost(wanted: Mapping[str, Any], stored: Mapping[str, Any]) -> float:
+    """The multiply-adds of a cut or shrunken network, against those of the stored one."""
+    network = architecture(wanted.get("arch", defaults.PRETRAINED))
+
+    def cost(shape: Mapping[str, Any]) -> float:
+        cut = network.takes("last_module") and shape.get("last_module")
+        fraction = network.stages_to(cut)[-1].cost_share if cut else 1.0
+        return float(fraction * (shape.get("image_size", network.image_size)) ** 2)
+
+    return cost(wanted) / cost(stored)

@@ -19,7 +19,7 @@ UNSEEN_CLASS_LOGIT = -10.0
 
 def start_top_from_probe(model: Classifier, split: Split, seed: int) -> None:
     """Sets a new last layer. The gradients of a random one would wreck the features below it."""
-    if not _has_new_linear_top(model):
+    if not model.has_new_top or model.top_variables[0].ndim != 2:  # NIN's top is not linear
         return
     sample = split.sample(IMAGES_FOR_TOP, seed)
     fitted = fit_probe(features(model, sample), sample.targets, len(model.labels))
@@ -70,12 +70,6 @@ def features(model: Classifier, split: Split) -> np.ndarray:
             batches.append(below_top.predict_on_batch(full)[: len(images)].astype(np.float32))
             bar.update(len(images))
     return np.concatenate(batches)
-
-
-def _has_new_linear_top(model: Classifier) -> bool:
-    """A top that came with the weights has a bias that is no longer zero. NIN's is not linear."""
-    kernel, bias = model.top_variables[:2]
-    return kernel.ndim == 2 and not np.any(bias.numpy())
 
 
 def _top_layer(model: Classifier) -> Any:

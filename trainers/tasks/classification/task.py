@@ -11,7 +11,9 @@ import tensorflow as tf
 
 from nin_keras import Classifier
 from nin_keras.data import Dataset, evaluation_batches, training_batches
+from nin_keras.evaluation.matching import match_classes
 from nin_keras.evaluation.scoring import rank
+from nin_keras.models.output_activation import output_activation
 from trainers.engine.distribute.cluster import Cluster
 from trainers.engine.loop import distributed_batches
 from trainers.engine.task import Task, augmentation_of
@@ -34,6 +36,11 @@ class Classification(Task):
         self.variables = [variable.value for variable in model.variables]
         self.trainable = rate_multipliers(model, model.top_variables, recipe)
         self.statistics = moving_statistics(model)
+        self._has_sigmoid = output_activation(model.outputs[0]) == "sigmoid"
+        self._constrained = [v for v in model.trainable_variables if v.constraint]
+        # A user's model may have the classes in an order of its own.
+        positions = match_classes(dataset.labels, model.labels)
+        self._outputs = np.array([positions[index] for index in range(len(positions))], np.int32)
         self._infer = tf.function(self._distributed_logits, autograph=False)
 
     def logits(self, images: tf.Tensor, training: bool) -> tuple[tf.Tensor, list[Any]]:
@@ -55,18 +62,30 @@ class Classification(Task):
         )
 
     def compute_loss(self, batch: Any) -> dict[str, tf.Tensor]:
-        images, targets = batch
+        images, targets = batch[0], tf.gather(self._outputs, batch[1])
         logits, auxiliary = self.logits(images, training=True)
-        classes, smoothing = logits.shape[-1], self.recipe.label_smoothing
-        wanted = tf.one_hot(targets, classes) * (1 - smoothing) + smoothing / classes
-        loss = tf.add_n(
-            [
-                weight * tf.reduce_mean(tf.nn.softmax_cross_entropy_with_logits(wanted, head))
-                for weight, head in [(1.0, logits), *auxiliary]
-            ]
-        )
+        smoothing = self.recipe.label_smoothing
+        losses = [
+            weight * tf.reduce_mean(self._cross_entropy(targets, head, smoothing))
+            for weight, head in [(1.0, logits), *auxiliary]
+        ]
+        # Those of regularizers and of `add_loss`.
+        losses += [tf.reduce_sum(tf.cast(loss, tf.float32)) for loss in self.model.losses]
         hits = tf.argmax(logits, -1, targets.dtype) == targets
-        return {"loss": loss, "top1": tf.reduce_mean(tf.cast(hits, tf.float32))}
+        return {"loss": tf.add_n(losses), "top1": tf.reduce_mean(tf.cast(hits, tf.float32))}
+
+    def after_update(self, step: int) -> None:
+        for variable in self._constrained:
+            variable.assign(variable.constraint(variable.numpy()))
+
+    def _cross_entropy(self, targets: Any, logits: Any, smoothing: float = 0.0) -> tf.Tensor:
+        classes = len(self.model.labels)
+        wanted = tf.one_hot(targets, classes) * (1 - smoothing) + smoothing / classes
+        if not self._has_sigmoid:
+            return tf.nn.softmax_cross_entropy_with_logits(wanted, logits)
+        # An auxiliary head may have one logit, for the second of two classes.
+        wanted = wanted[:, -logits.shape[-1] :]
+        return tf.reduce_mean(tf.nn.sigmoid_cross_entropy_with_logits(wanted, logits), -1)
 
     def validate(self) -> dict[str, float]:
         cluster, split = self.cluster, self.dataset.validation
@@ -78,25 +97,25 @@ class Classification(Task):
         for images, targets in evaluation_batches(own, self.model.resize_rule, size):
             # A replica with no images crashes, so the last batch is padded and then cut back.
             padded = np.pad(images, [(0, size - len(images)), (0, 0), (0, 0), (0, 0)])
-            scores = self._infer(padded).numpy()[: len(images)]
-            hits = rank(scores)[0] == targets[:, None]
-            loss = -scores[np.arange(len(targets)), targets].sum()
+            logits, targets = self._infer(padded).numpy()[: len(images)], self._outputs[targets]
+            hits = rank(logits)[0] == targets[:, None]
+            loss = self._cross_entropy(targets, logits).numpy().sum()
             sums += [len(targets), loss, hits[:, 0].sum(), hits.sum()]
         count, loss, top1, top5 = cluster.sum(sums).tolist()
         return {"loss": loss / count, "top1": top1 / count, "top5": top5 / count}
 
     def _distributed_logits(self, images: tf.Tensor) -> tf.Tensor:
-        """Log-probabilities of one worker's images, shared out among its replicas."""
+        """The logits of one worker's images, shared out among its replicas."""
         strategy = self.cluster.strategy
         parts = tf.split(tf.cast(images, tf.float32), self.cluster.replicas // self.cluster.size)
         values = strategy.experimental_distribute_values_from_function(
             lambda context: parts[context.replica_id_in_sync_group % len(parts)]
         )
         logits = strategy.run(lambda part: self.logits(part, training=False)[0], (values,))
-        return tf.nn.log_softmax(tf.concat(strategy.experimental_local_results(logits), 0))
+        return tf.concat(strategy.experimental_local_results(logits), 0)
 
     def refresh_statistics(self, start: int) -> None:
-        """Measures batch normalisation's statistics anew, for the weights as they are now.
+        """Measures batch normalisation's statistics again, for the weights as they are now.
 
         The moving ones trail the weights, and describe no Polyak average of them. They were also
         taken with dropout on, which raises the variance above what inference sees.
@@ -104,14 +123,12 @@ class Classification(Task):
         if not self.statistics:
             return
         strategy = self.cluster.strategy
-        normalizations = layers_of_kind(self.model, keras.layers.BatchNormalization)
-        momenta = [layer.momentum for layer in normalizations for _ in range(2)]
+        before = [tf.identity(variable) for variable in self.statistics]
 
         def of_one_batch(images: tf.Tensor) -> list[tf.Tensor]:
-            for variable in self.statistics:
-                variable.assign(tf.zeros_like(variable))
+            # As changes, so that a layer which is always called for inference stays as it is.
             self.logits(images[: images.shape[0] // self.recipe.accumulate], training=True)
-            return [v / (1 - m) for v, m in zip(self.statistics, momenta, strict=True)]
+            return [now - then for now, then in zip(self.statistics, before, strict=True)]
 
         @tf.function(autograph=False)
         def measure(images: Any) -> tf.Tensor:
@@ -121,20 +138,24 @@ class Classification(Task):
         images = min(IMAGES_FOR_STATISTICS, len(self.dataset.train))
         count = -(-images * self.recipe.accumulate // self.recipe.batch_size)
         batches = distributed_batches(self, self.cluster, self.recipe.batch_size, start)
-        with _without_dropout(self.model):
+        with (
+            _zeroed(self.model, keras.layers.Dropout, "rate"),
+            _zeroed(self.model, keras.layers.BatchNormalization, "momentum"),
+        ):
             total = sum(measure(batch[0]) for batch in itertools.islice(batches, count))
         sizes = [variable.shape[0] for variable in self.statistics]
-        for variable, mean in zip(self.statistics, tf.split(total / count, sizes), strict=True):
-            variable.assign(mean)
+        changes = tf.split(total / count, sizes)
+        for variable, then, change in zip(self.statistics, before, changes, strict=True):
+            variable.assign(then + change)
 
 
 @contextmanager
-def _without_dropout(model: keras.Model) -> Iterator[None]:
-    rates = [(layer, layer.rate) for layer in layers_of_kind(model, keras.layers.Dropout)]
-    for layer, _ in rates:
-        layer.rate = 0.0
+def _zeroed(model: keras.Model, kind: type, setting: str) -> Iterator[None]:
+    values = [(layer, getattr(layer, setting)) for layer in layers_of_kind(model, kind)]
+    for layer, _ in values:
+        setattr(layer, setting, 0.0)
     try:
         yield
     finally:
-        for layer, rate in rates:
-            layer.rate = rate
+        for layer, value in values:
+            setattr(layer, setting, value)

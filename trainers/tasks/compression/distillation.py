@@ -1,6 +1,8 @@
 """The task of every stage: the compressed twin learns to answer as the original model does."""
 
 import math
+from collections.abc import Mapping
+from dataclasses import replace
 from typing import Any
 
 import numpy as np
@@ -8,14 +10,16 @@ import tensorflow as tf
 
 from nin_keras import Classifier
 from nin_keras.data import training_batches
+from nin_keras.errors import InputError
 from nin_keras.evaluation import evaluate
 from nin_keras.evaluation.keras_predictor import run_forward
 from nin_keras.models.graph import weighted_layers
 from nin_keras.models.twin import preprocessing
 from trainers.engine.task import Task, augmentation_of
+from trainers.recipes.compression import CompressionRecipe
+from trainers.recipes.defaults import small_size
+from trainers.recipes.overrides import with_divisible_batch
 from trainers.recipes.recipe import Recipe
-from trainers.recipes.resolving import LARGEST_SMALL_IMAGE
-from trainers.tasks.compression.options import CompressionOptions
 from trainers.tasks.compression.source import Source
 from trainers.tasks.compression.stage import Stage
 
@@ -29,26 +33,27 @@ FEWEST_STEPS = 60
 IMAGES_FOR_CURVES = 100
 
 
-def distillation_recipe(options: CompressionOptions, twin: Any, images: int) -> Recipe:
+def distillation_recipe(
+    overrides: Mapping[str, Any], twin: Any, images: int, replicas: int
+) -> CompressionRecipe:
     typical = np.median([layer.kernel.numpy().std() for layer in weighted_layers(twin)])
-    max_steps = options.max_steps
-    if not (options.epochs or max_steps):
-        max_steps = max(math.ceil(images / options.batch_size), FEWEST_STEPS)
-    return Recipe(
+    base = CompressionRecipe(
         arch=twin.name,
-        crop="pad" if max(twin.input_shape[1:3]) <= LARGEST_SMALL_IMAGE else "area",
-        pad=2,
-        min_area=0.35,
-        # Safe even for digits, as the original gives the answers and the labels do not.
-        mirror=True,
-        balanced=True,
-        epochs=options.epochs,
-        max_steps=max_steps,
-        batch_size=options.batch_size,
-        optimizer="adamw",
-        learning_rate=options.learning_rate or float(f"{RELATIVE_RATE * typical:.2g}"),
-        warmup=0.1,
+        crop="pad" if small_size(twin.input_shape[1:3]) else "area",
+        learning_rate=float(f"{RELATIVE_RATE * typical:.2g}"),
     )
+    recipe = with_divisible_batch(replace(base, **overrides), replicas, "batch_size" in overrides)
+    if not (recipe.epochs or recipe.max_steps):
+        recipe = replace(recipe, max_steps=max(math.ceil(images / recipe.batch_size), FEWEST_STEPS))
+    for name, stage in (("sparsity", "prune"), ("clusters", "cluster")):
+        if stage not in recipe.stages:
+            if name in overrides:
+                raise InputError(
+                    f"`{name}` is for the stage {stage}. Drop it, or add that to `stages`."
+                )
+            unused: dict[str, Any] = {name: None}
+            recipe = replace(recipe, **unused)
+    return recipe
 
 
 class TwinPredictor:
@@ -87,6 +92,7 @@ class Distillation(Task):
         self._recipe = recipe
         self._seed = seed
         self.variables = stage.model.weights
+        self.statistics = stage.statistics
         shared = {variable.ref() for variable in stage.shared}
         self.trainable = [
             (variable, SHARED_RATE if variable.ref() in shared else 1.0)

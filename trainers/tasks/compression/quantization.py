@@ -32,7 +32,9 @@ def quantization(twin: Any, calibration: Iterable[tf.Tensor]) -> Stage:
             layer, _Config(kernels.get(layer.name), outputs.get(layer.name))
         )
 
-    return Stage(wrap_layers(twin, frozenset(kernels | outputs), wrap), None, shared)
+    model = wrap_layers(twin, frozenset(kernels | outputs), wrap)
+    ranges = [v for v in model.non_trainable_weights if "output_m" in v.name]
+    return Stage(model, None, shared, ranges)
 
 
 class KernelQuantizer(api.quantizers.LastValueQuantizer):  # type: ignore[name-defined]

@@ -1,6 +1,5 @@
 """Opens the model and the data, and refuses what compression could not finish."""
 
-import hashlib
 import logging
 from dataclasses import dataclass
 from typing import Self
@@ -8,7 +7,7 @@ from typing import Self
 import numpy as np
 
 from nin_keras import Classifier
-from nin_keras.data import Dataset, load_dataset
+from nin_keras.data import Dataset
 from nin_keras.errors import InputError
 from nin_keras.evaluation import KerasPredictor, evaluate
 from nin_keras.evaluation.class_order import other_orders
@@ -16,9 +15,9 @@ from nin_keras.evaluation.matching import match_classes
 from nin_keras.models import as_float32, load_classifier
 from nin_keras.models.load_classifier import refuse_detector
 from nin_keras.models.model_file import load_model
-from trainers.inference.paths import check_model_file
-from trainers.runs.leakage import leakage_warning
-from trainers.tasks.compression.options import CompressionOptions
+from trainers.runs.leakage import warn_of_leakage
+from trainers.runs.options import RunOptions
+from trainers.tasks.datasets import open_dataset
 
 log = logging.getLogger(__name__)
 
@@ -28,14 +27,12 @@ IMAGES_TO_TRY_AN_ORDER = 500
 @dataclass(frozen=True)
 class Source:
     model: Classifier
-    digest: str
-    """Of the model's file."""
     dataset: Dataset
     classes: dict[int, int]
     """The model's output for each class that has images."""
 
     @classmethod
-    def open(cls, options: CompressionOptions) -> Self:
+    def open(cls, options: RunOptions) -> Self:
         model = _open_model(options)
         _require_separate_folder(options)
         dataset = _open_data(options)
@@ -46,19 +43,14 @@ class Source:
             log.warning(
                 "%s has training images of only %d of the model's %d classes. The others may lose "
                 "more accuracy than the table shows.",
-                *(options.data, trained, len(model.labels)),
+                *(options.source, trained, len(model.labels)),
             )
-        if warning := leakage_warning(options.model, options.data, dataset):
-            log.warning("%s", warning)
-        with options.model.open("rb") as file:
-            digest = hashlib.file_digest(file, "sha256").hexdigest()
-        return cls(model, digest, dataset, classes)
+        warn_of_leakage([options.model], options.data, dataset)
+        return cls(model, dataset, classes)
 
 
-def _open_model(options: CompressionOptions) -> Classifier:
+def _open_model(options: RunOptions) -> Classifier:
     path = options.model
-    if path.is_dir():
-        check_model_file(path)
     refuse_detector(model := load_model(path), f"`model={path}`")
     if not (isinstance(model, Classifier) and model.builder):
         raise InputError(
@@ -77,7 +69,7 @@ def _open_model(options: CompressionOptions) -> Classifier:
     return as_float32(load_classifier(model))
 
 
-def _check_class_order(model: Classifier, dataset: Dataset, options: CompressionOptions) -> None:
+def _check_class_order(model: Classifier, dataset: Dataset, options: RunOptions) -> None:
     """Otherwise the stages would train towards the wrong classes."""
     if model.builder_arguments["labels"] or not other_orders(dataset.labels, model.labels):
         return
@@ -89,25 +81,23 @@ def _check_class_order(model: Classifier, dataset: Dataset, options: Compression
         )
 
 
-def _require_separate_folder(options: CompressionOptions) -> None:
+def _require_separate_folder(options: RunOptions) -> None:
     """Even `overwrite` must not reach the model or its run."""
-    output = options.output_dir.resolve()
+    output = options.folder.resolve()
     for home in (options.model.parent.resolve(), options.model.resolve().parent):
         if output == home or (output.is_relative_to(home) and (home / "run.json").exists()):
             raise InputError(
-                f"`output_dir={options.output_dir}` would write into the folder that `model` comes "
+                f"`output_dir={options.folder}` would write into the folder that `model` comes "
                 f"from. Choose another, such as {home}-compressed."
             )
 
 
-def _open_data(options: CompressionOptions) -> Dataset:
-    dataset = load_dataset(
-        options.data, validation_fraction=options.validation_fraction, seed=options.seed
-    )
+def _open_data(options: RunOptions) -> Dataset:
+    dataset = open_dataset(options.data, options.validation_fraction, options.seed)
     if not (len(dataset.train) and len(dataset.validation)):
         missing = "validation" if len(dataset.train) else "training"
         raise InputError(
-            f"`data={options.data}` has no {missing} images. Give the data that the model was "
+            f"`data={options.source}` has no {missing} images. Give the data that the model was "
             "trained on."
         )
     return dataset

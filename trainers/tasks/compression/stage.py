@@ -45,6 +45,8 @@ class Stage:
     """Takes the wrappers off. None if they are part of the result."""
     shared: Sequence[tf.Variable] = ()
     """Variables in which one value stands for many weights."""
+    statistics: Sequence[tf.Variable] = ()
+    """Variables that each replica updates from its own images."""
 
 
 # AutoGraph would take seconds to rewrite tfmot's wrappers, which do not need it.

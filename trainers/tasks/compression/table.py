@@ -2,6 +2,7 @@
 
 import logging
 import math
+from pathlib import Path
 from typing import Any
 
 from nin_keras import Classifier
@@ -10,10 +11,11 @@ from nin_keras.evaluation import KerasPredictor, evaluate
 from tflite.benchmark.latency import latencies
 from tflite.benchmark.measurements import download_bytes
 from tflite.converter import Function, convert_function
+from tflite.export_result import ExportResult
 from tflite.exporting import CALIBRATION_IMAGES
+from tflite.gate import Findings, write_if_agreed
 from tflite.runtime import TFLitePredictor
-from tflite.verification import MOST_IMAGES, Verification, verify
-from trainers.tasks.compression.summary import size_text
+from tflite.verification import MOST_IMAGES, verify
 
 log = logging.getLogger(__name__)
 
@@ -32,14 +34,14 @@ class Table:
         self._rows: list[dict[str, Any]] = []
         self._files: list[bytes] = []
 
-    def add(self, stage: str, function: Function) -> bytes:
-        """Converts and scores `function`, and returns its file."""
+    def add(self, stage: str, function: Function) -> None:
+        """Converts and scores `function`."""
         images = map(self._calibration.image, range(len(self._calibration)))
         labels, rule = self._original.labels, self._original.resize_rule
         content = convert_function(function, labels, rule, "int8", images)
         found = evaluate(TFLitePredictor(content), self._scored, self._labels)
         download = download_bytes(content)
-        log.info("%s: top-1 %.1f%%, %s to download", stage, 100 * found.top1, size_text(download))
+        log.info("%s: top-1 %.1f%%, %.3g MB to download", stage, 100 * found.top1, download / 1e6)
         self._files.append(content)
         self._rows.append(
             {
@@ -50,12 +52,20 @@ class Table:
                 "gzip_bytes": download,
             }
         )
-        return content
 
-    def verify(self, content: bytes) -> Verification:
+    def write_last(self, path: Path, min_agreement: float | None) -> ExportResult:
+        """Judged against the original: it would agree with a model that compression had ruined."""
+        content, compared = self._files[-1], (self._original, self._scored, self._labels)
         # With no time limit, so that it scores the same images as the rows.
-        compared = self._original, self._scored, self._labels
-        return verify(content, *compared, known=self._expected, most_seconds=math.inf)
+        scores = verify(content, *compared, known=self._expected, most_seconds=math.inf)
+        low = (
+            f"The compressed file agrees with the original model on only {scores.agreement:.1%} "
+            "of the images"
+        )
+        advice = "Try more `epochs`, a lower `sparsity` or more `clusters`."
+        findings = Findings(scores.agreement, low, [], lambda: advice, scores.warnings)
+        file = write_if_agreed(content, path, "int8", findings, min_agreement)
+        return ExportResult(**file, verification=scores)
 
     def rows(self) -> list[dict[str, Any]]:
         # Timed together, so that a busy spell does not favour one.

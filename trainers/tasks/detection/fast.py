@@ -39,12 +39,12 @@ class FastDetection(DetectionTask):
     @staticmethod
     def build(recipe: Recipe, labels: Labels, weights: str | None) -> Detector:
         assert recipe.image_size
-        assert recipe.last_module
         is_keras = weights and weights.lower().endswith(".keras")
         earlier = load_model(Path(str(weights)).expanduser()) if is_keras else None
         model = Detector(
             labels,
             recipe.image_size,
+            arch=recipe.arch,
             last_module=recipe.last_module,
             width=recipe.width,
             batch_norm=recipe.batch_norm,
@@ -55,8 +55,6 @@ class FastDetection(DetectionTask):
         return model
 
     def prepare(self) -> None:
-        if np.any(self.model.gains.numpy() != 1):
-            return  # they came with a trained detector
         size, scenes = self.model.image_size, self.dataset.train.sample(IMAGES_TO_ADAPT, self.seed)
         self.model.adapt(np.stack([resize(photo, size, size) for photo in scenes.photos()]))
 

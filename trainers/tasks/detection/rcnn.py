@@ -14,8 +14,8 @@ from nin_keras.labels import Labels
 from trainers.engine.task import augmentation_of
 from trainers.engine.variables import rate_multipliers
 from trainers.recipes.recipe import Recipe
-from trainers.tasks.classification.networks import build_network
 from trainers.tasks.detection.task import DetectionTask
+from trainers.tasks.networks import build_network
 
 # Detecting takes seconds for each photo, so each epoch is scored on a sample of regions.
 VALIDATION_PHOTOS = 32

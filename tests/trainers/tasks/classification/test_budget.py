@@ -1,12 +1,19 @@
 import math
+from types import SimpleNamespace
 
 import pytest
 from hypothesis import given, settings
 from hypothesis import strategies as st
 
+from nin_keras.data import load_dataset
 from nin_keras.errors import InputError
-from trainers.recipes.architectures import GOOGLENET_MODULES
+from nin_keras.models.architectures import ARCHITECTURES
+from trainers.recipes.recipe import Recipe
+from trainers.runs.options import RunOptions
+from trainers.tasks.classification import budget
 from trainers.tasks.classification.budget import IMAGE_SIZES, Candidate, largest_that_fit
+
+GOOGLENET_MODULES = [stage.name for stage in ARCHITECTURES["googlenet"].stages]
 
 
 def measure(module, size):
@@ -30,6 +37,21 @@ def test_the_walk_finds_what_trying_everything_finds(latency, size):
 
 
 def test_an_impossible_budget_is_refused_with_one_that_works():
-    with pytest.raises(InputError, match=r"is --max_latency_ms=0\.9 --max_size_mb=0\.7\.$"):
+    with pytest.raises(InputError, match=r"is `max_latency_ms=0\.9` `max_size_mb=0\.7`\.$"):
         walk(0.1, 0.1)
     assert any(candidate.fits for candidate in walk(0.9, 0.7))
+
+
+def test_the_search_chooses_the_most_accurate_cut_that_fits_and_then_the_faster(
+    colours, monkeypatch
+):
+    accuracy = {"3a": 0.6, "3b": 0.9, "4a": 0.9, "4b": 0.7, "4c": 1.0}
+    monkeypatch.setattr(budget, "build_network", lambda cut, *_: cut.last_module)
+    monkeypatch.setattr(budget, "convert", lambda cut, *_: bytes(1 + [*accuracy].index(cut)))
+    monkeypatch.setattr(budget, "latency", lambda file: SimpleNamespace(median_ms=len(file)))
+    monkeypatch.setattr(budget, "probe_accuracy", lambda cut, *_: accuracy[cut])
+    options = RunOptions(max_latency_ms=4.5, overrides={"image_size": 64})
+    recipe = Recipe(arch="googlenet", batch_size=1, learning_rate=1)
+    found = budget.search_budget(options, load_dataset(colours), recipe)
+    assert [each["fits"] for each in found["candidates"]] == [True] * 4 + [False]
+    assert budget.chosen_cut(found) == {"last_module": "3b", "image_size": 64}

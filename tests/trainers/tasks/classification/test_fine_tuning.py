@@ -49,8 +49,24 @@ def test_an_impossible_budget_is_refused_with_the_nearest(fine_tune, tmp_path):
     assert not list(tmp_path.glob("[!.]*"))
 
 
-def test_a_trained_top_is_not_replaced_by_a_probe(colours):
-    model = nin_keras.GoogLeNet(classes=3, last_module="3a", **SHAPE)
-    model.top_variables[1].assign([0.5, 0.0, -0.5])
+@pytest.mark.parametrize(("classes", "is_kept"), [(3, True), (7, False)])
+def test_only_a_new_top_is_replaced_by_a_probe(colours, tmp_path, classes, is_kept):
+    path = tmp_path / "start.weights.h5"
+    nin_keras.GoogLeNet(classes=classes, last_module="3a", **SHAPE).save_weights(path)
+    model = nin_keras.GoogLeNet(weights=path, classes=3, last_module="3a", **SHAPE)
+    before = model.top_variables[0].numpy()
     start_top_from_probe(model, load_dataset(colours).train, seed=0)
-    assert model.top_variables[1].numpy().tolist() == [0.5, 0.0, -0.5]
+    assert np.array_equal(model.top_variables[0], before) == is_kept
+
+
+def test_naive_modules_fine_tune_with_a_chosen_stage_frozen(command, colours, tmp_path):
+    start = nin_keras.GoogLeNet(classes=3, last_module="3b", naive=True, batch_norm=True, **SHAPE)
+    start.save(tmp_path / "naive.keras")
+    flags = [f"--data={colours}", f"--weights={tmp_path}/naive.keras", "--frozen_stage=3a"]
+    flags += [f"--output_dir={tmp_path}/run", "--max_steps=2", "--export=false"]
+    assert command("train", *flags, "--precision=float32").status == 0
+    after = keras.models.load_model(tmp_path / "run/model.keras")
+    assert after.builder_arguments["naive"]
+    for name, frozen in [("conv1", True), ("inception_3a", True), ("inception_3b", False)]:
+        pairs = zip(*(model.get_layer(name).weights for model in (start, after)), strict=True)
+        assert {np.array_equal(old, new) for old, new in pairs} == {frozen}

@@ -4,6 +4,8 @@ import shutil
 from dataclasses import replace
 
 import filelock
+import keras
+import numpy as np
 import pytest
 
 from trainers.recipes import defaults
@@ -113,7 +115,7 @@ def test_two_runs_cannot_share_a_folder(again, tmp_path):
 
 
 @pytest.mark.parametrize("flags", [[], ["--overwrite"]])
-@pytest.mark.parametrize("name", ["model.keras", "logs/notes.txt", "run.json"])
+@pytest.mark.parametrize("name", ["model.keras", "logs/notes.txt", "run.json", "config.yaml"])
 def test_a_folder_with_other_work_is_refused(command, tiny, tmp_path, name, flags):
     (tmp_path / name).parent.mkdir(exist_ok=True)
     (tmp_path / name).write_text("precious")
@@ -169,9 +171,41 @@ def test_a_failed_export_leaves_no_earlier_phone_model(again, tmp_path, monkeypa
     def fail(*_, **__):
         raise OSError("the disk is full")
 
-    monkeypatch.setattr("trainers.tasks.classification.outputs.export", fail)
+    monkeypatch.setattr("trainers.tasks.classification.job.export", fail)
     assert again("--epochs=6").status == 2
     assert not (tmp_path / "model.tflite").exists()
+
+
+@pytest.mark.parametrize("damage", ["model.keras", "model.tflite", "metrics.json"])
+def test_a_damaged_output_is_made_again(finished, again, tmp_path, damage):
+    cut = b'{"format": 1}' if damage == "metrics.json" else (tmp_path / damage).read_bytes()[:999]
+    (tmp_path / damage).write_bytes(cut)
+    assert again("--json").json["history"] == finished[1].json["history"]
+    assert (tmp_path / "model.tflite").read_bytes() == (finished[0] / "model.tflite").read_bytes()
+    assert keras.models.load_model(tmp_path / "model.keras").labels.names[0] == "blue"
+
+
+def test_its_config_repeats_a_run_from_another_folder(
+    finished, command, last_checkpoint, tmp_path, monkeypatch
+):
+    monkeypatch.chdir(tmp_path)
+    flags = [f"--config={finished[0]}/config.yaml", "--output_dir=copy", "--export=false"]
+    assert command("train", *flags, "--json").json["tflite"] is None
+    np.testing.assert_equal(last_checkpoint(tmp_path / "copy"), last_checkpoint(finished[0]))
+
+
+def test_a_runs_folder_stands_for_its_model(finished, command, colours):
+    model = f"--model={finished[0]}"
+    assert command("evaluate", model, f"--data={colours}", "--json").json["top1"] == 1
+    [file] = command("benchmark", model, "--threads=1", "--seconds=0.01", "--json").json["models"]
+    assert file["path"] == str(finished[0] / "model.tflite")
+
+
+def test_a_run_never_replaces_its_starting_model(finished, command, colours, tmp_path):
+    folder = shutil.copytree(finished[0], tmp_path / "run")
+    flags = [f"--data={colours}", f"--model={folder}", f"--output_dir={folder}", "--overwrite"]
+    assert "among the files" in command("train", *flags).stderr
+    assert contents(folder) == contents(finished[0])
 
 
 def test_the_suggested_export_runs(again, command, tmp_path):
@@ -196,3 +230,12 @@ def test_edited_data_with_its_own_splits_draws_no_such_warning(again, command, c
     (edited / "train/red/0.png").unlink()
     flags = [f"--model={tmp_path}/model.tflite", f"--data={edited}", "--validation_fraction=0.2"]
     assert command("evaluate", *flags, "--json").json["warnings"] == []
+
+
+def test_a_line_break_in_a_class_name_shifts_no_label(command, colours, tmp_path):
+    data = shutil.copytree(colours, tmp_path / "data")
+    for split in data.iterdir():
+        (split / "blue").rename(split / "deep\nblue")
+    flags = [f"--data={data}", "--width=0.1", "--max_steps=1", "--export=false"]
+    assert command("train", *flags, f"--output_dir={tmp_path}/run").status == 0
+    assert (tmp_path / "run/labels.txt").read_text() == "deep blue\ngreen\nred\n"

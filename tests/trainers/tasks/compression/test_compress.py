@@ -149,6 +149,24 @@ def test_an_interrupted_run_resumes_to_the_same_file(
     assert (tmp_path / "model.tflite").read_bytes() == (chained / "model.tflite").read_bytes()
 
 
+def test_a_run_keeps_its_recipe_when_the_defaults_change(command, chained, flags, monkeypatch):
+    monkeypatch.setattr("trainers.tasks.compression.distillation.RELATIVE_RATE", 0.1)
+    stored = json.loads((chained / "metrics.json").read_text())
+    assert command("compress", *flags, f"--output_dir={chained}", "--json").json == stored
+    assert command("compress", f"--config={chained}/config.yaml", "--json").json == stored
+
+
+def test_two_replicas_compress_as_one_does(command, chained, flags, tmp_path, int8_kernels):
+    two = command("compress", *flags, f"--output_dir={tmp_path}", "--cpu_replicas=2", "--json").json
+    one = json.loads((chained / "metrics.json").read_text())
+    losses = [[row["loss"] for row in run["history"][:2]] for run in (one, two)]
+    assert losses[1] == pytest.approx(losses[0], rel=0.01)
+    assert two["tflite"]["top1"] > 0.9
+    for kernel in largest(int8_kernels((tmp_path / "model.tflite").read_bytes())):
+        assert 0.59 < kernel.zeros < 0.65
+        assert kernel.distinct <= 8
+
+
 def test_qat_alone_keeps_the_zeros_of_a_pruned_model(command, photos, tmp_path, int8_kernels):
     keras.utils.set_random_seed(0)
     model = GoogLeNet(width=0.1, input_shape=SHAPE, last_module="3a", labels=[*CLASSES])
@@ -213,7 +231,6 @@ def occupied(folder):
 MISTAKES = {
     "not one of nin-keras's": lambda tmp, run: {"model": foreign(tmp)},
     "end in a softmax": lambda tmp, run: {"model": headless(tmp)},
-    "is a run's folder": lambda tmp, run: {"model": run},
     "is not a file": lambda tmp, run: {"model": tmp / "absent.keras"},
     "does not know 1 of": lambda tmp, run: {
         "data": write_photos(tmp / "other", {"vert": (0, 0, 0), "gris": (9, 9, 9)})

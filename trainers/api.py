@@ -1,0 +1,195 @@
+"""The commands as functions. Their keywords are the commands' flags, and are checked alike.
+
+Import this module before Keras or TensorFlow, so that it can turn oneDNN on. A mistake raises
+`nin_keras.InputError`.
+
+Example:
+    >>> from trainers import api
+    >>> result = api.train("sample", epochs=2, output_dir="runs/first")
+    >>> result.metrics["keras"]["top1"], result.model, result.folder
+"""
+
+# Each function imports what it needs, so that a command parses its flags before TensorFlow loads.
+
+import logging
+import os
+import sys
+from collections.abc import Iterator
+from contextlib import contextmanager
+from pathlib import Path
+from typing import TYPE_CHECKING, Any
+
+from tqdm import tqdm
+
+from trainers.options.validation import validated
+
+if TYPE_CHECKING:
+    from tflite.export_result import ExportResult
+    from trainers.runs.job import Job
+    from trainers.runs.lifecycle import RunResult
+
+__all__ = [
+    "benchmark",
+    "compress",
+    "evaluate",
+    "evaluate_detector",
+    "export",
+    "export_detector",
+    "imagenet",
+    "predict",
+    "predict_detector",
+    "train",
+    "train_detector",
+]
+
+# TensorFlow turns oneDNN on by itself only on some of the CPUs that gain from it.
+if "tensorflow" not in sys.modules:
+    os.environ.setdefault("TF_ENABLE_ONEDNN_OPTS", "1")
+
+
+def train(data: Any, *, model: Any = None, **options: Any) -> "RunResult":
+    """Trains a classifier, or resumes its run, then exports it and writes a report.
+
+    Args:
+        data: A path, "sample", "tfds:NAME" or a `Dataset`.
+        model: Your own network: a Keras model, a .keras file, or a function from `Labels` to a
+            model. A copy is trained. It gets RGB in 0–255 unless `input_range` says otherwise.
+        **options: The flags of `trainers.train`, and `on_epoch`: a function that gets each
+            epoch's row of the history, and returns True to stop the run there.
+
+    Returns:
+        A result with `model`, `folder`, and `metrics`, which is the contents of metrics.json.
+    """
+    with _command("train", data=data, model=model, **options) as checked:
+        from trainers.tasks.classification.job import ClassificationJob
+
+        return _run(ClassificationJob, "train", checked)
+
+
+def imagenet(data: Any, *, model: Any = None, **options: Any) -> "RunResult":
+    """`train`, with the defaults for ImageNet whatever the size of the images."""
+    with _command("imagenet", data=data, model=model, **options) as checked:
+        from trainers.tasks.classification.job import ClassificationJob
+
+        return _run(ClassificationJob, "imagenet", checked)
+
+
+def compress(data: Any, *, model: Any, **options: Any) -> "RunResult":
+    """Prunes, clusters and trains a saved model for quantisation. The result is as `train`'s."""
+    with _command("compress", data=data, model=model, **options) as checked:
+        from trainers.tasks.compression.job import CompressionJob
+
+        return _run(CompressionJob, "compress", checked)
+
+
+def train_detector(data: Any, **options: Any) -> "RunResult":
+    """Trains an object detector. The result is as `train`'s."""
+    with _command("detector train", data=data, **options) as checked:
+        from trainers.tasks.detection.job import DetectionJob
+
+        return _run(DetectionJob, "detector train", checked)
+
+
+def evaluate(data: Any, *, model: Any = None, **options: Any) -> dict[str, Any]:
+    """Scores a Keras model, a file or a run's folder, or a list of them as an ensemble."""
+    with _command("evaluate", data=data, model=model, **options) as checked:
+        from trainers.inference.evaluation import score_classifiers
+
+        return score_classifiers(**checked)
+
+
+def predict(images: Any, *, model: Any = None, **options: Any) -> list[dict[str, Any]]:
+    """Labels one image file or a list of them. One that cannot be read gets an "error"."""
+    with _command("predict", images=images, model=model, **options) as checked:
+        from trainers.inference.predictions import label_files
+
+        return label_files(**checked)
+
+
+def export(output: Any, *, model: Any = None, **options: Any) -> "ExportResult":
+    """Writes a classifier as a verified .tflite file."""
+    with _command("export", output=output, model=model, **options) as checked:
+        from trainers.inference.export import export_classifier
+
+        return export_classifier(**checked)
+
+
+def benchmark(model: Any, **options: Any) -> dict[str, Any]:
+    """Measures a .tflite file or a run's folder, or a list of them in turns."""
+    with _command("benchmark", model=model, **options) as checked:
+        from tflite.benchmark.latency import cpu_name
+        from tflite.benchmark.measurements import benchmark
+
+        results = benchmark(checked["model"], checked["threads"], checked["seconds"])
+        return {"cpu": cpu_name(), "models": [result.to_json() for result in results]}
+
+
+def evaluate_detector(data: Any, *, model: Any, **options: Any) -> dict[str, Any]:
+    """Scores a saved detector, or a list of them as an ensemble."""
+    with _command("detector evaluate", data=data, model=model, **options) as checked:
+        from trainers.inference.evaluation import score_detectors
+
+        return score_detectors(**checked)
+
+
+def predict_detector(images: Any, *, model: Any, **options: Any) -> dict[str, Any]:
+    """Finds objects in image files. It writes pictures, and the COCO document that it returns."""
+    with _command("detector predict", images=images, model=model, **options) as checked:
+        from trainers.inference.detections import detect_in_files
+
+        return detect_in_files(**checked)
+
+
+def export_detector(output: Any, *, model: Any, **options: Any) -> dict[str, Any]:
+    """Writes a saved detector as a verified .tflite file."""
+    with _command("detector export", output=output, model=model, **options) as checked:
+        from trainers.inference.export import export_saved_detector
+
+        return export_saved_detector(**checked)
+
+
+def _run(kind: "type[Job]", command: str, options: dict[str, Any]) -> "RunResult":
+    from trainers.runs.lifecycle import run_job
+    from trainers.runs.options import RunOptions
+
+    return run_job(kind(RunOptions.of(command, options)))
+
+
+@contextmanager
+def _command(command: str, /, **given: Any) -> Iterator[dict[str, Any]]:
+    """Yields the checked options, and shows the work's messages unless logging is set up."""
+    from nin_keras.errors import InputError
+
+    try:
+        options = validated(command, given)
+    except ValueError as error:
+        raise InputError(str(error)) from None
+    if "model" in options:
+        name = "model.tflite" if command == "benchmark" else "model.keras"
+        options["model"] = _in_run_folder(options["model"], name)
+    loggers = [logging.getLogger(package) for package in ("nin_keras", "tflite", "trainers")]
+    unset = [logger for logger in loggers if logger.level == logging.NOTSET]
+    handler = _UnlessHandled()
+    for logger in unset:
+        logger.setLevel(logging.INFO)
+        logger.addHandler(handler)
+    try:
+        yield options
+    finally:
+        for logger in unset:
+            logger.setLevel(logging.NOTSET)
+            logger.removeHandler(handler)
+
+
+def _in_run_folder(model: Any, name: str) -> Any:
+    if isinstance(model, list):
+        return [_in_run_folder(member, name) for member in model]
+    return model / name if isinstance(model, Path) and (model / name).is_file() else model
+
+
+class _UnlessHandled(logging.Handler):
+    def emit(self, record: logging.LogRecord) -> None:
+        # Asked each time, since TensorFlow may give the root logger a handler at any moment.
+        if not logging.getLogger().handlers:
+            prefix = "WARNING: " * (record.levelno >= logging.WARNING)
+            tqdm.write(prefix + self.format(record), file=sys.stderr)

@@ -1,0 +1,161 @@
+"""What each command prints without --json."""
+
+from collections import Counter, defaultdict
+from collections.abc import Mapping, Sequence
+from typing import TYPE_CHECKING, Any
+
+from trainers.cli.command import Result
+
+if TYPE_CHECKING:
+    from trainers.runs.lifecycle import RunResult
+
+Document = Mapping[str, Any]
+
+WEAKEST_CLASSES = 5
+WEAKEST_DETECTED_CLASSES = 20
+# With fewer images to a class, the weakest are only the unlucky.
+IMAGES_TO_RANK_A_CLASS = 5
+
+
+def run_result(run: "RunResult") -> Result:
+    metrics, phone, file = run.metrics, run.metrics["tflite"], run.folder / "model.tflite"
+    if "stages" in metrics:
+        lines = _stage_table(metrics["stages"], phone)
+    elif "map50" in metrics["keras"]:
+        lines = [detection_scores(metrics["keras"])]
+    else:
+        keras = metrics["keras"]
+        lines = [
+            f"Keras:        top-1 {keras['top1']:.1%}, top-5 {keras['top5']:.1%} "
+            f"on {keras['images']:,} validation images"
+        ]
+    lines += _phone_scores(phone) if phone else []
+    passed = phone is None or phone["passed"]
+    kept = f"; the earlier {file} is kept" if file.exists() else ""
+    files = {
+        "Keras model:": run.folder / "model.keras",
+        "Phone model:": phone and (file if passed else f"below --min_agreement{kept}"),
+        "Report:": run.folder / "report.html",
+    }
+    where = [f"{title:<14}{file}" for title, file in files.items() if file]
+    lines += where if run.is_chief else ["The chief worker has the run's files."]
+    return Result(metrics, "\n".join(lines), status=0 if passed else 1)
+
+
+def detector_export(phone: Document) -> str:
+    keras = f"Keras:        mAP {phone['keras_map50']:.3f} at 0.5 on {phone['images']:,} images"
+    written = f"{'Wrote' if phone['passed'] else 'Did not write'} {phone['path']}."
+    return "\n".join([keras, *_phone_scores(phone), written])
+
+
+def classification_scores(scores: Document, models: int) -> str:
+    averaged = [f"{scores['crops']} crops"] * (scores["crops"] > 1)
+    averaged += [f"{models} models"] * (models > 1)
+    lines = [
+        f"Top-1 {scores['top1']:.1%}, top-5 {scores['top5']:.1%} on {scores['images']:,} images"
+        + (f", averaging {' and '.join(averaged)}." if averaged else ".")
+    ]
+    weak = [
+        row
+        for row in sorted(scores["per_class"], key=lambda row: row["top1"])
+        if row["top1"] < 1 and row["images"] >= IMAGES_TO_RANK_A_CLASS
+    ]
+    if weak:
+        lines.append("Weakest classes:")
+    for row in weak[:WEAKEST_CLASSES]:
+        lines.append(f"  {row['top1']:6.1%}  {row['label']} ({row['images']:,} images)")
+    return "\n".join(lines)
+
+
+def detection_scores(scores: Document) -> str:
+    rows = sorted(scores["per_class"], key=lambda row: row["ap50"])
+    shown = rows[:WEAKEST_DETECTED_CLASSES]
+    return "\n".join(
+        [
+            f"mAP {scores['map50']:.3f} at an IoU of 0.5, and {scores['map']:.3f} from 0.5 to "
+            f"0.95, on {scores['images']:,} images.",
+            "  AP 0.5  0.5–0.95  objects  class"
+            + f" (the {len(shown)} weakest)" * (len(rows) > len(shown)),
+            *(
+                f"  {row['ap50']:6.3f}  {row['ap']:8.3f}  {row['objects']:7,}  {row['label']}"
+                for row in shown
+            ),
+        ]
+    )
+
+
+def predictions(answers: Sequence[Document]) -> str:
+    lines = []
+    for answer in answers:
+        lines += [answer["path"]] * bool(answer["predictions"])
+        for guess in answer["predictions"]:
+            picture = f"  ->  {guess['picture']}" if "picture" in guess else ""
+            lines.append(f"  {guess['score']:6.1%}  {guess['label']}{picture}")
+    return "\n".join(lines)
+
+
+def detections(document: Document) -> str:
+    names = {category["id"]: category["name"] for category in document["categories"]}
+    counts: dict[int, Counter[str]] = defaultdict(Counter)
+    for row in document["annotations"]:
+        counts[row["image_id"]][names[row["category_id"]]] += 1
+    lines = []
+    for image in document["images"]:
+        found = ", ".join(f"{count} {name}" for name, count in counts[image["id"]].most_common())
+        lines.append(f"{image['file_name']}: {found or 'nothing'}  ->  {image['picture']}")
+    return "\n".join(lines)
+
+
+def benchmarks(document: Document) -> str:
+    from tflite.benchmark.micro_fit import MicroFit
+
+    parts = [f"Measured on this machine ({document['cpu']})."]
+    for file in document["models"]:
+        memory = file["peak_memory_bytes"]
+        left_out = ", ".join(f"{count} {kind}" for kind, count in file["outside_xnnpack"].items())
+        rows = {
+            "size": f"{_size(file['size_bytes'])}, {_size(file['gzip_bytes'])} gzipped",
+            "peak memory": "measured only on Linux" if memory is None else f"{memory / 1e6:.1f} MB",
+            "outside XNNPACK": left_out or "nothing",
+            "TFLite Micro": str(MicroFit(**file["micro"])),
+        }
+        for time in file["latency"]:
+            rows[f"{time['threads']} thread{'s' * (time['threads'] > 1)}"] = (
+                f"median {time['median_ms']:.2f} ms, 90th percentile {time['p90_ms']:.2f} ms"
+            )
+        parts.append("\n".join([file["path"], *(f"  {k:<17}{text}" for k, text in rows.items())]))
+    return "\n\n".join(parts)
+
+
+def _phone_scores(phone: Document) -> list[str]:
+    detector = "map50" in phone
+    accuracy = f"mAP {phone['map50']:.3f} at 0.5" if detector else f"top-1 {phone['top1']:.1%}"
+    lines = [
+        f"TFLite:       {accuracy}, agreement {phone['agreement']:.1%} on {phone['images']:,}; "
+        f"{phone['quantization']}, {_size(phone['size_bytes'])}, {phone['latency_ms']:.2f} ms on "
+        "this machine"
+    ]
+    if (agreement := phone.get("fp16_agreement")) is not None:
+        half = f"mAP {phone['fp16_map50']:.3f} at 0.5, " if detector else ""
+        lines.append(f"In FP16:      {half}agreement {agreement:.1%}, as on a phone's GPU")
+    return lines
+
+
+def _stage_table(rows: Sequence[Document], phone: Document) -> list[str]:
+    first, last = rows[0], rows[-1]
+    return [
+        f"{'Stage':<9}{'Top-1':>7}{'Agreement':>11}{'File':>10}{'Download':>10}{'Latency':>11}",
+        *(
+            f"{row['stage']:<9}{row['top1']:>7.1%}{row['agreement']:>11.1%}"
+            f"{_size(row['size_bytes']):>10}{_size(row['gzip_bytes']):>10}"
+            f"{row['latency_ms']:>8.2f} ms"
+            for row in rows
+        ),
+        f"The download is {last['gzip_bytes'] / first['gzip_bytes']:.0%} of plain int8's, and "
+        f"top-1 changes by {100 * (last['top1'] - first['top1']):+.1f} points.",
+        f"Agreement is with the original model. Latency is for one thread of {phone['cpu']}.",
+    ]
+
+
+def _size(size: int) -> str:
+    return f"{size / 1e6:.2f} MB" if size >= 1e6 else f"{size / 1e3:.1f} kB"

@@ -1,0 +1,121 @@
+"""Checks of single values. Each takes a flag's text or a Python value, and raises ValueError."""
+
+import math
+import os
+from collections.abc import Callable, Sequence
+from numbers import Integral, Real
+from pathlib import Path
+from typing import Any
+
+Check = Callable[[Any], Any]
+
+TRUTHS = {"true": True, "yes": True, "on": True, "false": False, "no": False, "off": False}
+
+
+def refusal(expected: str, value: Any) -> ValueError:
+    return ValueError(f"expected {expected}, received {value!r}")
+
+
+def number(kind: type, expected: str, accept: Callable[[Any], bool]) -> Check:
+    def check(value: Any) -> Any:
+        given = isinstance(value, str | (Integral if kind is int else Real))
+        try:
+            if given and not isinstance(value, bool):
+                result = kind(value)
+                if math.isfinite(result) and accept(result):
+                    return result
+        except (ValueError, OverflowError):
+            pass
+        raise refusal(expected, value)
+
+    return check
+
+
+def whole(least: int, most: int) -> Check:
+    return number(int, f"a whole number from {least} to {most}", lambda n: least <= n <= most)
+
+
+positive_int = number(int, "a whole number above 0", lambda value: value > 0)
+positive_float = number(float, "a number above 0", lambda value: value > 0)
+non_negative_float = number(float, "a number, 0 or more", lambda value: value >= 0)
+fraction = number(float, "a number from 0 to 1", lambda value: 0 <= value <= 1)
+proper_fraction = number(float, "a number above 0 and below 1", lambda value: 0 < value < 1)
+below_one = number(float, "a number from 0 to below 1", lambda value: 0 <= value < 1)
+
+
+def above_zero_up_to(most: float) -> Check:
+    return number(float, f"a number above 0, up to {most:g}", lambda value: 0 < value <= most)
+
+
+def boolean(value: Any) -> bool:
+    if str(value).lower() not in TRUTHS:
+        raise refusal("true or false", value)
+    return TRUTHS[str(value).lower()]
+
+
+def batch_norm(value: Any) -> bool | str:
+    if str(value).lower() not in (*TRUTHS, "synchronized"):
+        raise refusal("true, false or synchronized", value)
+    return TRUTHS.get(str(value).lower(), "synchronized")
+
+
+def name(value: Any) -> str:
+    if not isinstance(value, str) or not value:
+        raise refusal("a name", value)
+    return value
+
+
+def path(value: Any) -> Path:
+    if not isinstance(value, str | os.PathLike):
+        raise refusal("a path", value)
+    # Shells leave the ~ in --flag=~/photos alone.
+    try:
+        return Path(value).expanduser()
+    except RuntimeError:
+        raise ValueError(f"{value} names no user's home. Yours is ~/") from None
+
+
+def path_or_name(value: Any) -> str:
+    return value if isinstance(value, str) and not value.startswith("~") else str(path(value))
+
+
+def data(value: Any) -> Any:
+    """Python may give a loaded `Dataset`."""
+    return value if hasattr(value, "fingerprint") else path_or_name(value)
+
+
+def model(value: Any) -> Any:
+    """Python may give a Keras model, or a function that makes one."""
+    return value if callable(value) else path(value)
+
+
+def labels(value: Any) -> Any:
+    """Python may give the names themselves."""
+    return value if isinstance(value, list | tuple) or hasattr(value, "names") else path(value)
+
+
+def function(value: Any) -> Any:
+    if not callable(value):
+        raise refusal("a function", value)
+    return value
+
+
+def items(value: Any) -> list[Any]:
+    """From a sequence, from text with commas, or from one value."""
+    if isinstance(value, str):
+        return [part.strip() for part in value.strip("()[] ").split(",")]
+    return list(value) if isinstance(value, Sequence) else [value]
+
+
+def list_of(check: Check) -> Check:
+    return lambda value: [check(item) for item in items(value)]
+
+
+def some_in_order(choices: Sequence[str]) -> Check:
+    def check(value: Any) -> tuple[str, ...]:
+        names = [str(item).lower() for item in items(value)]
+        if not names or names != [choice for choice in choices if choice in names]:
+            raise refusal(f"some of {','.join(choices)}, each once and in that order", value)
+        return tuple(names)
+
+    return check

@@ -1,0 +1,79 @@
+"""What a kind of run must supply to the lifecycle."""
+
+from abc import ABC, abstractmethod
+from collections.abc import Callable, Iterator, Mapping
+from dataclasses import dataclass
+from pathlib import Path
+from typing import Any
+
+import keras
+
+from nin_keras.models.model_file import load_model
+from trainers.engine.distribute.cluster import Cluster
+from trainers.engine.precision import fastest_precision
+from trainers.engine.task import Task
+from trainers.runs.folder import RunFolder
+from trainers.runs.options import RunOptions
+from trainers.runs.outputs import Outputs
+from trainers.runs.plan import Plan
+
+
+@dataclass(frozen=True)
+class Phase:
+    """One pass through the plan's schedule."""
+
+    task: Task
+    prepare: Callable[[], None] = lambda: None
+    """Sets the starting weights. The chief calls it unless the run resumes."""
+    conclude: Callable[[int], None] = lambda step: None
+    """Every worker calls it at the end, with the number of steps made."""
+    name: str = ""
+    """Tells it from the run's other phases."""
+
+
+class Job(ABC):
+    """What is particular to a kind of run. `run_job` calls the methods in this order."""
+
+    dataset: Any
+    keeps_checkpoints = True
+
+    def __init__(self, options: RunOptions) -> None:
+        self.options = options
+
+    @abstractmethod
+    def load(self) -> None:
+        """Opens the data and any model, and refuses what the run could not finish."""
+
+    @abstractmethod
+    def plan(self, replicas: int, budget: dict[str, Any] | None) -> Plan:
+        """`budget` is what `search` gave, now or when the run began."""
+
+    def search(self, plan: Plan) -> dict[str, Any] | None:
+        """Chooses a network within the user's budget, if there is one."""
+        return None
+
+    def precision(self) -> str:
+        return fastest_precision() if self.options.precision == "auto" else self.options.precision
+
+    @abstractmethod
+    def build(self, plan: Plan) -> None:
+        """Makes the model, under the strategy and the precision."""
+
+    def config(self, folder: RunFolder) -> dict[str, Any]:
+        """The options that repeat the run. It may put what they refer to in `folder`."""
+        return self.options.to_config()
+
+    @abstractmethod
+    def phases(self, plan: Plan, cluster: Cluster) -> Iterator[Phase]: ...
+
+    @abstractmethod
+    def outputs(self) -> Outputs:
+        """Only the chief calls it."""
+
+    def exports_again(self, phone: Mapping[str, Any] | None) -> bool:
+        """Whether a finished run, with this record of its TFLite file, needs another file."""
+        options = self.options
+        return options.export and (phone is None or phone["quantization"] != options.quantization)
+
+    def open_model(self, path: Path) -> keras.Model:
+        return load_model(path)

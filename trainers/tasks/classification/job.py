@@ -1,0 +1,193 @@
+"""Training a classifier, as a job for the lifecycle."""
+
+import logging
+import shlex
+from collections.abc import Iterator, Mapping
+from dataclasses import replace
+from functools import partial
+from pathlib import Path
+from typing import Any
+
+import numpy as np
+
+from nin_keras import Classifier
+from nin_keras.data import Dataset, evaluation_batches
+from nin_keras.errors import InputError
+from nin_keras.evaluation import KerasPredictor, evaluate
+from nin_keras.models.architectures import Stage, rebuilt
+from nin_keras.models.precision import copy_of
+from tflite.exporting import export
+from trainers.engine.distribute.cluster import Cluster
+from trainers.recipes.recipe import Recipe
+from trainers.report import write_report
+from trainers.runs.folder import RunFolder
+from trainers.runs.job import Job, Phase
+from trainers.runs.outputs import Outputs
+from trainers.runs.plan import Plan, training_inputs
+from trainers.tasks.classification import own_model
+from trainers.tasks.classification.budget import chosen_cut, search_budget
+from trainers.tasks.classification.planning import own_model_recipe, resolve_recipe
+from trainers.tasks.classification.probe import start_top_from_probe
+from trainers.tasks.classification.task import Classification
+from trainers.tasks.datasets import open_dataset
+from trainers.tasks.networks import architecture, build_network, freeze_through
+
+log = logging.getLogger(__name__)
+
+IMAGES_FOR_WHITENING = 50_000
+HOW_TO_SUPPLY_IMAGENET = """\
+`data` is missing. ImageNet's licence does not allow an automatic download: get ILSVRC2012 from
+image-net.org or from Kaggle (imagenet-object-localization-challenge), then give one of
+  `data=FOLDER`             with train/<wnid>/ and val/<wnid>/
+  `data=FOLDER`             as Kaggle lays it out: ILSVRC/ and LOC_val_solution.csv
+  `data=FOLDER`             of TFRecord shards: train-00000-of-01024, validation-00000-of-00128, ...
+  `data=tfds:imagenet2012`  with the two tar files in ~/tensorflow_datasets/downloads/manual
+Any folder with a sub-folder of photos for each class works too, and so does `data=sample`."""
+
+
+class ClassificationJob(Job):
+    dataset: Dataset
+    model: Classifier
+    own: Classifier | None = None
+    """The user's own network, with its starting weights."""
+
+    def load(self) -> None:
+        options = self.options
+        if options.data is None:
+            raise InputError(HOW_TO_SUPPLY_IMAGENET)
+        if options.input_range and options.model is None:
+            raise InputError("`input_range` is for your own `model`. Drop it.")
+        self.dataset = open_dataset(options.data, options.validation_fraction, options.seed)
+        _check_classes(self.dataset, options.source)
+        if options.model is not None:
+            self.own = own_model.open_own_model(options, self.dataset)
+
+    def plan(self, replicas: int, budget: dict[str, Any] | None) -> Plan:
+        chosen, images = chosen_cut(budget) if budget else {}, len(self.dataset.train)
+        options = replace(self.options, overrides={**chosen, **self.options.overrides})
+        inputs = training_inputs(options, self.dataset)
+        inputs |= {"max_latency_ms": options.max_latency_ms, "max_size_mb": options.max_size_mb}
+        if self.own:
+            recipe = own_model_recipe(options, self.own, images, replicas)
+            inputs["model"] = own_model.model_setting(self.own)
+        else:
+            size = self.dataset.image_size
+            recipe = resolve_recipe(options, images=images, native_size=size, replicas=replicas)
+        return Plan(recipe, images, inputs, budget=budget, chosen=chosen)
+
+    def search(self, plan: Plan) -> dict[str, Any] | None:
+        options = self.options
+        return search_budget(options, self.dataset, plan.recipe) if options.has_budget else None
+
+    def precision(self) -> str:
+        if self.own and self.options.precision == "auto":
+            return own_model.own_precision(self.own)
+        return super().precision()
+
+    def build(self, plan: Plan) -> None:
+        recipe = plan.recipe
+        if self.own:
+            self.model = own_model.in_precision(self.own, self.options.precision)
+            stages = [Stage(each.name, each.name, 1) for each in self.model.layers if each.weights]
+        else:
+            self.model = build_network(recipe, self.dataset.labels, self.options.weights)
+            stages = list(architecture(recipe.arch).stages)
+        freeze_through(self.model, stages, recipe.frozen_stage)
+        if not self.model.trainable_variables:
+            raise InputError("Every layer of the model is frozen, so there is nothing to train.")
+
+    def config(self, folder: RunFolder) -> dict[str, Any]:
+        config = super().config(folder)
+        if self.own and not isinstance(config["model"], Path):
+            config["model"] = folder.write_start(self.own)
+            config.pop("input_range", None)  # it is inside that file
+        return config
+
+    def phases(self, plan: Plan, cluster: Cluster) -> Iterator[Phase]:
+        recipe, dataset, model = plan.recipe, self.dataset, self.model
+        log.info(
+            f"Training {model.name if self.own else recipe.arch} ({model.count_params():,} "
+            f"parameters, {recipe.image_size} px) on {len(dataset.train):,} images of "
+            f"{len(dataset.labels)} classes, with {len(dataset.validation):,} for validation."
+        )
+        task = Classification(model, dataset, recipe, cluster, self.options.seed)
+        phase = Phase(task, partial(self._fit_to_data, recipe))
+        # The best epoch is kept exactly as it was validated.
+        yield phase if recipe.keep_best else replace(phase, conclude=task.refresh_statistics)
+
+    def outputs(self) -> Outputs:
+        options, dataset = self.options, self.dataset
+        if self.own:
+            model = copy_of(self.model, float32=True)
+        else:
+            model = rebuilt(self.model, batch_norm=bool(self.model.builder_arguments["batch_norm"]))
+        evaluation = evaluate(KerasPredictor(model), dataset.validation, dataset.labels)
+
+        def write_phone_file(path: Path) -> dict[str, Any]:
+            log.info("Exporting to TFLite and verifying.")
+            return export(
+                model,
+                path,
+                dataset,
+                quantization=options.quantization,
+                min_agreement=options.min_agreement,
+                seed=options.seed,
+                _ranked=evaluation.ranked,
+            ).to_json()
+
+        report = partial(write_report, model=model, split=dataset.validation, evaluation=evaluation)
+        exporter = write_phone_file if options.export else None
+        return Outputs(model, model.labels, evaluation.to_json(), exporter, report)
+
+    def exports_again(self, phone: Mapping[str, Any] | None) -> bool:
+        """A file that may have shipped is not replaced because a flag was left out."""
+        if not (phone and super().exports_again(phone)):
+            return super().exports_again(phone)
+        options = self.options
+        flags = {
+            "model": options.folder / "model.keras",
+            "data": options.source,
+            "validation_fraction": options.validation_fraction,
+            "seed": options.seed,
+            "quantization": options.quantization,
+            "output": options.folder / f"{options.quantization}.tflite",
+        }
+        raise InputError(
+            f"The run in {options.folder} is finished, with "
+            f"`quantization={phone['quantization']}`. For another file, use:\n"
+            "python -m trainers.export "
+            + shlex.join(f"--{name}={value}" for name, value in flags.items())
+        )
+
+    def open_model(self, path: Path) -> Classifier:
+        if not self.own:
+            return super().open_model(path)
+        # Its layers may be the user's own classes, which no file can bring back.
+        model = copy_of(self.own, float32=True)
+        model.load_weights(path)
+        return model
+
+    def _fit_to_data(self, recipe: Recipe) -> None:
+        model, split, seed = self.model, self.dataset.train, self.options.seed
+        if recipe.normalization:
+            batches = evaluation_batches(
+                split.sample(IMAGES_FOR_WHITENING, seed), model.resize_rule, 500
+            )
+            model.adapt(images for images, _ in batches)
+        if recipe.probe_top:
+            start_top_from_probe(model, split, seed)
+
+
+def _check_classes(dataset: Dataset, source: str) -> None:
+    present = np.unique(dataset.train.targets)
+    if len(present) < 2:
+        found = f"only one class, {dataset.labels.names[present[0]]!r}" if len(present) else "none"
+        raise InputError(
+            f"A classifier needs training images of at least two classes, and {source} has "
+            f"{found}. Give each class a folder of its own, and name their parent in `data`. "
+            "For photos with boxes, use `python -m trainers.detector train`."
+        )
+    if not len(dataset.validation):
+        raise InputError(
+            f"{source} has too few images to hold any out for validation. Add more images."
+        )

@@ -1,0 +1,117 @@
+"""Compression, as a job for the lifecycle. Each stage is a phase."""
+
+import logging
+from collections.abc import Iterator
+from dataclasses import replace
+from functools import partial
+from pathlib import Path
+from typing import Any
+
+from nin_keras.data import evaluation_batches
+from nin_keras.errors import InputError
+from nin_keras.evaluation import KerasPredictor, evaluate
+from nin_keras.models.architectures import rebuilt
+from nin_keras.models.twin import preprocessing
+from tflite.converter import inference
+from tflite.exporting import CALIBRATION_IMAGES
+from trainers.engine.distribute.cluster import Cluster
+from trainers.recipes.compression import CompressionRecipe
+from trainers.report import write_report
+from trainers.runs.job import Job, Phase
+from trainers.runs.options import RunOptions
+from trainers.runs.outputs import Outputs
+from trainers.runs.plan import Plan, data_setting, file_setting
+from trainers.tasks.compression.clustering import clustering
+from trainers.tasks.compression.distillation import Distillation, distillation_recipe
+from trainers.tasks.compression.folding import copy_back, folded_twin
+from trainers.tasks.compression.pruning import pruning
+from trainers.tasks.compression.quantization import quantization
+from trainers.tasks.compression.source import Source
+from trainers.tasks.compression.stage import Selection, Stage
+from trainers.tasks.compression.table import Table
+
+log = logging.getLogger(__name__)
+
+
+class CompressionJob(Job):
+    # A finished run cannot be extended, and they are dozens of times the model's size.
+    keeps_checkpoints = False
+
+    def __init__(self, options: RunOptions) -> None:
+        model, *others = options.model
+        if others:
+            raise InputError(f"This command takes one `model`, and received {len(options.model)}.")
+        super().__init__(replace(options, model=model))
+
+    def load(self) -> None:
+        self.source = Source.open(self.options)
+        self.dataset = self.source.dataset
+        self.model = rebuilt(self.source.model)
+        """Holds the result of the last stage that Keras 3 can hold."""
+
+    def plan(self, replicas: int, budget: dict[str, Any] | None) -> Plan:
+        options, images = self.options, len(self.dataset.train)
+        recipe = distillation_recipe(options.overrides, folded_twin(self.model), images, replicas)
+        inputs = {
+            "model": file_setting(options.model),
+            "data": data_setting(self.dataset),
+            "seed": options.seed,
+        }
+        return Plan(recipe, images, inputs, stages=recipe.stages)
+
+    def precision(self) -> str:
+        return "float32"
+
+    def build(self, plan: Plan) -> None:
+        # Each replica needs the original on its own device.
+        self.teacher = replace(self.source, model=rebuilt(self.source.model))
+
+    def phases(self, plan: Plan, cluster: Cluster) -> Iterator[Phase]:
+        """A stage that an earlier attempt finished only reads its last checkpoint."""
+        recipe, original = plan.recipe, self.source.model
+        assert isinstance(recipe, CompressionRecipe)
+        selection = Selection.of(folded_twin(self.model))
+
+        def score_original() -> None:
+            log.info("Scoring the original model, in Keras and in plain int8.")
+            self.table = Table(original, self.dataset, self.options.seed)
+            self.table.add("int8", inference(original))
+
+        def conclude(name: str, stage: Stage, task: Distillation, _step: int) -> None:
+            if stage.strip:
+                copy_back(stage.strip(stage.model), self.model)
+            function = inference(self.model) if stage.strip else task.predictor.probabilities
+            cluster.on_chief(lambda: self.table.add(name, function))
+
+        cluster.on_chief(score_original)
+        for position, name in enumerate(recipe.stages):
+            log.info(f"Stage {position + 1} of {len(recipe.stages)}: {name}.")
+            with cluster.strategy.scope():
+                stage = self._wrap(name, recipe, selection)
+            seed = self.options.seed ^ position  # other crops in each stage
+            task = Distillation(stage, selection.frozen, self.teacher, recipe, seed)
+            yield Phase(task, conclude=partial(conclude, name, stage, task), name=name)
+
+    def outputs(self) -> Outputs:
+        model, split, rows = self.model, self.dataset.validation, self.table.rows()
+        evaluation = evaluate(KerasPredictor(model), split, self.dataset.labels)
+
+        def export(path: Path) -> dict[str, Any]:
+            result = self.table.write_last(path, self.options.min_agreement)
+            # The latency as timed in turns with the other stages'.
+            return result.to_json() | {"latency_ms": rows[-1]["latency_ms"]}
+
+        report = partial(write_report, model=model, split=split, evaluation=evaluation)
+        scores = evaluation.to_json()
+        return Outputs(model, model.labels, scores, export, report, extra={"stages": rows})
+
+    def _wrap(self, name: str, recipe: CompressionRecipe, selection: Selection) -> Stage:
+        twin, normalize = folded_twin(self.model), preprocessing(self.model)
+        some = self.dataset.train.sample(CALIBRATION_IMAGES, self.options.seed)
+        batches = evaluation_batches(some, self.model.resize_rule, recipe.batch_size)
+        calibration = (normalize(images) for images, _ in batches)
+        if name == "prune" and recipe.sparsity:
+            return pruning(twin, selection.compressed, recipe.sparsity, calibration)
+        if name == "cluster" and recipe.clusters:
+            return clustering(twin, selection.compressed, recipe.clusters, calibration)
+        return quantization(twin, calibration)

@@ -1,0 +1,128 @@
+"""Training a detector, as a job for the lifecycle."""
+
+import logging
+from collections.abc import Iterator
+from dataclasses import replace
+from functools import partial
+from typing import Any
+
+from nin_keras.detection import libraries
+from nin_keras.detection.data.dataset import DetectionDataset
+from nin_keras.detection.data.load_detection_dataset import load_detection_dataset
+from nin_keras.detection.networks import PROPOSALS, Detector
+from nin_keras.detection.predictors import RCNN, KerasDetector
+from nin_keras.detection.rcnn.region_batches import REGIONS_PER_FOREGROUND
+from nin_keras.detection.scoring import evaluate
+from nin_keras.errors import InputError
+from tflite.detection.exporting import export_detector
+from trainers.engine.distribute.cluster import Cluster
+from trainers.recipes import defaults, papers
+from trainers.recipes.overrides import with_overrides
+from trainers.report.detector_page import write_detector_report
+from trainers.runs.job import Job, Phase
+from trainers.runs.options import RunOptions
+from trainers.runs.outputs import Outputs
+from trainers.runs.plan import Plan, training_inputs
+from trainers.tasks.detection.fast import FastDetection
+from trainers.tasks.detection.rcnn import RegionClassification
+from trainers.tasks.detection.task import DetectionTask
+from trainers.tasks.networks import architecture, check_network, freeze_through
+
+log = logging.getLogger(__name__)
+
+
+class DetectionJob(Job):
+    dataset: DetectionDataset
+
+    def __init__(self, options: RunOptions) -> None:
+        libraries.require_extra()
+        self.kind: type[DetectionTask] = RegionClassification if options.recipe else FastDetection
+        if options.recipe:
+            libraries.opencv_segmentation()
+            if options.min_agreement is not None or options.quantization != "int8":
+                raise InputError(
+                    "`recipe=rcnn` gives no TFLite file, since selective search cannot run in one. "
+                    "Drop `quantization` and `min_agreement`, or the recipe."
+                )
+        super().__init__(replace(options, export=False) if options.recipe else options)
+
+    def load(self) -> None:
+        options = self.options
+        dataset = load_detection_dataset(options.data, options.validation_fraction, options.seed)
+        for name, split in (("training", dataset.train), ("validation", dataset.validation)):
+            if not split.object_count:
+                raise InputError(
+                    f"The {name} split of {options.data} has {len(split):,} photos, and no object "
+                    "that is not marked difficult or a crowd. Label more photos, or check the "
+                    "splits."
+                )
+        if crowded := sum(each.counted.sum() > PROPOSALS for each in dataset.train.objects):
+            log.warning(
+                f"The detector finds at most {PROPOSALS} objects in a photo, and {crowded:,} of "
+                "the photos have more. Cut them into tiles."
+            )
+        self.dataset = dataset
+
+    def plan(self, replicas: int, budget: dict[str, Any] | None) -> Plan:
+        options, train, overrides = self.options, self.dataset.train, self.options.overrides
+        if options.recipe:
+            base, examples = papers.RCNN, REGIONS_PER_FOREGROUND * train.object_count
+        else:
+            base, examples = defaults.detection(len(train), bool(options.weights)), len(train)
+            if "batch_size" not in overrides:
+                # On a CPU, one image at a time is hundreds of times slower than two.
+                least = 2 * replicas * overrides.get("accumulate", 1)
+                base = with_overrides(base, {"batch_size": max(base.batch_size, least)}, 1)
+        if overrides.get("arch", base.arch) != base.arch:
+            base = replace(base, last_module=None)
+        if overrides.get("batch_norm", base.batch_norm):
+            # An average of the weights would not suit the normalisation's moving statistics.
+            base = replace(base, average_decay=0.0)
+        recipe = check_network(with_overrides(base, overrides, replicas), overrides)
+        inputs = {"detector": options.recipe or "fast"} | training_inputs(options, self.dataset)
+        return Plan(recipe, examples, inputs)
+
+    def build(self, plan: Plan) -> None:
+        self.recipe = recipe = plan.recipe
+        self.model = self.kind.build(recipe, self.dataset.labels, self.options.weights)
+        backbone = getattr(self.model, "backbone", self.model)
+        freeze_through(backbone, architecture(recipe.arch).stages, recipe.frozen_stage)
+
+    def phases(self, plan: Plan, cluster: Cluster) -> Iterator[Phase]:
+        options, dataset = self.options, self.dataset
+        if not options.weights:
+            log.warning("From scratch, a detector needs far more photos. Try `weights=imagenet`.")
+        log.info(
+            f"Training {'R-CNN' if options.recipe else 'a detector'} "
+            f"({self.model.count_params():,} parameters, {plan.recipe.image_size} px) on "
+            f"{dataset.train.object_count:,} objects of {len(dataset.labels)} classes in "
+            f"{len(dataset.train):,} images, with {len(dataset.validation):,} for validation."
+        )
+        task = self.kind(self.model, dataset, plan.recipe, options.seed)
+        yield Phase(task, task.prepare)
+
+    def outputs(self) -> Outputs:
+        options, dataset = self.options, self.dataset
+        plain = replace(self.recipe, batch_norm=bool(self.recipe.batch_norm))
+        model = self.kind.build(plain, dataset.labels, None)
+        model.set_weights(self.model.get_weights())
+        log.info("Scoring the validation images.")
+        predictor = KerasDetector(model) if isinstance(model, Detector) else RCNN([model])
+        scores = evaluate(predictor, dataset.validation, dataset.labels)
+        export = partial(
+            export_detector,
+            model,
+            dataset=dataset,
+            known=scores,
+            quantization=options.quantization,
+            min_agreement=options.min_agreement,
+            seed=options.seed,
+        )
+        return Outputs(
+            model,
+            dataset.labels,
+            scores.to_json(),
+            export if options.export else None,
+            partial(write_detector_report, split=dataset.validation.split, scores=scores),
+            data={"warnings": list(dataset.warnings)},
+        )

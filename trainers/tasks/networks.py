@@ -1,0 +1,64 @@
+"""From a recipe to its network, by way of the table of architectures."""
+
+from collections.abc import Mapping, Sequence
+from dataclasses import replace
+from typing import Any
+
+import keras
+
+from nin_keras import Classifier
+from nin_keras.errors import InputError
+from nin_keras.labels import Labels
+from nin_keras.models.architectures import ARCHITECTURES, Architecture, Stage, stored_network
+from trainers.recipes.recipe import NETWORK_FIELDS, Recipe
+
+
+def architecture(name: str) -> Architecture:
+    if name not in ARCHITECTURES:
+        raise InputError(f"`arch={name}` is not one of {', '.join(ARCHITECTURES)}.")
+    return ARCHITECTURES[name]
+
+
+def names_that_take(argument: str) -> list[str]:
+    return [name for name, network in ARCHITECTURES.items() if network.takes(argument)]
+
+
+def check_network(recipe: Recipe, overrides: Mapping[str, Any]) -> Recipe:
+    """Refuses an option that the architecture lacks, and drops such a default."""
+    network = architecture(recipe.arch)
+    lacking = [name for name in NETWORK_FIELDS if not network.takes(name)]
+    for name in filter(overrides.get, lacking):
+        suited = " or ".join(f"`arch={each}`" for each in names_that_take(name))
+        raise InputError(f"`{name}` is for {suited}, not {recipe.arch}. Drop it.")
+    return replace(recipe, **{name: getattr(Recipe, name) for name in lacking})
+
+
+def build_network(recipe: Recipe, labels: Labels, weights: str | None, **more: Any) -> Classifier:
+    """The network that a recipe describes, under the current strategy and precision."""
+    network, stored = architecture(recipe.arch), stored_network(weights) if weights else None
+    # Such as GoogLeNet's `naive`, which no recipe has.
+    layout = stored.layout if stored and stored.arch == recipe.arch else {}
+    arguments = {name: value for name, value in layout.items() if name not in NETWORK_FIELDS}
+    for name in filter(network.takes, NETWORK_FIELDS):
+        if getattr(recipe, name) != getattr(Recipe, name):
+            arguments[name] = getattr(recipe, name)
+    shape = (recipe.image_size, recipe.image_size, 3)
+    return network.build(
+        labels=labels,
+        weights=weights,
+        input_shape=shape,
+        crop_fraction=recipe.crop_fraction,
+        **arguments | more,
+    )
+
+
+def freeze_through(model: keras.Model, stages: Sequence[Stage], last: str | None) -> None:
+    """Freezes the layers up to the end of the stage `last`, with their normalisation."""
+    if last is None or last.lower() == "none":
+        return
+    names = [layer.name for layer in model.layers]
+    ends = {stage.name: names.index(stage.layer) for stage in stages if stage.layer in names}
+    if last not in ends:
+        raise InputError(f"`frozen_stage={last}` is not none or one of {', '.join(ends)}.")
+    for layer in model.layers[: ends[last] + 1]:
+        layer.trainable = False
