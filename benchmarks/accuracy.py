@@ -16,8 +16,8 @@ BUDGET_IMAGES = 10 * 50_000
 
 def main() -> None:
     parser = argparse.ArgumentParser(description=__doc__)
-    for name in TARGETS:
-        parser.add_argument(f"--{name}")
+    parser.add_argument("--cifar10", help="its folder")
+    parser.add_argument("--fashion_mnist", help="its folder")
     parser.add_argument("--output_dir", type=Path, default=Path("runs/accuracy"))
     flags = parser.parse_args()
     chosen = {name: data for name in TARGETS if (data := getattr(flags, name))}

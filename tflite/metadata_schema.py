@@ -53,9 +53,8 @@ class TableType:
 ModelMetadata = TableType(
     name=0, description=1, subgraph_metadata=3, associated_files=6, min_parser_version=7
 )
-# The schema has the groups at 8. Readers skip them at 10, and find the outputs by their names.
 SubGraphMetadata = TableType(
-    input_tensor_metadata=2, output_tensor_metadata=3, output_tensor_groups=10
+    input_tensor_metadata=2, output_tensor_metadata=3, output_tensor_groups=8
 )
 TensorMetadata = TableType(
     name=0, description=1, content=3, process_units=4, stats=5, associated_files=6

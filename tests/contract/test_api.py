@@ -89,7 +89,7 @@ def test_flags(snapshot):
             facts = {key: getattr(action, key) for key in ("required", "nargs", "default")}
             facts["choices"] = action.choices and ",".join(map(str, action.choices))
             shown = [f"{key}={value}" for key, value in facts.items() if value not in (None, False)]
-            if action.dest != "help":
+            if action.dest not in ("help", "version"):
                 lines.append(" ".join([name, *(action.option_strings or [action.dest]), *shown]))
     snapshot("flags", sorted(lines))
 

@@ -114,7 +114,7 @@ def test_benchmark_reports_each_file_at_each_thread_count(command, files):
     [
         ("--model={}/sound.keras", "not a TFLite file"),
         ("--model={}/absent.tflite", "does not exist"),
-        ("--threads=1,0", "whole numbers from 1"),
+        ("--threads=1,0", "a whole number from 1"),
     ],
 )
 def test_benchmark_refuses_mistakes(command, files, flag, message):

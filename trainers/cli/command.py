@@ -58,7 +58,7 @@ def execute(main: Main, flags: argparse.Namespace) -> int:
     except (InputError, OSError) as error:
         return _fail(with_flags(str(error)))
     try:
-        text = json.dumps(result.document, indent=2) if flags.json else result.text
+        text = _as_json(result.document) if flags.json else result.text
         print(text, flush=True)
     except OSError as error:
         # Or Python would try to flush again on its way out.
@@ -66,6 +66,12 @@ def execute(main: Main, flags: argparse.Namespace) -> int:
         if not isinstance(error, BrokenPipeError):  # as after `| head`
             return _fail(f"The result cannot be printed: {error.strerror}.")
     return result.status
+
+
+def _as_json(document: Any) -> str:
+    if isinstance(document, dict) and "warnings" in document:
+        document = document | {"warnings": list(map(with_flags, document["warnings"]))}
+    return json.dumps(document, indent=2)
 
 
 def _fail(message: str) -> int:

@@ -71,12 +71,12 @@ def test_loss_scaling_leaves_the_update_alone(fit, regression):
 def test_an_overflow_skips_the_update_and_lowers_the_scale(fit, regression):
     # 8 × the scale passes float16's 65,504 until the scale has halved three times.
     task = regression()
-    scaled = task.measure
+    scaled = task.compute_loss
 
     def through_float16(batch):
         return {"loss": tf.cast(tf.cast(scaled(batch)["loss"], tf.float16) * 8, tf.float32)}
 
-    task.measure = through_float16
+    task.compute_loss = through_float16
     fit(task, "short", scale_loss=True, max_steps=3)
     assert_close(task.weights(), task.start)
     fit(task, "long", scale_loss=True, max_steps=4, learning_rate=0.005)
@@ -85,7 +85,7 @@ def test_an_overflow_skips_the_update_and_lowers_the_scale(fit, regression):
 
 
 def test_a_non_finite_loss_stops_the_run_and_is_not_saved(fit, regression, tmp_path):
-    with pytest.raises(InputError, match=r"diverged at step \d.*--learning_rate=1e\+11"):
+    with pytest.raises(InputError, match=r"diverged at step \d.*`learning_rate=1e\+11"):
         fit(regression(), learning_rate=1e12)
     assert not list(tmp_path.rglob("*.npz"))
 

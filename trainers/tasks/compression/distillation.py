@@ -86,6 +86,7 @@ class Distillation(Task):
     ) -> None:
         original, dataset, classes = source.model, source.dataset, source.classes
         self.predictor = TwinPredictor(stage.model, original)
+        self._strategy = stage.model.distribute_strategy
         self._original = original
         self._dataset = dataset
         self._classes = tf.constant([classes.get(i, -1) for i in range(len(dataset.labels))])
@@ -128,5 +129,7 @@ class Distillation(Task):
 
     def validate(self) -> dict[str, float]:
         some = self._dataset.validation.sample(IMAGES_FOR_CURVES, self._seed)
-        evaluation = evaluate(self.predictor, some, self._dataset.labels)
+        # Pruning's wrappers write to their kernels even at inference.
+        with self._strategy.scope():
+            evaluation = evaluate(self.predictor, some, self._dataset.labels)
         return {"top1": evaluation.top1, "top5": evaluation.top5}

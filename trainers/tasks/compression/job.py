@@ -79,7 +79,9 @@ class CompressionJob(Job):
 
         def conclude(name: str, stage: Stage, task: Distillation, _step: int) -> None:
             if stage.strip:
-                copy_back(stage.strip(stage.model), self.model)
+                with cluster.strategy.scope():
+                    stripped = stage.strip(stage.model)
+                copy_back(stripped, self.model)
             function = inference(self.model) if stage.strip else task.predictor.probabilities
             cluster.on_chief(lambda: self.table.add(name, function))
 
