@@ -1,14 +1,19 @@
 PYTHON ?= python3
 BIN := .venv/bin
 
-.PHONY: run test arm manual lint
+.PHONY: run test slow arm manual lint
 
 run: .venv/installed
 	$(BIN)/python -m trainers.train --data=sample --output_dir=runs/sample
 
 # Two processes already fill two cores, and more threads only get in each other's way.
+IN_PARALLEL := TF_NUM_INTRAOP_THREADS=1 OMP_NUM_THREADS=1 $(BIN)/pytest --numprocesses=2 --dist=loadfile --no-loadscope-reorder --ignore=tests/manual
+
 test: .venv/installed-dev
-	TF_NUM_INTRAOP_THREADS=1 OMP_NUM_THREADS=1 $(BIN)/pytest --numprocesses=2 --dist=loadfile --no-loadscope-reorder --ignore=tests/manual
+	$(IN_PARALLEL) -m 'not slow'
+
+slow: .venv/installed-dev
+	$(IN_PARALLEL) -m slow
 
 # Emulation is slow, so `make test` skips these.
 arm: .venv/installed-dev

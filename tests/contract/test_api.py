@@ -13,6 +13,7 @@ from nin_keras.models.costs import CostTable, LayerCost
 from tflite.graph.layer_errors import LayerError
 from tflite.verification import Verification
 from trainers.__main__ import COMMANDS
+from trainers.runs.lifecycle import RunResult
 
 PAGE = (Path(__file__).parents[2] / "docs/api.md").read_text(encoding="utf-8")
 # What these hold depends on the weights.
@@ -66,7 +67,7 @@ def test_signatures(snapshot):
                 method = getattr(value, member, None)
                 lines.append(f"    {member}{parameters(method) if callable(method) else ''}")
     assert not members
-    values = [CostTable, LayerCost, LeftOut, Verification, LayerError]
+    values = [CostTable, LayerCost, LeftOut, Verification, LayerError, RunResult]
     for cls, (name, own, _) in zip(values, table("Value"), strict=True):
         assert all(has_attribute(cls, member) for member in own), name
         lines += [name, *(f"    {member}" for member in own)]

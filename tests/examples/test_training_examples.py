@@ -9,6 +9,8 @@ from PIL import Image
 
 from nin_keras import GoogLeNet
 
+pytestmark = pytest.mark.slow
+
 EXAMPLES = Path(__file__).parents[2] / "examples"
 
 

@@ -4,6 +4,7 @@ import importlib
 import os
 import re
 import shlex
+import shutil
 import socket
 import subprocess
 import sys
@@ -12,6 +13,8 @@ from zipfile import ZipFile
 
 import numpy as np
 import pytest
+
+from trainers.options.table import OPTIONS
 
 ROOT = Path(__file__).parents[2]
 README = (ROOT / "README.md").read_text(encoding="utf-8")
@@ -35,7 +38,7 @@ def snippets():
 def shortened(name, flags):
     line = " ".join(flags)
     flags = [flag.replace("tfds:", "") for flag in flags]
-    if name == "compress":
+    if name == "compress" or "--config" in line:
         return flags + SHORT
     if name not in ("train", "imagenet") and flags[0] != "train":
         return flags + ["--image_size=32"] * ("--arch" in line)
@@ -109,3 +112,30 @@ def test_links_lead_somewhere(page):
             headings = re.findall(r"^#+ (.+)", path.read_text(encoding="utf-8"), re.MULTILINE)
             slugs = [re.sub(r"[^\w -]", "", text.lower()).replace(" ", "-") for text in headings]
             assert anchor in slugs or slugs.count(anchor.removesuffix("-1")) > 1, anchor
+
+
+def test_the_example_architecture_is_one_file_and_one_line(tmp_path):
+    section = text_of("docs/architecture.md").partition("## Adding an architecture")[2]
+    module, line = re.findall(r"^```\w*\n(.*?)^```", section, re.MULTILINE | re.DOTALL)[:2]
+    folder = shutil.copytree(ROOT / "nin_keras", tmp_path / "nin_keras") / "models/architectures"
+    (folder / "pyramid.py").write_text(module)
+    table = (folder / "table.py").read_text()
+    (folder / "table.py").write_text(table.replace("\n}\n", f"\n{line}}}\n", 1))
+    program = """
+from trainers import api
+short = {"max_steps": 2, "batch_size": 4}
+api.train("sample", arch="pyramid", output_dir="a", export=False, **short)
+tuned = api.train("sample", weights="a/model.keras", output_dir="b", frozen_stage="stem", **short)
+assert tuned.model.builder == "Pyramid"
+api.compress("sample", model="b", output_dir="c", stages="prune", **short)
+"""
+    subprocess.run([sys.executable, "-c", program], cwd=tmp_path, check=True)
+    assert (tmp_path / "c/model.tflite").exists()
+
+
+@pytest.mark.parametrize("page", PAGES)
+def test_each_flag_in_the_text_exists(page):
+    sources = [path.read_text(encoding="utf-8") for path in ROOT.glob("benchmarks/*.py")]
+    known = {*OPTIONS, "json", "verbose", "help", "version"}
+    known.update(re.findall(r'add_argument\(\s*"--(\w+)"', "".join(sources)))
+    assert set(re.findall(r"`--([a-z_]+)", text_of(page))) <= known

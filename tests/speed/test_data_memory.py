@@ -1,6 +1,10 @@
 import json
 
+import pytest
+
 from benchmarks import data_memory
+
+pytestmark = pytest.mark.slow
 
 
 def test_an_epoch_of_large_photos_is_not_kept_in_memory(capsys):

@@ -1,4 +1,8 @@
+import pytest
+
 from benchmarks.crash_resume import final_state, kill_once
+
+pytestmark = pytest.mark.slow
 
 
 def test_killed_runs_end_bit_identical_to_an_uninterrupted_one(command, tiny, tmp_path):

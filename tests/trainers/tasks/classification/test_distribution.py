@@ -13,6 +13,8 @@ import pytest
 
 from benchmarks.crash_resume import saved_step
 
+pytestmark = pytest.mark.slow
+
 
 @pytest.fixture
 def workers():

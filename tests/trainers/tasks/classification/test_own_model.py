@@ -41,6 +41,7 @@ def pooled(*top, shape=(16, 16, 3)):
     return keras.Sequential([*stem, *top])
 
 
+@pytest.mark.slow
 def test_a_notebook_trains_on_two_replicas_twice(colours, tmp_path):
     cells = [
         "from trainers import api",
@@ -69,6 +70,7 @@ assert not equal(first.model, model)
     assert TFLitePredictor(tmp_path / "a/model.tflite").labels.names == ("blue", "green", "red")
 
 
+@pytest.mark.slow
 def test_a_killed_command_resumes_bit_identically(command, colours, last_checkpoint, tmp_path):
     exec(AROUND_A_FROZEN_BASE, names := {})
     names["model"].save(tmp_path / "own.keras")

@@ -156,6 +156,7 @@ def test_a_run_keeps_its_recipe_when_the_defaults_change(command, chained, flags
     assert command("compress", f"--config={chained}/config.yaml", "--json").json == stored
 
 
+@pytest.mark.slow
 def test_two_replicas_compress_as_one_does(command, chained, flags, tmp_path, int8_kernels):
     two = command("compress", *flags, f"--output_dir={tmp_path}", "--cpu_replicas=2", "--json").json
     one = json.loads((chained / "metrics.json").read_text())
