@@ -99,6 +99,23 @@ def test_equalisation_changes_no_answer(activation, rescaled):
     )
 
 
+@pytest.mark.parametrize(
+    "pool",
+    [
+        lambda x: tf.reduce_mean(tf.reshape(x, (-1, 64, 8)), 1),
+        lambda x: rows(x) + (tf.reduce_max(x) + tf.reduce_min(x)),
+    ],
+    ids=["a mean over one axis", "a sum of scalars"],
+)
+def test_equalisation_passes_over_other_shapes(pool):
+    def function(images):
+        return pool(convolve(images - 128, kernel(3, 3, 3, 8)))
+
+    expected = np.concatenate([function(np.float32(image[None])) for image in OTHERS])
+    found = TFLitePredictor(converted(function))(OTHERS)
+    assert np.std(found - expected) < 0.1 * expected.std()
+
+
 def test_a_residual_sum_with_uneven_channels_survives():
     assert error(converted(residual), residual) < error(plainly(residual), residual) / 3
 

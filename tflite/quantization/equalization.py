@@ -90,11 +90,13 @@ def _streams(graph: Graph) -> list[_Stream]:
 
 def _keeps_gains(graph: Graph, operator: Operator) -> bool:
     inputs, channels = graph.float_inputs(operator), graph.shape(operator.outputs[0])[-1:]
-    if graph.kind(operator) not in LINEAR_KINDS or not inputs or not _is_linear(operator):
+    if graph.kind(operator) not in LINEAR_KINDS or not _is_linear(operator):
+        return False
+    if not inputs or not channels:  # integers, or a scalar
         return False
     if graph.kind(operator) == "MEAN":
         axes, rank = operator.inputs[1], len(graph.shape(inputs[0]))
-        if not graph.is_constant(axes) or rank - 1 in graph.values(axes) % rank:
+        if not graph.is_constant(axes) or rank - 1 in graph.values(axes).ravel() % rank:
             return False
     return all(not graph.is_constant(t) and graph.shape(t)[-1:] == channels for t in inputs)
 
