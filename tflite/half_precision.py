@@ -1,13 +1,14 @@
 """Explains why a file's answers change in FP16, in which a phone's GPU computes by default."""
 
 import logging
-from collections.abc import Callable, Iterable
+from collections.abc import Callable, Sequence
 from typing import TypeVar
 
 import numpy as np
 
 from tflite.graph import Graph
 from tflite.graph.layer_errors import worst_layers
+from tflite.graph.probe import Probe
 from tflite.interpreter import NoFP16Error
 
 __all__ = ["half_precision_warnings", "if_supported"]
@@ -32,21 +33,23 @@ def if_supported(open_in_fp16: Callable[[], Runs]) -> Runs | None:
 
 
 def half_precision_warnings(
-    content: bytes, agreement: float | None, dropped: bool, images: Iterable[np.ndarray]
+    content: bytes, agreement: float | None, dropped: bool, images: Sequence[np.ndarray]
 ) -> list[str]:
-    """`agreement` is None if it could not be measured. `images` are read only after a drop."""
+    """`agreement` is None if it could not be measured. `images` have the input's size."""
+    layer = _too_large(Graph(content), images)
     if dropped:
-        culprits = worst_layers(content, content, images, count=1, fp16=True)
-        where = f"The layer {culprits[0].layer}" if culprits else "The output layer"
+        if not layer and (worst := worst_layers(content, content, images, count=1, fp16=True)):
+            layer = worst[0].layer
+        where = f"The layer {layer}" if layer else "The output layer"
         return [
             "The file's answers change in FP16, in which a phone's GPU computes by default: they "
             f"agree with normal arithmetic's for {agreement:.1%}. {where} adds the most error. "
             + REMEDY
         ]
-    if layer := _too_large(Graph(content)):
+    if layer:
         return [
             f"The layer {layer} gives values that overflow FP16, in which a phone's GPU computes "
-            f"even an integer file by default. {REMEDY}"
+            f"by default, even for an integer file. {REMEDY}"
         ]
     if agreement is None:
         return [
@@ -56,12 +59,24 @@ def half_precision_warnings(
     return []
 
 
-def _too_large(graph: Graph) -> str | None:
-    """XNNPACK keeps integer operators in integers, so running the file would not show this."""
-    for tensor in graph.activations():
-        if graph.dtype(tensor) == "int8" and graph.name(tensor):
-            grid = graph.tensors[tensor].quantization
-            steps = np.abs(np.subtract([-128, 127], grid.zeroPoint[0])).max() if grid else 0
-            if steps and steps * grid.scale[0] > LARGEST:
-                return graph.layer(tensor)
+def _too_large(graph: Graph, images: Sequence[np.ndarray]) -> str | None:
+    """The first layer with values beyond FP16.
+
+    Running the file would not show them all: XNNPACK keeps integers, sums and means out of FP16.
+    """
+    named = [tensor for tensor in graph.activations() if graph.name(tensor)]
+    peaks = {t: 0.0 for t in named if graph.dtype(t) in ("float32", "int16")}
+    probe = Probe(graph, list(peaks))
+    for image in images:
+        for tensor, values in zip(peaks, probe(image), strict=True):
+            # Upwards only, since a mask is hugely negative on purpose.
+            peaks[tensor] = values.max(initial=peaks[tensor])
+    for tensor in named:
+        grid = graph.tensors[tensor].quantization
+        if graph.dtype(tensor) == "int8" and grid:
+            peaks[tensor] = (
+                np.abs(np.subtract([-128, 127], grid.zeroPoint[0])).max() * grid.scale[0]
+            )
+        if peaks.get(tensor, 0) > LARGEST:
+            return graph.layer(tensor)
     return None

@@ -122,4 +122,6 @@ class _FP16Interpreter:
 
     def get_tensor(self, index: int) -> np.ndarray:
         details, buffer = self._tensors[index]
-        return buffer.read(math.prod(details["shape"]), details["dtype"]).reshape(details["shape"])
+        shape, dtype = details["shape"], np.dtype(details["dtype"])
+        # As bytes, because a buffer cannot read int16.
+        return buffer.read(math.prod(shape) * dtype.itemsize, np.int8).view(dtype).reshape(shape)

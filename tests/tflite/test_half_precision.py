@@ -18,6 +18,8 @@ from tflite import interpreter
 from tflite.converter import convert, to_graph
 from tflite.detection.exporting import export_detector
 from tflite.exporting import export
+from tflite.graph import Graph
+from tflite.graph.probe import Probe
 from tflite.interpreter import Runner
 from tflite.runtime import TFLitePredictor
 
@@ -118,6 +120,43 @@ def test_the_export_reports_fp16_and_names_a_layer_that_overflows(
     assert result.verification.fp16_agreement < 0.7
     assert "The layer norm" in warning
     assert result.passed
+
+
+class RootMeanSquare(keras.layers.Layer):
+    def call(self, x):
+        large = 16 * x
+        return large / ops.sqrt(ops.mean(large * large, -1, keepdims=True) + 1)
+
+
+def with_own_layer(labels):
+    images = keras.Input((16, 20, 3))
+    x = keras.layers.GlobalAveragePooling2D()(RootMeanSquare(name="own")(images))
+    top = keras.layers.Dense(3, "softmax", kernel_initializer="identity")
+    return Classifier(images, top(x), labels=labels)
+
+
+@pytest.mark.parametrize("mode", ["int8", "int16x8", "float16"])
+def test_a_mean_of_squares_that_xnnpack_sums_in_float32_is_named(
+    colour_model, colour_data, tmp_path, mode
+):
+    model = with_own_layer(colour_model().labels)
+    result = export(model, tmp_path / "m.tflite", colour_data, quantization=mode)
+    assert "The layer own " in result.warnings[0]
+
+
+def test_inner_tensors_are_read_in_fp16_whatever_their_names_and_types():
+    images = hard_images(8)[:2].astype(np.uint8)
+    kernel = np.float32(np.eye(3)[None, None] / 255)
+
+    def function(image):
+        return tf.tanh(tf.nn.conv2d(image, kernel, 1, "SAME"))
+
+    graph = Graph(to_graph(function, ResizeRule(8, 8), "int16x8", images, "y").serialize())
+    tensors = graph.activations()
+    for tensor in tensors:
+        graph.tensors[tensor].name = b"same"
+    found, expected = (list(Probe(graph, tensors, fp16)(images[0])) for fp16 in (True, False))
+    np.testing.assert_allclose(found, expected, rtol=0.01, atol=0.01)
 
 
 def test_the_detectors_export_names_a_layer_that_overflows(tmp_path, monkeypatch):

@@ -91,7 +91,7 @@ def _in_fp16(
         half = evaluate(detector, data, labels)
         agreed, map50 = agreement(normal.detections, half.detections), half.map50
         dropped = normal.map50 - map50 > LARGE_FP16_DROP or agreed < LOW_AGREEMENT
-    images = (resize(photo, size, size) for photo in islice(data.photos(), DIAGNOSIS_IMAGES))
+    images = [resize(photo, size, size) for photo in islice(data.photos(), DIAGNOSIS_IMAGES)]
     warnings = half_precision_warnings(content, agreed, dropped, images)
     return {"fp16_agreement": agreed, "fp16_map50": map50}, warnings
 

@@ -15,8 +15,14 @@ class Probe:
         # As outputs they survive the run, and XNNPACK still does the work.
         main.outputs = list(dict.fromkeys([*main.outputs, *tensors]))
         model.signatureDefs, model.metadata = [], []
+        names = {tensor: graph.tensors[tensor].name for tensor in main.outputs}
+        for tensor in names:
+            # In FP16, LiteRT finds outputs by name, and a layer's tensors can share one.
+            graph.tensors[tensor].name = f"output_{tensor}".encode()
         content = graph.serialize()
         main.outputs, model.signatureDefs, model.metadata = kept
+        for tensor, name in names.items():
+            graph.tensors[tensor].name = name
         self._runner = Runner(content, fp16=fp16)
         details = {output["index"]: output for output in self._runner.outputs}
         self._outputs = [details[tensor] for tensor in tensors]
