@@ -82,6 +82,7 @@ def explaining_damage(source: str) -> Iterator[None]:
     except (
         zipfile.BadZipFile,
         struct.error,
+        AttributeError,  # the flatbuffers' readers give 0 or None for what is missing
         EOFError,
         LookupError,
         RuntimeError,  # as when a flipped bit says that the archive is encrypted

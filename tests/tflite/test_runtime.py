@@ -142,6 +142,13 @@ def test_a_file_without_a_checksum_that_fails_as_it_runs_is_refused():
         TFLitePredictor(graph.serialize())(IMAGES)
 
 
+def test_a_file_without_a_checksum_that_has_lost_its_metadata_is_refused(content):
+    graph = Graph(content)
+    graph.model.metadata[0].buffer = 0
+    with pytest.raises(InputError, match="damaged metadata"):
+        TFLitePredictor(graph.serialize())
+
+
 def test_a_file_that_is_no_classifier_is_refused():
     with pytest.raises(InputError, match="not an image classifier"):
         TFLitePredictor(convert_function(lambda images: images + 1, LABELS, RULE, "none"))
