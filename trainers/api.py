@@ -42,6 +42,8 @@ __all__ = [
     "train_detector",
 ]
 
+PACKAGES = ("nin_keras", "tflite", "trainers")
+
 # TensorFlow turns oneDNN on by itself only on some of the CPUs that gain from it.
 if "tensorflow" not in sys.modules:
     os.environ.setdefault("TF_ENABLE_ONEDNN_OPTS", "1")
@@ -158,8 +160,15 @@ def _run(kind: "type[Job]", command: str, options: dict[str, Any]) -> "RunResult
 @contextmanager
 def _command(command: str, /, **given: Any) -> Iterator[dict[str, Any]]:
     """Yields the checked options, and shows the work's messages unless logging is set up."""
+    import keras
+
     from nin_keras.errors import InputError
 
+    if (backend := keras.backend.backend()) != "tensorflow":
+        raise InputError(
+            f"trainers.api needs Keras on TensorFlow, and this process has it on {backend}. Start "
+            "Python again with KERAS_BACKEND=tensorflow. A .keras file opens on any back end."
+        )
     try:
         options = validated(command, given)
     except ValueError as error:
@@ -167,7 +176,7 @@ def _command(command: str, /, **given: Any) -> Iterator[dict[str, Any]]:
     if "model" in options:
         name = "model.tflite" if command == "benchmark" else "model.keras"
         options["model"] = _in_run_folder(options["model"], name)
-    loggers = [logging.getLogger(package) for package in ("nin_keras", "tflite", "trainers")]
+    loggers = [logging.getLogger(package) for package in PACKAGES]
     unset = [logger for logger in loggers if logger.level == logging.NOTSET]
     handler = _UnlessHandled()
     for logger in unset:

@@ -9,15 +9,12 @@ from typing import TextIO
 
 from tqdm import tqdm
 
+from trainers.api import PACKAGES
 from trainers.cli.spelling import with_flags
-
-PACKAGES = ("nin_keras", "tflite", "trainers")
 
 
 def prepare(verbose: bool) -> None:
     os.environ["KERAS_BACKEND"] = "tensorflow"
-    # TensorFlow turns oneDNN on by itself only on some of the CPUs that gain from it.
-    os.environ.setdefault("TF_ENABLE_ONEDNN_OPTS", "1")
     # Native code writes to descriptors 1 and 2 whatever the log level, so Python gets its own.
     sys.stdout, sys.stderr = _reopen(sys.stdout), _reopen(sys.stderr)
     faulthandler.enable(sys.stderr)

@@ -8,6 +8,8 @@ from contextlib import closing
 from pathlib import Path
 from typing import Any
 
+import numpy as np
+
 from nin_keras.errors import InputError
 from trainers.engine.best_epoch import BestWeights, has_stalled
 from trainers.engine.checkpoints import Checkpoint, Checkpoints, Progress
@@ -37,7 +39,7 @@ class Loop:
         stage: Names a subfolder of each, for a run that trains several times.
         scale_loss: Whether the task computes in float16.
         checkpoint_seconds: The time between checkpoints, besides the one after each epoch.
-        on_epoch: Gets each epoch's row of the history. If it returns true, training ends there.
+        on_epoch: Gets each epoch's row of the history. If it returns True, training ends there.
     """
 
     def __init__(
@@ -60,6 +62,7 @@ class Loop:
         self._checkpoint_seconds = checkpoint_seconds
         self._step = TrainingStep(task, schedule.recipe, cluster.strategy, scale_loss)
         self._on_epoch = on_epoch
+        self.was_told_to_end = False
         self._best = BestWeights(task.variables if schedule.recipe.keep_best else [])
         self._variables = [*self._step.variables, *self._best.variables]
 
@@ -131,7 +134,10 @@ class Loop:
 
     def _is_told_to_end(self, progress: Progress) -> bool:
         told = self._on_epoch and self._on_epoch(dict(progress.history[-1]))
-        return any(self._cluster.gather_json(bool(told)))
+        # A callback that only logs or plots may return anything, such as a count of bytes.
+        told = isinstance(told, bool | np.bool_) and bool(told)
+        self.was_told_to_end = any(self._cluster.gather_json(told))
+        return self.was_told_to_end
 
     def _advance(
         self, progress: Progress, batches: Iterator[Any], monitor: Monitor, stop: bool

@@ -91,7 +91,9 @@ class TrainingStep:
             if self._scale_loss:
                 loss *= self._loss_scale.scale
         # A user's network may have weights that its output does not depend on.
-        return tape.gradient(loss, self._weights, unconnected_gradients="zero"), metrics
+        gradients = tape.gradient(loss, self._weights, unconnected_gradients="zero")
+        # An embedding's are sparse.
+        return list(map(tf.convert_to_tensor, gradients)), metrics
 
     def _mean_over_replicas(self, values: Any) -> Any:
         if self._strategy.num_replicas_in_sync == 1:

@@ -10,6 +10,8 @@ LARGEST_FILE = 1_000_000
 NULL = "tag:yaml.org,2002:null"
 # Other commands have other defaults, so their files say which they are for.
 USUAL_COMMAND = "train"
+# In a run's folder: its flags, and a starting model that came from no file.
+CONFIG, START = "config.yaml", "start.keras"
 
 
 def read_config(path: Path, command: str) -> dict[str, Any]:
@@ -34,7 +36,15 @@ def read_config(path: Path, command: str) -> dict[str, Any]:
         options[key.value] = texts if isinstance(value, yaml.SequenceNode) else texts[0]
     if (meant := options.pop("command", command)) != command:
         raise ValueError(f"{path} is for the command '{meant}', not '{command}'.")
-    return options
+    is_a_runs = path.name == CONFIG and path.with_name("run.json").is_file()
+    return _in_run(options, path.parent) if is_a_runs else options
+
+
+def _in_run(options: dict[str, Any], folder: Path) -> dict[str, Any]:
+    """A run's own file stands for its folder, wherever that has been moved or copied to."""
+    model = Path(str(options.get("model")))
+    moved = {"model": folder / START} if model.name == START and not model.exists() else {}
+    return {"output_dir": folder} | options | moved
 
 
 def config_text(command: str, options: Mapping[str, Any]) -> str:

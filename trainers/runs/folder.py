@@ -14,16 +14,16 @@ import keras
 from nin_keras.errors import InputError
 from nin_keras.files import atomic_path, write_atomically
 from tflite.interpreter import Runner, read_file
+from trainers.options.config_file import CONFIG, START
 from trainers.runs.options import RunOptions
 
 log = logging.getLogger(__name__)
 
 FORMAT = 1
 FILES = ("model.keras", "model.tflite", "labels.txt", "report.html")
-# metrics.json is removed first, since it marks the run as finished.
+# metrics.json is removed first, since it marks the run as finished. A run may be started from
+# CONFIG and START, so `overwrite` leaves those until it writes its own.
 OUTPUTS = ("metrics.json", *FILES, "checkpoints", "logs")
-# A run may be started from these, so `overwrite` leaves them until it writes its own.
-CONFIG, START = "config.yaml", "start.keras"
 RECORD_KEYS = {"format", "settings", "steps"}
 METRICS_KEYS = {*RECORD_KEYS, "seconds", "history", "data", "parameters", "keras", "tflite"}
 EXPORT_KEYS = {"quantization", "passed", "agreement", "images", "size_bytes", "latency_ms"}

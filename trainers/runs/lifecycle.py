@@ -1,10 +1,9 @@
 """The one lifecycle of a run: connect, plan, lock, resume, train and write the results."""
 
 import logging
-from collections.abc import Callable, Iterator
-from contextlib import closing, contextmanager
+from collections.abc import Iterator
+from contextlib import ExitStack, closing, contextmanager
 from dataclasses import dataclass, field
-from functools import cached_property
 from pathlib import Path
 from typing import Any
 
@@ -32,14 +31,13 @@ class RunResult:
     folder: Path
     metrics: dict[str, Any] = field(repr=False)
     """The contents of metrics.json."""
-    is_chief: bool = field(repr=False)
-    """Whether this process wrote the folder."""
-    _open: Callable[[Path], keras.Model] = field(repr=False)
+    model: Any = field(repr=False)
+    """The trained model, as model.keras held it when the run ended. Only the chief has it."""
 
-    @cached_property
-    def model(self) -> keras.Model:
-        """The trained model, as model.keras holds it."""
-        return self._open(self.folder / "model.keras")
+    @property
+    def is_chief(self) -> bool:
+        """Whether this process wrote the folder."""
+        return self.model is not None
 
 
 def run_job(job: Job) -> RunResult:
@@ -48,8 +46,10 @@ def run_job(job: Job) -> RunResult:
     if not options.export and options.min_agreement is not None:
         raise InputError("`min_agreement` judges the TFLite file. Drop it, or `export=False`.")
     cluster = connect(options.strategy, options.cpu_replicas, options.worker_timeout)
-    with _with_advice(cluster), closing(folder):
+    with _with_advice(cluster), closing(folder), ExitStack() as after_loading:
         cluster.on_all(job.load)
+        # The caller's global precision is for their own model, and must not reach a saved one.
+        after_loading.enter_context(computing_in("float32"))
         cluster.on_chief(lambda: folder.require_outside(options))
         plan = cluster.on_all(lambda: job.plan(cluster.replicas, None))
         cluster.require_agreement(plan.settings)
@@ -61,9 +61,10 @@ def run_job(job: Job) -> RunResult:
             plan = job.plan(cluster.replicas, budget)
         if earlier:
             plan = cluster.on_all(lambda: resumed(plan, options, earlier, cluster.replicas))
-        metrics = earlier and cluster.on_chief(lambda: _if_finished(job, folder, plan))
-        metrics = metrics or _complete(job, folder, plan, cluster, afresh=not earlier)
-    return RunResult(folder.path, metrics, cluster.is_chief, job.open_model)
+        if earlier and (metrics := cluster.on_chief(lambda: _if_finished(job, folder, plan))):
+            model = job.open_model(folder.path / "model.keras") if cluster.is_chief else None
+            return RunResult(folder.path, metrics, model)
+        return _complete(job, folder, plan, cluster, afresh=not earlier)
 
 
 def _if_finished(job: Job, folder: RunFolder, plan: Plan) -> dict[str, Any] | None:
@@ -72,15 +73,15 @@ def _if_finished(job: Job, folder: RunFolder, plan: Plan) -> dict[str, Any] | No
         return None
     if metrics["tflite"]:
         check_finished_file(folder, metrics["tflite"], job.options.min_agreement)
-    extend = "More `epochs` extend it; " * job.keeps_checkpoints
+    extend = "More `epochs` extend it; " * (
+        job.keeps_checkpoints and metrics["steps"] == plan.steps
+    )
     log.info(f"This run is finished. {extend}`overwrite` repeats it.")
     return metrics
 
 
-def _complete(
-    job: Job, folder: RunFolder, plan: Plan, cluster: Cluster, afresh: bool
-) -> dict[str, Any]:
-    options, precision = job.options, job.precision()
+def _complete(job: Job, folder: RunFolder, plan: Plan, cluster: Cluster, afresh: bool) -> RunResult:
+    options, precision, model = job.options, job.precision(), None
     keras.utils.set_random_seed(options.seed)
     # The model comes first, so that a mistake in it deletes nothing.
     with cluster.strategy.scope(), computing_in(precision):
@@ -91,7 +92,9 @@ def _complete(
         folder.write_config(config_text(options.command, plan.chosen | job.config(folder)))
 
     def finish() -> dict[str, Any]:
+        nonlocal model
         outputs = job.outputs()
+        model = outputs.model
         facts["data"] = describe_data(job.dataset, options) | outputs.data
         metrics = write_outputs(folder, outputs, facts)
         if not job.keeps_checkpoints and folder.finished(plan.steps):
@@ -101,7 +104,8 @@ def _complete(
     cluster.on_chief(begin)
     facts = plan.to_json() | _train(job, plan, cluster, precision)
     facts["settings"] |= {"precision": precision}
-    return cluster.on_chief(finish)
+    metrics = cluster.on_chief(finish)
+    return RunResult(folder.path, metrics, model)
 
 
 def _train(job: Job, plan: Plan, cluster: Cluster, precision: str) -> dict[str, Any]:
@@ -134,7 +138,7 @@ def _train(job: Job, plan: Plan, cluster: Cluster, precision: str) -> dict[str, 
         named = {"stage": phase.name} if phase.name else {}
         history += [row | named | {"step": steps + row["step"]} for row in progress.history]
         steps, seconds = steps + progress.step, seconds + progress.seconds
-        if progress.step < schedule.steps:
+        if loop.was_told_to_end:
             break
 
     facts = {"steps": steps, "seconds": seconds, "history": history}

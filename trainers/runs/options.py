@@ -65,7 +65,8 @@ class RunOptions:
 
     def to_config(self) -> dict[str, Any]:
         """The options that repeat the run from any working folder, as far as a file can."""
-        usual, left_out = type(self)(), ("command", "overrides", "overwrite", "on_epoch")
+        usual = type(self)()
+        left_out = ("command", "overrides", "output_dir", "overwrite", "on_epoch")
         given = {
             name: value
             for name, value in vars(self).items()
@@ -76,4 +77,4 @@ class RunOptions:
                 given.pop(name, None)
             elif given[name] != names and Path(given[name]).exists():
                 given[name] = Path(given[name])
-        return given | {"output_dir": self.folder, **self.overrides}
+        return given | dict(self.overrides)

@@ -4,6 +4,7 @@ from pathlib import Path
 
 import pytest
 
+from nin_keras import InputError
 from trainers import api
 from trainers.cli.parser import options_of
 from trainers.options.commands import COMMANDS
@@ -78,6 +79,20 @@ def test_text_comes_back_as_it_was_written(read, name):
 def test_a_mistake_in_a_file_is_named(read, content, message):
     with pytest.raises(ValueError, match=message):
         read(content)
+
+
+def test_a_runs_own_file_stands_for_its_folder(tmp_path):
+    (path := tmp_path / "config.yaml").write_text(CLEAN)
+    assert "output_dir" not in validated("train", {"config": path})
+    (tmp_path / "run.json").touch()
+    assert validated("train", {"config": path})["output_dir"] == tmp_path
+    path.write_text(CLEAN + "output_dir: other")
+    assert validated("train", {"config": path})["output_dir"] == Path("other")
+
+
+def test_rcnn_refuses_crops():
+    with pytest.raises(InputError, match="Drop `min_area`"):
+        api.train_detector("photos", recipe="rcnn", min_area=0.5)
 
 
 def test_each_command_has_a_function():

@@ -1,5 +1,6 @@
 """From the option `strategy` to a cluster."""
 
+import itertools
 import logging
 import math
 import os
@@ -27,6 +28,16 @@ FEWEST_CPU_DEVICES = 8
 _joined: dict[tuple[tuple[Address, ...], int], Cluster] = {}
 
 
+class _Mirrored(tf.distribute.MirroredStrategy):
+    """TensorFlow's all number their collectives alike, so a second in one process would clash."""
+
+    _key_bases = itertools.count(1000, 1000)
+
+    def __init__(self, devices: list[str] | None = None) -> None:
+        self._collective_key_base = next(self._key_bases)
+        super().__init__(devices)
+
+
 def connect(strategy: str, cpu_replicas: int | None = None, worker_timeout: float = 300) -> Cluster:
     gpus = tf.config.list_physical_devices("GPU")
     if strategy == "auto":
@@ -52,10 +63,10 @@ def connect(strategy: str, cpu_replicas: int | None = None, worker_timeout: floa
         return Cluster(tf.distribute.get_strategy())
     if cpu_replicas:
         _split_cpu(cpu_replicas)
-        return Cluster(tf.distribute.MirroredStrategy([f"CPU:{i}" for i in range(cpu_replicas)]))
+        return Cluster(_Mirrored([f"CPU:{i}" for i in range(cpu_replicas)]))
     if not gpus:
         log.warning("There is no GPU, so one replica runs. `cpu_replicas=2` tries two on the CPU.")
-    return Cluster(tf.distribute.MirroredStrategy())
+    return Cluster(_Mirrored())
 
 
 def _split_cpu(replicas: int) -> None:

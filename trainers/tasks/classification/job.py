@@ -118,7 +118,9 @@ class ClassificationJob(Job):
     def outputs(self) -> Outputs:
         options, dataset = self.options, self.dataset
         if self.own:
-            model = copy_of(self.model, float32=True)
+            # From the start, since `frozen_stage` is for this run only.
+            model = copy_of(self.own, float32=True)
+            model.set_weights(self.model.get_weights())
         else:
             model = rebuilt(self.model, batch_norm=bool(self.model.builder_arguments["batch_norm"]))
         evaluation = evaluate(KerasPredictor(model), dataset.validation, dataset.labels)

@@ -10,8 +10,10 @@ import keras
 from nin_keras import Classifier, Labels
 from nin_keras.data import Dataset
 from nin_keras.errors import InputError
+from nin_keras.evaluation.matching import match_classes
 from nin_keras.labels import numbered_labels
 from nin_keras.models import graph, load_classifier
+from nin_keras.models.load_classifier import refuse_detector
 from nin_keras.models.model_file import load_model
 from nin_keras.models.precision import copy_of
 from trainers.engine.precision import POLICIES
@@ -20,6 +22,9 @@ from trainers.recipes.recipe import NETWORK_FIELDS
 from trainers.runs.options import RunOptions
 
 USUAL_SIZE = 224
+# Keys of a model's config. The first hold layers' names, and the others vary between processes.
+NAMING = ("name", "keras_history", "input_layers", "output_layers")
+INCIDENTAL = ("shared_object_id", "module", "code", "build_config", "compile_config")
 
 
 def open_own_model(options: RunOptions, dataset: Dataset) -> Classifier:
@@ -29,11 +34,14 @@ def open_own_model(options: RunOptions, dataset: Dataset) -> Classifier:
         if given.get(name) is not None:
             raise InputError(f"`model` brings its own network and weights. Drop `{name}`.")
     model = _made(options, dataset.labels)
-    any_size = any(None in x.shape[1:3] for x in getattr(model, "inputs", None) or [])
-    usual = (defaults.small_size(dataset.image_size) or USUAL_SIZE) if any_size else None
+    size = options.overrides.get("image_size")
+    usual = size or defaults.small_size(dataset.image_size) or USUAL_SIZE
+    if not graph.is_functional(model):
+        model = _on_an_input(model, usual)
+    any_size = any(None in x.shape[1:3] for x in model.inputs)
     arguments: dict[str, Any] = {
         "input_range": options.input_range or (0, 255),
-        "image_size": options.overrides.get("image_size", usual),
+        "image_size": usual if any_size else size,
     }
     try:
         classifier = load_classifier(model, **arguments)
@@ -49,19 +57,28 @@ def open_own_model(options: RunOptions, dataset: Dataset) -> Classifier:
                 f"{len(dataset.labels)}. Give its last layer that many."
             )
         classifier = load_classifier(model, labels=dataset.labels, **arguments)
+    match_classes(dataset.labels, classifier.labels)  # now, before `overwrite` deletes anything
     return copy_of(classifier)
 
 
 def model_setting(model: Classifier) -> str:
-    """A hash of the layers and weights. It leaves out their names, which Keras numbers."""
-    digest = hashlib.sha256()
-    for layer in graph.all_layers(model):
-        config = {} if isinstance(layer, keras.Model) else layer.get_config()
-        plain = {k: v for k, v in config.items() if k != "name" and not isinstance(v, dict)}
-        digest.update(json.dumps([type(layer).__name__, plain], default=lambda _: None).encode())
+    """A hash of the layers' settings, their wiring and their weights."""
+    config = _anonymous(keras.saving.serialize_keras_object(model), {})
+    digest = hashlib.sha256(json.dumps([config, own_precision(model)]).encode())
     for weights in model.get_weights():
         digest.update(weights.tobytes())
     return f"sha256:{digest.hexdigest()[:16]}"
+
+
+def _anonymous(config: Any, names: dict[str, int], key: str = "") -> Any:
+    """With places for names, since Keras numbers those by all that the process has built."""
+    if isinstance(config, dict):
+        names = {} if "layers" in config else names
+        return {k: _anonymous(v, names, k) for k, v in config.items() if k not in INCIDENTAL}
+    if isinstance(config, list | tuple):
+        return [_anonymous(item, names, key) for item in config]
+    is_name = key in NAMING and isinstance(config, str)
+    return names.setdefault(config, len(names)) if is_name else config
 
 
 def own_precision(model: Classifier) -> str:
@@ -83,12 +100,27 @@ def in_precision(model: Classifier, precision: str) -> Classifier:
     return copy
 
 
+def _on_an_input(model: keras.Model, size: int) -> keras.Model:
+    """For a subclass or a bare Sequential. Calling it builds it, so a copy is called."""
+    refuse_detector(model, "`model`")
+    copy, built_for = copy_of(model), (model.get_build_config() or {}).get("input_shape")
+    shape = built_for[1:] if built_for else (size, size, 3)
+    try:
+        images = keras.Input(shape)
+        return keras.Model(images, copy(images), name=model.name)
+    except (RuntimeError, TypeError, ValueError) as error:
+        raise InputError(
+            f"`model` declares no input, and fails on images of shape {shape}. Build it on a "
+            f"keras.Input. Keras says: {error}"
+        ) from error
+
+
 def _made(options: RunOptions, labels: Labels) -> keras.Model:
     model = options.model
+    keras.utils.set_random_seed(options.seed)
     if isinstance(model, Path):
         return load_model(model)
     if not isinstance(model, keras.Layer):
-        keras.utils.set_random_seed(options.seed)
         model = model(labels)
     if not isinstance(model, keras.Model):
         raise InputError(

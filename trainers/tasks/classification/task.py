@@ -17,7 +17,12 @@ from nin_keras.models.output_activation import output_activation
 from trainers.engine.distribute.cluster import Cluster
 from trainers.engine.loop import distributed_batches
 from trainers.engine.task import Task, augmentation_of
-from trainers.engine.variables import layers_of_kind, moving_statistics, rate_multipliers
+from trainers.engine.variables import (
+    drawing_apart,
+    layers_of_kind,
+    moving_statistics,
+    rate_multipliers,
+)
 from trainers.recipes.recipe import Recipe
 
 IMAGES_FOR_STATISTICS = 5_000
@@ -63,7 +68,8 @@ class Classification(Task):
 
     def compute_loss(self, batch: Any) -> dict[str, tf.Tensor]:
         images, targets = batch[0], tf.gather(self._outputs, batch[1])
-        logits, auxiliary = self.logits(images, training=True)
+        with drawing_apart(self.model):
+            logits, auxiliary = self.logits(images, training=True)
         smoothing = self.recipe.label_smoothing
         losses = [
             weight * tf.reduce_mean(self._cross_entropy(targets, head, smoothing))

@@ -3,10 +3,11 @@
 import logging
 from collections.abc import Iterator
 from dataclasses import replace
-from functools import partial
+from functools import cached_property, partial
 from pathlib import Path
 from typing import Any
 
+from nin_keras import Classifier
 from nin_keras.data import evaluation_batches
 from nin_keras.errors import InputError
 from nin_keras.evaluation import KerasPredictor, evaluate
@@ -46,8 +47,11 @@ class CompressionJob(Job):
     def load(self) -> None:
         self.source = Source.open(self.options)
         self.dataset = self.source.dataset
-        self.model = rebuilt(self.source.model)
+
+    @cached_property
+    def model(self) -> Classifier:
         """Holds the result of the last stage that Keras 3 can hold."""
+        return rebuilt(self.source.model)
 
     def plan(self, replicas: int, budget: dict[str, Any] | None) -> Plan:
         options, images = self.options, len(self.dataset.train)

@@ -44,6 +44,8 @@ class DetectionJob(Job):
                     "`recipe=rcnn` gives no TFLite file, since selective search cannot run in one. "
                     "Drop `quantization` and `min_agreement`, or the recipe."
                 )
+            if "min_area" in options.overrides:
+                raise InputError("`recipe=rcnn` trains on regions, not on crops. Drop `min_area`.")
         super().__init__(replace(options, export=False) if options.recipe else options)
 
     def load(self) -> None:

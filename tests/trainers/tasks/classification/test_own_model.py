@@ -1,6 +1,7 @@
 """A user's own network, through `trainers.api.train` and `--model`."""
 
 import json
+import shutil
 import signal
 import subprocess
 import sys
@@ -10,6 +11,7 @@ from concurrent.futures import ThreadPoolExecutor
 import keras
 import numpy as np
 import pytest
+import tensorflow as tf
 from jupyter_client.manager import run_kernel
 from keras import layers
 
@@ -18,6 +20,11 @@ from nin_keras import InputError
 from nin_keras.data import load_dataset
 from tflite.runtime import TFLitePredictor
 from trainers import api
+from trainers.engine.distribute.strategies import connect
+from trainers.engine.precision import computing_in
+from trainers.engine.variables import drawing_apart
+from trainers.runs.options import RunOptions
+from trainers.tasks.classification.own_model import model_setting, open_own_model
 
 QUICK = {"epochs": 2, "batch_size": 12, "learning_rate": 0.02, "export": False}
 AROUND_A_FROZEN_BASE = """
@@ -99,10 +106,95 @@ def test_a_model_from_no_file_is_repeated_by_its_config(
     with ThreadPoolExecutor(1) as thread:
         options = QUICK | {"output_dir": tmp_path / "first", "input_range": (-1, 1)}
         first = thread.submit(api.train, colours, model=build, **options).result()
-    config = f"--config={first.folder}/config.yaml"
+    moved = shutil.move(first.folder, tmp_path / "moved")
+    config = f"--config={moved}/config.yaml"
     assert command("train", config, "--json").json == first.metrics
     assert command("train", config, f"--output_dir={tmp_path}/second").status == 0
-    np.testing.assert_equal(last_checkpoint(tmp_path / "second"), last_checkpoint(first.folder))
+    np.testing.assert_equal(last_checkpoint(tmp_path / "second"), last_checkpoint(moved))
+    assert not first.folder.exists()
+
+
+def test_a_models_hash_has_its_regularizers_and_wiring_but_not_its_names(colours):
+    def setting(penalty=0.1, join=keras.ops.add):
+        def build(labels):
+            images = keras.Input((16, 16, 3))
+            x = layers.GlobalAveragePooling2D()(images)
+            y = layers.Dense(3, kernel_regularizer=keras.regularizers.L2(penalty))(x)
+            return keras.Model(images, layers.Softmax()(join(x, y)))
+
+        return model_setting(open_own_model(RunOptions(model=build), dataset))
+
+    dataset = load_dataset(colours)
+    assert setting() == setting()
+    assert len({setting(), setting(penalty=1.0), setting(join=keras.ops.multiply)}) == 3
+
+
+def test_what_is_frozen_is_as_in_fit_and_frozen_stage_is_not_saved(colours, tmp_path):
+    base = keras.Sequential([keras.Input((3,)), layers.Dense(3), layers.Dense(3)], name="base")
+    base.trainable = False
+    base.layers[1].trainable = True
+    model = pooled(layers.Dense(3, name="first"), base, layers.Dense(3, "softmax"))
+    api.train(colours, model=model, frozen_stage="first", output_dir=tmp_path, **QUICK)
+    saved = keras.saving.load_model(tmp_path / "model.keras")
+    kernels = zip(saved.get_weights()[::2], model.get_weights()[::2], strict=True)
+    assert [(new != old).any() for new, old in kernels] == [False, False, True, True]
+    assert [v.trainable for v in saved.weights] == [v.trainable for v in model.weights]
+
+
+def test_a_subclass_with_an_embedding_trains_and_stays_unbuilt(colours, tmp_path):
+    class Network(keras.Model):
+        def __init__(self, **kwargs):
+            super().__init__(**kwargs)
+            self.offset, self.top = layers.Embedding(1, 3), layers.Dense(3)
+
+        def call(self, images):
+            colour = keras.ops.mean(images, (1, 2)) / 32 - 4
+            return self.top(colour + self.offset(keras.ops.arange(1)))
+
+    model, options = Network(), QUICK | {"learning_rate": 0.3, "accumulate": 2}
+    result = api.train(colours, model=model, output_dir=tmp_path, **options)
+    assert result.metrics["keras"]["top1"] == 1
+    assert not model.built
+
+
+def test_replicas_draw_their_own_masks_with_each_new_strategy():
+    for width in (64, 128):
+        strategy = connect("mirrored", 2).strategy
+        with strategy.scope():
+            model = keras.Sequential([keras.Input((width,)), layers.Dropout(0.5, seed=1)])
+
+        def mean_mask(model=model, width=width):
+            with drawing_apart(model):
+                mask = model(tf.ones((1, width)), training=True)
+            return tf.distribute.get_replica_context().all_reduce("MEAN", mask)
+
+        means = tf.function(lambda s=strategy, f=mean_mask: s.run(f), autograph=False)()
+        assert set(strategy.experimental_local_results(means)[0].numpy().ravel()) == {0, 1, 2}
+        states = strategy.experimental_local_results(model.variables[0].value)
+        assert [state.numpy().tolist() for state in states] == [[1, 1], [1, 1]]
+
+
+def test_unknown_classes_are_refused_before_overwrite_deletes_anything(colours, tmp_path):
+    (tmp_path / "run.json").write_text('{"format": 1, "settings": {}, "steps": 1}')
+    (tmp_path / "model.keras").touch()
+    inner = pooled(layers.Dense(3, "softmax"))
+    model = nin_keras.Classifier(inner.inputs, inner.outputs, labels=["x", "y", "z"])
+    with pytest.raises(InputError, match="does not know"):
+        api.train(colours, model=model, output_dir=tmp_path, overwrite=True)
+    assert (tmp_path / "model.keras").exists()
+
+
+def test_a_global_precision_does_not_reach_the_saved_model(colours, tmp_path):
+    options = {"width": 0.1, "max_steps": 1, "batch_norm": False, "precision": "float32"}
+    with computing_in("float16"):
+        model = api.train(colours, export=False, output_dir=tmp_path, **options).model
+    assert {layer.compute_dtype for layer in model.layers} == {"float32"}
+
+
+def test_another_back_end_is_refused(colours, monkeypatch):
+    monkeypatch.setattr(keras.backend, "backend", lambda: "jax")
+    with pytest.raises(InputError, match="KERAS_BACKEND=tensorflow"):
+        api.train(colours)
 
 
 def test_the_loss_has_the_models_own_losses_and_constraints_hold(colours, tmp_path):
@@ -149,8 +241,10 @@ def test_a_callback_ends_the_run_and_the_next_call_goes_on(colours, tmp_path):
     assert ended.metrics["history"] == rows
     assert ended.metrics["steps"] == 12
     assert "TFLite" not in (tmp_path / "report.html").read_text()
-    whole = api.train(colours, **options | {"export": True}).metrics
-    assert (whole["history"][:2], whole["steps"]) == (rows, 24)
+    # As `file.write` does, it returns a number.
+    whole = api.train(colours, on_epoch=len, **options | {"export": True})
+    assert (whole.metrics["history"][:2], whole.metrics["steps"]) == (rows, 24)
+    assert (ended.model.get_weights()[0] != whole.model.get_weights()[0]).any()
     assert (tmp_path / "model.tflite").exists()
 
 

@@ -17,7 +17,7 @@ from nin_keras.data import evaluation_batches, load_dataset
 from nin_keras.models.graph import weighted_layers
 from tflite.converter import convert
 from tflite.runtime import TFLitePredictor
-from trainers import compress
+from trainers import api, compress
 from trainers.tasks.compression.distillation import Distillation
 
 ROOT = Path(compress.__file__).parent.parent
@@ -154,6 +154,13 @@ def test_a_run_keeps_its_recipe_when_the_defaults_change(command, chained, flags
     stored = json.loads((chained / "metrics.json").read_text())
     assert command("compress", *flags, f"--output_dir={chained}", "--json").json == stored
     assert command("compress", f"--config={chained}/config.yaml", "--json").json == stored
+
+
+@pytest.mark.slow
+def test_a_callback_at_the_end_of_a_stage_ends_the_run(trained, photos, tmp_path):
+    options = {"max_steps": 1, "output_dir": tmp_path, "on_epoch": lambda row: True}
+    rows = api.compress(photos, model=trained, **options).metrics["stages"]
+    assert [row["stage"] for row in rows] == ["int8", "prune"]
 
 
 @pytest.mark.slow
