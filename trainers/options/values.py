@@ -1,6 +1,5 @@
 """Checks of single values. Each takes a flag's text or a Python value, and raises ValueError."""
 
-import math
 import os
 from collections.abc import Callable, Sequence
 from numbers import Integral, Real
@@ -9,6 +8,7 @@ from typing import Any
 
 Check = Callable[[Any], Any]
 
+LARGEST_NUMBER = 1e30  # TensorFlow raises on one that float32 cannot hold
 TRUTHS = {"true": True, "yes": True, "on": True, "false": False, "no": False, "off": False}
 
 
@@ -22,7 +22,7 @@ def number(kind: type, expected: str, accept: Callable[[Any], bool]) -> Check:
         try:
             if given and not isinstance(value, bool):
                 result = kind(value)
-                if math.isfinite(result) and accept(result):
+                if abs(result) <= LARGEST_NUMBER and accept(result):
                     return result
         except (ValueError, OverflowError):
             pass
@@ -36,8 +36,8 @@ def whole(least: int, most: int) -> Check:
 
 
 positive_int = number(int, "a whole number above 0", lambda value: value > 0)
-positive_float = number(float, "a number above 0", lambda value: value > 0)
-non_negative_float = number(float, "a number, 0 or more", lambda value: value >= 0)
+positive_float = number(float, "a number above 0, up to 1e30", lambda value: value > 0)
+non_negative_float = number(float, "a number from 0 to 1e30", lambda value: value >= 0)
 fraction = number(float, "a number from 0 to 1", lambda value: 0 <= value <= 1)
 proper_fraction = number(float, "a number above 0 and below 1", lambda value: 0 < value < 1)
 below_one = number(float, "a number from 0 to below 1", lambda value: 0 <= value < 1)

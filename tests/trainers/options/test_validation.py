@@ -66,6 +66,7 @@ def test_text_comes_back_as_it_was_written(read, name):
         (CLEAN + "Warmup: 0.1", "meant to be 'warmup'"),
         (CLEAN + "epochs: 4", "line 6: 'epochs' is given twice"),
         (CLEAN + "momentum: 0,9", "run.yaml: `momentum`: expected a number"),
+        (CLEAN.replace("0.001", "1e300"), "`learning_rate`: expected a number above 0, up to"),
         (CLEAN + "optimizer:\n  name: sgd", "cannot be nested"),
         (CLEAN + "config: other.yaml", "not an option"),
         (CLEAN + "on_epoch: !!python/name:os.system", "not an option"),
