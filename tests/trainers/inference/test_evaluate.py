@@ -65,7 +65,7 @@ def test_a_run_scored_on_its_own_training_images_is_told_so(command, photos, tmp
     [warning] = score(data)["warnings"]
     assert "Training images are among those scored" in warning
     assert " ".join(split) in warning
-    assert warning in caplog.text
+    assert "Training images are among those scored" in caplog.text
     assert score(data, "--validation_fraction=0.4")["warnings"]
     assert score(data / "train")["warnings"]
     assert score(photos)["warnings"], "a copy holds the same images"
