@@ -11,6 +11,7 @@ DEVELOPMENT = [
     "ipykernel",
     "jupyter-client",
     "mypy",
+    "playwright",
     "pytest>=9",
     "pytest-xdist",
     "ruff",
@@ -33,13 +34,15 @@ setup(
     packages=find_namespace_packages(
         include=["nin_keras*", "tflite*", "trainers*"], exclude=["*.__pycache__"]
     ),
-    package_data={"": ["*.css", "*.html", "*.npz", "*.tsv", "*.txt", "py.typed"]},
+    package_data={"": ["*.css", "*.html", "*.js", "*.npz", "*.tsv", "*.txt", "py.typed"]},
     entry_points={"console_scripts": ["nin-keras = trainers.__main__:main"]},
     install_requires=[
         "ai-edge-litert>=2.4,<3",
         "filelock",
         "flatbuffers",
         "h5py",
+        "huggingface_hub",
+        "imagehash",
         "importlib_resources",  # TFDS needs it and does not say so
         "jinja2",
         "keras>=3.16,<4",
@@ -50,14 +53,17 @@ setup(
         "protobuf",
         "pyyaml",
         "rawpy",
+        "safetensors",
         "scikit-learn<1.14",  # it drops the `C` of LogisticRegression
+        "scipy",
+        "segno",
         "tensorboard",
         "tensorflow>=2.22,<2.23",
         "tensorflow-datasets>=4.9.10",
         "tqdm",
     ],
     extras_require={
-        "benchmarks": ["huggingface_hub", "safetensors", "torch", "torchvision"],
+        "benchmarks": ["timm", "torch", "torchvision"],
         "compress": COMPRESS,
         "detect": DETECT,
         "dev": [*COMPRESS, *DETECT, *DEVELOPMENT, *OTHER_BACK_ENDS, f"{MICRO}; {MICRO_HAS_WHEELS}"],

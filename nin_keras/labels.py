@@ -3,9 +3,11 @@
 from collections import Counter
 from collections.abc import Iterable
 from dataclasses import dataclass
-from typing import Self
+from typing import Any, Self
 
 from nin_keras.errors import InputError
+
+UNKNOWN = "unknown"
 
 
 @dataclass(frozen=True)
@@ -15,10 +17,12 @@ class Labels:
     Args:
         ids: What the data calls each class, such as a folder's name or a WordNet id. Unique.
         names: What people read. These may repeat: ImageNet has two classes called "crane".
+        has_unknown: Whether the last class was added for photos unlike any in training.
     """
 
     ids: tuple[str, ...]
     names: tuple[str, ...]
+    has_unknown: bool = False
 
     def __post_init__(self) -> None:
         for field in ("ids", "names"):
@@ -38,6 +42,16 @@ class Labels:
 
     def __len__(self) -> int:
         return len(self.ids)
+
+    def known(self) -> "Labels":
+        return Labels(self.ids[:-1], self.names[:-1]) if self.has_unknown else self
+
+    def with_unknown(self) -> "Labels":
+        return Labels((*self.ids, UNKNOWN), (*self.names, UNKNOWN), has_unknown=True)
+
+    def to_json(self) -> dict[str, Any]:
+        stored: dict[str, Any] = {"ids": list(self.ids), "names": list(self.names)}
+        return stored | {"has_unknown": True} if self.has_unknown else stored
 
     def as_lines(self) -> str:
         """The text of a labels file. A line break within a name would shift every later label."""

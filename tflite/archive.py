@@ -7,7 +7,6 @@ import struct
 import zipfile
 from collections.abc import Iterator
 from contextlib import contextmanager
-from dataclasses import asdict
 from typing import Any
 
 from nin_keras.errors import InputError
@@ -20,7 +19,7 @@ FILE_SIGNATURE = b"PK\3\4"
 
 
 def with_archive(model: bytes, labels: Labels, details_file: str, details: dict[str, Any]) -> bytes:
-    shared = {"format": DETAILS_FORMAT, "labels": asdict(labels)}
+    shared = {"format": DETAILS_FORMAT, "labels": labels.to_json()}
     files = {
         LABEL_FILE: labels.as_lines(),
         details_file: json.dumps(shared | details | {"sha256": hashlib.sha256(model).hexdigest()}),
@@ -48,7 +47,8 @@ def read_details(content: bytes, source: str, details_file: str) -> dict[str, An
                 f"{source} has metadata in format {details['format']}, and this version reads "
                 f"format {DETAILS_FORMAT}. Upgrade nin-keras."
             )
-        labels = Labels(tuple(details["labels"]["ids"]), tuple(details["labels"]["names"]))
+        stored = details["labels"]
+        labels = Labels(stored["ids"], stored["names"], stored.get("has_unknown", False))
         return details | {"labels": labels}
 
 

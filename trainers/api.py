@@ -29,6 +29,7 @@ if TYPE_CHECKING:
     from trainers.runs.lifecycle import RunResult
 
 __all__ = [
+    "audit",
     "benchmark",
     "compress",
     "evaluate",
@@ -40,6 +41,7 @@ __all__ = [
     "predict_detector",
     "train",
     "train_detector",
+    "web",
 ]
 
 PACKAGES = ("nin_keras", "tflite", "trainers")
@@ -101,7 +103,7 @@ def evaluate(data: Any, *, model: Any = None, **options: Any) -> dict[str, Any]:
 
 
 def predict(images: Any, *, model: Any = None, **options: Any) -> list[dict[str, Any]]:
-    """Labels one image file or a list of them. One that cannot be read gets an "error"."""
+    """Labels an image file or a folder, or a list of them. An unreadable file gets an "error"."""
     with _command("predict", images=images, model=model, **options) as checked:
         from trainers.inference.predictions import label_files
 
@@ -114,6 +116,22 @@ def export(output: Any, *, model: Any = None, **options: Any) -> "ExportResult":
         from trainers.inference.export import export_classifier
 
         return export_classifier(**checked)
+
+
+def audit(data: Any, **options: Any) -> dict[str, Any]:
+    """Looks for wrong labels, copies and strays among photos, and writes a page and a table."""
+    with _command("audit", data=data, **options) as checked:
+        from trainers.auditing.audit import audit_photos
+
+        return audit_photos(**checked)
+
+
+def web(model: Any, **options: Any) -> dict[str, Any]:
+    """Writes a static site that runs a .tflite file in a browser, and serves it if asked."""
+    with _command("web", model=model, **options) as checked:
+        from trainers.website.site import make_site
+
+        return make_site(**checked)
 
 
 def benchmark(model: Any, **options: Any) -> dict[str, Any]:
@@ -173,9 +191,8 @@ def _command(command: str, /, **given: Any) -> Iterator[dict[str, Any]]:
         options = validated(command, given)
     except ValueError as error:
         raise InputError(str(error)) from None
-    if "model" in options:
-        name = "model.tflite" if command == "benchmark" else "model.keras"
-        options["model"] = _in_run_folder(options["model"], name)
+    name = "model.tflite" if command in ("benchmark", "web") else "model.keras"
+    options |= {k: _in_run_folder(options[k], name) for k in ("model", "compare") if k in options}
     loggers = [logging.getLogger(package) for package in PACKAGES]
     unset = [logger for logger in loggers if logger.level == logging.NOTSET]
     handler = _UnlessHandled()

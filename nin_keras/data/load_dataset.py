@@ -21,7 +21,11 @@ NOT_TABLES = {
 
 
 def load_dataset(
-    source: str | Path, *, validation_fraction: float | None = 0.2, seed: int = 0
+    source: str | Path,
+    *,
+    validation_fraction: float | None = 0.2,
+    seed: int = 0,
+    label_column: str | None = None,
 ) -> Dataset:
     """Finds and checks a data set's images. What it leaves out is logged as a warning.
 

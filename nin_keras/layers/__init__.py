@@ -9,6 +9,7 @@ from nin_keras.layers.local_response_normalization import LocalResponseNormaliza
 from nin_keras.layers.maxout_conv import MaxoutConv
 from nin_keras.layers.mlp_conv import MLPConv
 from nin_keras.layers.naive_inception import NaiveInception
+from nin_keras.layers.universal_inverted_bottleneck import UniversalInvertedBottleneck
 from nin_keras.layers.zca_whitening import ZCAWhitening
 
 __all__ = [
@@ -21,5 +22,6 @@ __all__ = [
     "MLPConv",
     "MaxoutConv",
     "NaiveInception",
+    "UniversalInvertedBottleneck",
     "ZCAWhitening",
 ]

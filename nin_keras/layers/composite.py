@@ -18,6 +18,7 @@ from nin_keras.layers.dropout import ReplicaDropout
 
 # Keras's 0.99 leaves a short run with stale statistics.
 BATCH_NORM_MOMENTUM = 0.9
+EPSILON = 1e-3
 # Small logits at the start, whatever the depth. A config, because both Keras versions read it.
 CLASSIFIER_INITIALIZER = {"class_name": "VarianceScaling", "config": {"scale": 0.1}}
 # In a config: the parts that are frozen in a trainable layer, or the reverse.
@@ -130,14 +131,19 @@ class ConvolutionBlock(Composite):
 
     Args:
         batch_norm: True, False, or "synchronized" to pool the statistics of all replicas.
+        epsilon: What batch normalisation adds to the variance.
     """
 
-    def __init__(self, *, batch_norm: bool | str = False, **kwargs: Any) -> None:
+    def __init__(
+        self, *, batch_norm: bool | str = False, epsilon: float = EPSILON, **kwargs: Any
+    ) -> None:
         super().__init__(**kwargs)
         self.batch_norm = one_of("batch_norm", batch_norm, (False, True, "synchronized"))
+        self.epsilon = epsilon
 
     def get_config(self) -> dict[str, Any]:
-        return super().get_config() | {"batch_norm": self.batch_norm}
+        config = super().get_config() | {"batch_norm": self.batch_norm}
+        return config if self.epsilon == EPSILON else config | {"epsilon": self.epsilon}
 
     def convolve(
         self,
@@ -149,14 +155,20 @@ class ConvolutionBlock(Composite):
         relu: bool = True,
         **options: Any,
     ) -> Any:
-        name = f"{self.name}_{part}"
-        options = {"padding": "same", "name": name} | self.kernel_options() | options
+        options = {"padding": "same"} | self.kernel_options() | options
+        convolution = partial(layers.Conv2D, filters, kernel_size, **options)
+        return self.activate(layers, x, f"{self.name}_{part}", convolution, relu)
+
+    def activate(
+        self, layers: LayerSet, x: Any, name: str, convolution: Callable[..., Any], relu: bool
+    ) -> Any:
+        """Applies the layer that `convolution` makes, then its bias or normalisation, and ReLU."""
         if not self.batch_norm:
-            activation = "relu" if relu else None
-            return layers.Conv2D(filters, kernel_size, activation=activation, **options)(x)
-        x = layers.Conv2D(filters, kernel_size, use_bias=False, **options)(x)
+            return convolution(activation="relu" if relu else None, name=name)(x)
+        x = convolution(use_bias=False, name=name)(x)
         x = layers.BatchNormalization(
             momentum=BATCH_NORM_MOMENTUM,
+            epsilon=self.epsilon,
             synchronized=self.batch_norm == "synchronized",
             name=f"{name}_bn",
         )(x)

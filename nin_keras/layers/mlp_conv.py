@@ -16,7 +16,7 @@ class MLPConv(ConvolutionBlock):
         kernel_size: The patch that the perceptron sees.
         strides: The step between patches.
         padding: "same" or "valid".
-        **kwargs: `batch_norm`, `kernel_initializer`, `kernel_regularizer`, and any layer's.
+        **kwargs: `batch_norm`, `epsilon`, `kernel_initializer`, `kernel_regularizer`, any layer's.
 
     Example:
         >>> MLPConv((192, 160, 96), kernel_size=5)(keras.Input((32, 32, 3))).shape

@@ -2,6 +2,7 @@
 
 from nin_keras.models.architectures.baselines import MaxoutNetwork, PlainCNN
 from nin_keras.models.architectures.googlenet import GoogLeNet
+from nin_keras.models.architectures.mobilenet_v4 import MobileNetV4
 from nin_keras.models.architectures.nin import NIN
 from nin_keras.models.class_maps import with_class_maps
 from nin_keras.models.classifier import Classifier
@@ -15,6 +16,7 @@ __all__ = [
     "Classifier",
     "GoogLeNet",
     "MaxoutNetwork",
+    "MobileNetV4",
     "PlainCNN",
     "as_float32",
     "cost_table",

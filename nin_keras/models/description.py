@@ -1,12 +1,12 @@
 """What a classifier knows about itself, and how that is stored."""
 
-from dataclasses import asdict, dataclass, field
+from dataclasses import dataclass, field
 from typing import Any, Self
 
 from nin_keras.errors import InputError
 from nin_keras.labels import Labels
 
-FORMAT_VERSION = 1
+FORMAT_VERSION = 2
 
 
 @dataclass(frozen=True)
@@ -20,8 +20,9 @@ class Description:
 
     def to_json(self) -> dict[str, Any]:
         return {
-            "version": FORMAT_VERSION,
-            "labels": self.labels and _with_sequences_as(list, asdict(self.labels)),
+            # The lowest that can hold it, so that earlier releases open all that they can.
+            "version": 2 if self.labels and self.labels.has_unknown else 1,
+            "labels": self.labels and self.labels.to_json(),
             "crop_fraction": self.crop_fraction,
             "builder": self.builder,
             "arguments": _with_sequences_as(list, self.arguments),

@@ -63,9 +63,8 @@ def _make_flat(tf_keras: ModuleType, kind: str, *args: Any, **kwargs: Any) -> Ca
         return _lrn_class(tf_keras)(*args, **kwargs)
     if composite := getattr(nin_keras.layers, kind, None):
         return partial(composite(*args, **kwargs).wire, LayerSet(partial(_make_flat, tf_keras)))
-    for key in ("kernel_initializer", "kernel_regularizer"):
-        # The weights are copied in, and the two Keras versions serialise these differently.
-        kwargs.pop(key, None)
+    # The weights are copied in, and the two Keras versions serialise these differently.
+    kwargs = {k: v for k, v in kwargs.items() if not k.endswith(("_initializer", "_regularizer"))}
     return getattr(tf_keras.layers, kind)(*args, **kwargs)
 
 

@@ -3,16 +3,15 @@ from dataclasses import dataclass, replace
 from pathlib import Path
 from typing import Any
 
-from nin_keras.weights.download import fetch
+from nin_keras.weights.download import HubFile, WebFile
 from nin_keras.weights.stored import StoredWeights
 
 
 @dataclass(frozen=True, kw_only=True)
 class Pretrained:
-    """Published weights. A local file with the same suffix as `source` is read the same way."""
+    """Published weights. A local file with the same suffix is read the same way."""
 
-    source: str
-    sha1: str
+    file: HubFile | WebFile
     reader: Callable[[Path], StoredWeights]
     """Gives the arrays under our layers' names, for input that `PIXEL_SCALE` has scaled."""
     crop_fraction: float
@@ -20,8 +19,12 @@ class Pretrained:
     layout: Mapping[str, Any]
     """The builder's arguments that the weights need."""
 
+    @property
+    def suffix(self) -> str:
+        return Path(self.file.name).suffix
+
     def path(self) -> Path:
-        return fetch(self.source, self.sha1)
+        return self.file.fetch()
 
     def read(self, path: Path | None = None) -> StoredWeights:
         return replace(self.reader(path or self.path()), crop_fraction=self.crop_fraction)

@@ -6,8 +6,8 @@ import numpy as np
 from nin_keras.errors import InputError
 from nin_keras.labels import Labels
 
-# Every network scales its input this way, so weights move between them without a note of it.
-# The means are BVLC's, in RGB order. A power of two folds into their first kernel exactly.
+# The means are BVLC's, in RGB order. Every network has this scale: as a power of two, it folds into
+# a pretrained first kernel exactly.
 PIXEL_MEAN = (123.0, 117.0, 104.0)
 PIXEL_SCALE = 1 / 64
 # The layer that gives the logits: a dense one, or the convolution that makes class maps.

@@ -20,10 +20,14 @@ def score_classifiers(
     seed: int,
     validation_fraction: float | None = None,
     batch_size: int | None = None,
+    label_column: str | None = None,
     **naming: Any,
 ) -> dict[str, Any]:
     models = Classifiers(**naming)
-    predictors, dataset = models.predictors(), open_dataset(data, validation_fraction, seed)
+    predictors, dataset = (
+        models.predictors(),
+        open_dataset(data, validation_fraction, seed, label_column),
+    )
     scores = evaluate(
         predictors, dataset.validation, dataset.labels, crops=crops, batch_size=batch_size
     )

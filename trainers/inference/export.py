@@ -26,13 +26,14 @@ def export_classifier(
     data: str | Dataset | None = None,
     min_agreement: float | None = None,
     class_maps: bool = False,
+    label_column: str | None = None,
     **naming: Any,
 ) -> ExportResult:
     check_request(output, quantization, min_agreement, has_data=data is not None)
     models, dataset = Classifiers(**naming), None
     classifier = models.only()
     if data is not None:
-        dataset = open_dataset(data, validation_fraction, seed)
+        dataset = open_dataset(data, validation_fraction, seed, label_column)
         warn_of_leakage(models.model, data, dataset)
     return export(
         classifier,

@@ -46,22 +46,46 @@ _EXPORTED: dict[str, Any] = {
 }
 
 COMMANDS = {
-    "train": _options("input_range", *_TRAINING, data=_required(), model=_OWN_NETWORK),
-    "imagenet": _options("data input_range", *_TRAINING, model=_OWN_NETWORK),
+    "train": _options("input_range label_column", *_TRAINING, data=_required(), model=_OWN_NETWORK),
+    "imagenet": _options("data input_range label_column", *_TRAINING, model=_OWN_NETWORK),
     "evaluate": _options(
         _FOREIGN,
-        "crops",
+        "crops label_column",
         data=_required(),
         model=_ENSEMBLE,
         weights=_IN_PLACE_OF_MODEL,
         batch_size={"help": "the most images that a model gets at once"},
+        output={"help": "a .csv file to write, with a row for each image"},
+        compare={},
         **_HELD_OUT,
     ),
     "predict": _options(
-        _FOREIGN, "images crops top maps", model=_ENSEMBLE, weights=_IN_PLACE_OF_MODEL
+        _FOREIGN,
+        "images crops top maps",
+        model=_ENSEMBLE,
+        weights=_IN_PLACE_OF_MODEL,
+        output={"help": "a .csv or .json file to write"},
+        min_score={"default": None, "help": "list only classes that score at least this"},
     ),
     "export": _options(
-        "model weights", _FOREIGN, "data quantization min_agreement seed class_maps", **_EXPORTED
+        "model weights",
+        _FOREIGN,
+        "data label_column quantization min_agreement seed class_maps",
+        **_EXPORTED,
+    ),
+    "audit": _options(
+        "label_column seed",
+        data=_required(),
+        arch={"help": "the network whose features judge the photos (mobilenet_v4)"},
+        weights={"help": "its weights: imagenet (the default), or a file"},
+        output_dir={"help": "for the page and the table"},
+    ),
+    "web": _options(
+        "runtime serve host port",
+        model=_required("a .tflite file, or a run's folder")
+        | {"check": values.path, "form": "value"},
+        output_dir={"help": "the site's folder"},
+        data={"help": "photos for the device check, in place of generated images"},
     ),
     "benchmark": _options(
         "threads seconds",
@@ -69,7 +93,8 @@ COMMANDS = {
         | {"check": values.path},
     ),
     "compress": _options(
-        "stages sparsity clusters batch_size seed validation_fraction",
+        "stages sparsity clusters batch_size seed validation_fraction label_column",
+        "accept_changed_data",
         "config checkpoint_seconds overwrite on_epoch strategy cpu_replicas worker_timeout",
         model=_required("a run's folder, or its model.keras") | {"check": values.path},
         data=_required(),
@@ -83,7 +108,8 @@ COMMANDS = {
     ),
     "detector train": _options(
         *_TRAINING,
-        without="max_latency_ms max_size_mb label_smoothing dropout head aux_heads cutout",
+        without="max_latency_ms max_size_mb label_smoothing dropout head aux_heads cutout "
+        "cached_views unknown unknown_keep",
         data=_BOXES,
         recipe={"choices": ["rcnn"], "help": "the paper's method, in place of the fast one"},
         min_agreement=_BOX_AGREEMENT,
@@ -95,7 +121,7 @@ COMMANDS = {
         "images min_score",
         model=_required() | _ENSEMBLE | {"check": values.path},
         output_dir={"default": "detections", "help": "for the pictures (detections)"},
-        output={"help": "the JSON file (detections.json in --output_dir)"},
+        output={"help": "a .json or .csv file (detections.json in --output_dir)"},
     ),
     "detector export": _options(
         "quantization seed",

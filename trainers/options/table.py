@@ -15,6 +15,7 @@ LARGEST_BATCH = 65_536
 LARGEST_WIDTH = 32
 MOST_CPU_REPLICAS = 64
 MOST_THREADS = 256
+MOST_VIEWS = 100
 
 
 @dataclass(frozen=True)
@@ -42,10 +43,15 @@ def _switch(help: str) -> Option:
 
 
 GENERAL = {
-    "data": Option(values.data, None, "sample (bundled), a folder, a CSV file, or tfds:NAME"),
-    "arch": Option(values.name, "NAME", "the architecture, such as nin or googlenet"),
+    "data": Option(
+        values.data, None, "sample (bundled), a folder, a table, an archive or tfds:NAME"
+    ),
+    "label_column": Option(values.name, "HEADING", "the column of a table that has the classes"),
+    "arch": Option(values.name, "NAME", "the architecture, such as nin, googlenet or mobilenet_v4"),
     "weights": Option(
-        values.path_or_name, None, "imagenet, or a .caffemodel, .weights.h5 or .keras file"
+        values.path_or_name,
+        None,
+        "imagenet, or a .caffemodel, .safetensors, .weights.h5 or .keras file",
     ),
     "model": Option(values.model, "FILE", "a saved model, or a run's folder", "repeated"),
     "output_dir": Option(values.path, "FOLDER", "the run's folder"),
@@ -83,10 +89,17 @@ GENERAL = {
     "class_maps": _flag(
         "give the class maps as a second output; the Task Library refuses such a file"
     ),
-    "images": Option(values.path, "IMAGE", "the photos", "positional", required=True),
+    "images": Option(
+        values.path, "IMAGE", "photos, or folders of them", "positional", required=True
+    ),
     "top": Option(values.positive_int, "N", "classes to list (5)", default=5),
     "maps": Option(values.path, "FOLDER", "draw each listed class's map over the photo"),
     "min_score": Option(values.fraction, "SCORE", "the lowest kept (0.5)", default=0.5),
+    "compare": Option(values.model, "FILE", "a second model, to score on the same images"),
+    "runtime": Option(values.path, "FOLDER", "a local copy of @litertjs/core, to put in the site"),
+    "serve": _flag("serve the site until Ctrl-C"),
+    "host": Option(values.name, "ADDRESS", "to listen on; 0.0.0.0 lets a phone in (127.0.0.1)"),
+    "port": Option(values.whole(0, 65_535), "N", "to listen on; 0: any that is free (8000)"),
     "threads": Option(
         values.list_of(values.whole(1, MOST_THREADS)),
         "N,N",
@@ -113,6 +126,7 @@ RUN = {
     "config": Option(values.path, "FILE", "a YAML file of flags, which those given here override"),
     "checkpoint_seconds": Option(values.non_negative_float, "S", "between checkpoints (300)"),
     "overwrite": _flag("replace the run in --output_dir"),
+    "accept_changed_data": _flag("go on with the run although photos have changed since it began"),
     "on_epoch": Option(values.function, None, "gets each epoch's row; True stops", "python"),
     "export": _switch("false: write no TFLite file, as in a sweep"),
     "max_latency_ms": Option(values.positive_float, "MS", "fine-tune a model this fast"),
@@ -147,6 +161,15 @@ RECIPE = {
     "frozen_stage": Option(values.name, "STAGE", "the last one that keeps its weights, or none"),
     "patience": Option(values.positive_int, "N", "stop after N epochs with no better validation"),
     "keep_best": _switch("end with the weights of the epoch that validated best"),
+    "cached_views": Option(
+        values.whole(0, MOST_VIEWS),
+        "N",
+        "run the frozen stages only once, on N views of each photo; 0: at every step",
+    ),
+    "unknown": _switch("add a last class for photos unlike any in training"),
+    "unknown_keep": Option(
+        values.proper_fraction, "FRACTION", "of real photos that are not called unknown (0.95)"
+    ),
     "mirror": _switch("flip images; say false for digits and text"),
     "min_area": Option(values.above_zero_up_to(1), "FRACTION", "of a photo, in a random crop"),
     "photometric": Option(

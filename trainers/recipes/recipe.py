@@ -68,10 +68,18 @@ class Recipe:
     """This fraction of the layers with weights, counted from the input, keeps its weights."""
     frozen_stage: str | None = None
     """The last stage that keeps its weights and its normalisation's statistics."""
+    cached_views: int = 0
+    """If above 0, the frozen stages run only once, on this many views of each image."""
     probe_top: bool = False
     """Start the last layer from a linear probe of the pretrained features."""
     average_decay: float = 0.0
     """Of the Polyak average that becomes the final model. 0: keep the last weights."""
+
+    # The scores.
+    unknown: bool = False
+    """Add a last class, for images unlike any in training."""
+    unknown_keep: float = 0.95
+    """The fraction of real images that it leaves to the other classes."""
 
     # The rate over time. Fractions of the run keep their meaning when its length changes.
     schedule: Literal["cosine", "step", "exponential", "constant"] = "cosine"

@@ -14,6 +14,7 @@ class RunOptions:
     command: str = "train"
     data: Any = None
     """A path or a name, or a loaded `Dataset`."""
+    label_column: str | None = None
     model: Any = None
     input_range: str | None = None
     weights: str | None = None
@@ -34,6 +35,7 @@ class RunOptions:
     worker_timeout: float = 300
     checkpoint_seconds: float = 300
     overwrite: bool = False
+    accept_changed_data: bool = False
     on_epoch: Callable[[dict[str, Any]], Any] | None = None
 
     @classmethod
@@ -66,7 +68,14 @@ class RunOptions:
     def to_config(self) -> dict[str, Any]:
         """The options that repeat the run from any working folder, as far as a file can."""
         usual = type(self)()
-        left_out = ("command", "overrides", "output_dir", "overwrite", "on_epoch")
+        left_out = (
+            "command",
+            "overrides",
+            "output_dir",
+            "overwrite",
+            "accept_changed_data",
+            "on_epoch",
+        )
         given = {
             name: value
             for name, value in vars(self).items()

@@ -24,12 +24,14 @@ def names_that_take(argument: str) -> list[str]:
 
 
 def check_network(recipe: Recipe, overrides: Mapping[str, Any]) -> Recipe:
-    """Refuses an option that the architecture lacks, and drops such a default."""
+    """Refuses an option that the architecture lacks, and fits the defaults to it."""
     network = architecture(recipe.arch)
     lacking = [name for name in NETWORK_FIELDS if not network.takes(name)]
     for name in filter(overrides.get, lacking):
         suited = " or ".join(f"`arch={each}`" for each in names_that_take(name))
         raise InputError(f"`{name}` is for {suited}, not {recipe.arch}. Drop it.")
+    if network.blueprint.batch_norm and "batch_norm" not in overrides:
+        recipe = replace(recipe, batch_norm=True)
     return replace(recipe, **{name: getattr(Recipe, name) for name in lacking})
 
 
@@ -40,7 +42,7 @@ def build_network(recipe: Recipe, labels: Labels, weights: str | None, **more: A
     layout = stored.layout if stored and stored.arch == recipe.arch else {}
     arguments = {name: value for name, value in layout.items() if name not in NETWORK_FIELDS}
     for name in filter(network.takes, NETWORK_FIELDS):
-        if getattr(recipe, name) != getattr(Recipe, name):
+        if getattr(recipe, name) is not None:
             arguments[name] = getattr(recipe, name)
     shape = (recipe.image_size, recipe.image_size, 3)
     return network.build(

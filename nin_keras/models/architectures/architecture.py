@@ -18,7 +18,7 @@ from nin_keras.models.architectures.blueprint import Blueprint
 from nin_keras.models.architectures.restore import is_cut, open_weights, restore
 from nin_keras.models.classifier import Classifier, as_labels
 from nin_keras.weights.pretrained import Pretrained
-from nin_keras.weights.stored import PIXEL_MEAN, PIXEL_SCALE
+from nin_keras.weights.stored import PIXEL_SCALE
 
 CIFAR_NORM = 55.0
 CIFAR_VALUES = 32 * 32 * 3
@@ -133,7 +133,7 @@ def _normalize(blueprint: Blueprint, x: Any) -> Any:
     """From pixels in 0–255 to about zero mean and unit variance. The last layer is "normalized"."""
     last: dict[str, Any] = {"dtype": "float32", "name": "normalized"}
     if blueprint.normalization is None:
-        means = PIXEL_MEAN if x.shape[-1] == len(PIXEL_MEAN) else (PIXEL_MEAN[1],)
+        means = blueprint.pixel_mean if x.shape[-1] == 3 else blueprint.pixel_mean[1:2]
         offset = [-mean * PIXEL_SCALE for mean in means]
         return keras.layers.Rescaling(PIXEL_SCALE, offset, **last)(x)
     blueprint.require_fixed_size("Contrast normalisation")

@@ -8,6 +8,7 @@ from nin_keras.errors import InputError
 from nin_keras.labels import Labels
 from nin_keras.layers.arguments import count, one_of
 from nin_keras.layers.composite import CLASSIFIER_INITIALIZER, LayerSet
+from nin_keras.weights.stored import PIXEL_MEAN
 
 HEADS = ("average", "dense", "dense_dropout")
 NORMALIZATIONS = (None, "gcn", "gcn_zca", "gcn_lcn")
@@ -46,6 +47,8 @@ class Blueprint:
 
     builder: ClassVar[str]
     """The family's name, which saved models record."""
+    pixel_mean: ClassVar[tuple[float, ...]] = PIXEL_MEAN
+    """What is subtracted from red, green and blue."""
 
     input_shape: tuple[Any, ...]
     classes: int

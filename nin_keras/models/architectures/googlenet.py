@@ -12,6 +12,7 @@ from nin_keras.models.architectures.architecture import Architecture, Stage
 from nin_keras.models.architectures.blueprint import Blueprint, Options, halve, layout_field
 from nin_keras.models.classifier import Classifier
 from nin_keras.weights.bvlc import read_bvlc_googlenet
+from nin_keras.weights.download import WebFile
 from nin_keras.weights.pretrained import Pretrained
 
 # 1×1, 3×3 reduce, 3×3, 5×5 reduce, 5×5, pool projection
@@ -41,8 +42,10 @@ STAGES = (
     Stage("5b", "inception_5b", stride=32),
 )
 BVLC = Pretrained(
-    source="http://dl.caffe.berkeleyvision.org/bvlc_googlenet.caffemodel",
-    sha1="405fc5acd08a3bb12de8ee5e23a96bec22f08204",
+    file=WebFile(
+        "http://dl.caffe.berkeleyvision.org/bvlc_googlenet.caffemodel",
+        sha1="405fc5acd08a3bb12de8ee5e23a96bec22f08204",
+    ),
     reader=read_bvlc_googlenet,
     crop_fraction=224 / 256,
     licence="Trained on ImageNet by Sergio Guadarrama, and released by BVLC for unrestricted use.",

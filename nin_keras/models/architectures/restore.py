@@ -38,7 +38,7 @@ def open_weights(
         _refuse_another_familys(weights, blueprint)
     path = Path(weights).expanduser()
     refuse_older_format(path)
-    own = (f'"{name}", a {Path(p.source).suffix}, ' for name, p in architecture.pretrained.items())
+    own = (f'"{name}", a {p.suffix}, ' for name, p in architecture.pretrained.items())
     kinds = f"Give {''.join(own)}a .weights.h5 or a .keras file."
     if not path.is_file():
         raise InputError(f"The weights {path} are not a file. {kinds}")
@@ -112,7 +112,7 @@ def _shapes(layer: keras.layers.Layer) -> list[tuple[int, ...]]:
 def _published(weights: str | Path, architecture: "Architecture") -> Pretrained | None:
     """The record that `weights` names, or whose format it has."""
     suffix, records = Path(weights).suffix.lower(), architecture.pretrained
-    alike = (record for record in records.values() if Path(record.source).suffix == suffix)
+    alike = (record for record in records.values() if record.suffix == suffix)
     if isinstance(weights, str) and weights in records:
         return records[weights]
     return None if suffix in KERAS_SUFFIXES else next(alike, None)

@@ -24,6 +24,7 @@ ARCHITECTURES: dict[str, Architecture] = {
     "nin_svhn": _family("nin").architecture("svhn"),
     "nin_imagenet": _family("nin").architecture("imagenet"),
     "googlenet": _family("googlenet").GOOGLENET,
+    "mobilenet_v4": _family("mobilenet_v4").MOBILENET_V4,
     "maxout": _family("baselines").MAXOUT,
     "cnn": _family("baselines").PLAIN,
 }

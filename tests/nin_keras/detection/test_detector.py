@@ -16,6 +16,8 @@ from nin_keras.errors import InputError
 from tflite.detection.runtime import TFLiteDetector
 from tflite.phone_resize import phone_resize
 
+pytestmark = pytest.mark.slow
+
 TINY = ["--width=0.25", "--last_module=3a", "--precision=float32"]
 FAST = [*TINY, "--image_size=64", "--epochs=10", "--learning_rate=0.004"]
 

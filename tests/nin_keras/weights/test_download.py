@@ -33,8 +33,8 @@ def server(monkeypatch, tmp_path):
     with HTTPServer(("127.0.0.1", 0), Handler) as server:
         server.requests, server.status, server.content, server.length = 0, 200, CONTENT, None
         url = f"http://127.0.0.1:{server.server_port}/bvlc_googlenet.caffemodel"
-        monkeypatch.setitem(vars(BVLC), "source", url)
-        monkeypatch.setitem(vars(BVLC), "sha1", hashlib.sha1(CONTENT).hexdigest())
+        monkeypatch.setitem(vars(BVLC.file), "url", url)
+        monkeypatch.setitem(vars(BVLC.file), "sha1", hashlib.sha1(CONTENT).hexdigest())
         monkeypatch.setenv("NIN_KERAS_CACHE", str(tmp_path))
         monkeypatch.setenv("no_proxy", "127.0.0.1")
         threading.Thread(target=server.serve_forever, args=(0.01,)).start()
@@ -49,7 +49,7 @@ def cached(tmp_path):
 
 def test_the_model_knows_its_classes(server, headless_blobs, encode, monkeypatch):
     server.content = encode(headless_blobs, "v1")
-    monkeypatch.setitem(vars(BVLC), "sha1", hashlib.sha1(server.content).hexdigest())
+    monkeypatch.setitem(vars(BVLC.file), "sha1", hashlib.sha1(server.content).hexdigest())
     model = GoogLeNet(weights="imagenet")
     assert model.count_params() == 6_998_552
     assert model.resize_rule == ResizeRule(224, 224, 0.875)
@@ -95,7 +95,7 @@ def test_offline_it_says_what_to_fetch_and_where_to_put_it(server, cached):
     server.server_close()
     with pytest.raises(InputError) as refusal:
         GoogLeNet(weights="imagenet")
-    assert all(fact in str(refusal.value) for fact in (BVLC.source, BVLC.sha1, str(cached)))
+    assert all(fact in str(refusal.value) for fact in (BVLC.file.url, BVLC.file.sha1, str(cached)))
     cached.write_bytes(CONTENT)
     assert BVLC.path() == cached
 

@@ -57,7 +57,9 @@ class ClassificationJob(Job):
             raise InputError(HOW_TO_SUPPLY_IMAGENET)
         if options.input_range and options.model is None:
             raise InputError("`input_range` is for your own `model`. Drop it.")
-        self.dataset = open_dataset(options.data, options.validation_fraction, options.seed)
+        self.dataset = open_dataset(
+            options.data, options.validation_fraction, options.seed, options.label_column
+        )
         _check_classes(self.dataset, options.source)
         if options.model is not None:
             self.own = own_model.open_own_model(options, self.dataset)

@@ -93,7 +93,9 @@ def _require_separate_folder(options: RunOptions) -> None:
 
 
 def _open_data(options: RunOptions) -> Dataset:
-    dataset = open_dataset(options.data, options.validation_fraction, options.seed)
+    dataset = open_dataset(
+        options.data, options.validation_fraction, options.seed, options.label_column
+    )
     if not (len(dataset.train) and len(dataset.validation)):
         missing = "validation" if len(dataset.train) else "training"
         raise InputError(

@@ -20,6 +20,8 @@ from tflite.runtime import TFLitePredictor
 from trainers import api, compress
 from trainers.tasks.compression.distillation import Distillation
 
+pytestmark = pytest.mark.slow
+
 ROOT = Path(compress.__file__).parent.parent
 CLASSES = {"rouge": (150, 90, 90), "vert": (90, 150, 90), "青": (90, 90, 150)}
 SHAPE = (16, 16, 3)
@@ -156,14 +158,12 @@ def test_a_run_keeps_its_recipe_when_the_defaults_change(command, chained, flags
     assert command("compress", f"--config={chained}/config.yaml", "--json").json == stored
 
 
-@pytest.mark.slow
 def test_a_callback_at_the_end_of_a_stage_ends_the_run(trained, photos, tmp_path):
     options = {"max_steps": 1, "output_dir": tmp_path, "on_epoch": lambda row: True}
     rows = api.compress(photos, model=trained, **options).metrics["stages"]
     assert [row["stage"] for row in rows] == ["int8", "prune"]
 
 
-@pytest.mark.slow
 def test_two_replicas_compress_as_one_does(command, chained, flags, tmp_path, int8_kernels):
     two = command("compress", *flags, f"--output_dir={tmp_path}", "--cpu_replicas=2", "--json").json
     one = json.loads((chained / "metrics.json").read_text())

@@ -1,0 +1,128 @@
+"""MobileNetV4-Conv-S (Qin et al., 2024)."""
+
+from dataclasses import dataclass
+from pathlib import Path
+from typing import Any, Unpack
+
+from nin_keras.layers.composite import LayerSet
+from nin_keras.models.architectures.architecture import Architecture, Stage
+from nin_keras.models.architectures.blueprint import Blueprint, Options, layout_field
+from nin_keras.models.classifier import Classifier
+from nin_keras.weights import timm
+from nin_keras.weights.download import HubFile
+from nin_keras.weights.pretrained import Pretrained
+
+# Each halves the image with a 3×3 convolution.
+MLPCONVS = {"1a": (32,), "2a": (32, 32), "3a": (96, 64)}
+# Filters, expansion, the two depthwise kernels, stride.
+BOTTLENECKS = {
+    "4a": (96, 3, 5, 5, 2),
+    "4b": (96, 2, None, 3, 1),
+    "4c": (96, 2, None, 3, 1),
+    "4d": (96, 2, None, 3, 1),
+    "4e": (96, 2, None, 3, 1),
+    "4f": (96, 4, 3, None, 1),
+    "5a": (128, 6, 3, 3, 2),
+    "5b": (128, 4, 5, 5, 1),
+    "5c": (128, 4, None, 5, 1),
+    "5d": (128, 3, None, 5, 1),
+    "5e": (128, 4, None, 3, 1),
+    "5f": (128, 4, None, 3, 1),
+}
+LAST, LAST_FILTERS, HEAD_FILTERS = "5g", 960, 1280
+EPSILON = 1e-5
+DROPOUT = 0.3
+COST_SHARES = {
+    **{"3a": 0.38, "4a": 0.46, "4b": 0.50, "4c": 0.54, "4d": 0.58, "4e": 0.62, "4f": 0.70},
+    **{"5a": 0.78, "5b": 0.82, "5c": 0.86, "5d": 0.89, "5e": 0.92, "5f": 0.96, LAST: 1.0},
+}
+STAGES = tuple(
+    Stage(name, f"block_{name}", stride=2 ** int(name[0]), cost_share=share)
+    for name, share in COST_SHARES.items()
+)
+TIMM = Pretrained(
+    file=HubFile(
+        "timm/mobilenetv4_conv_small.e2400_r224_in1k",
+        "model.safetensors",
+        revision="331fb803779522b685cf942e15f914fb6741c1eb",
+        sha256="7a7102ec18f62bbfb555b6fe829bbb5af749516b84174926c29ffdfdfc03aec4",
+    ),
+    reader=timm.read_timm_mobilenet_v4,
+    crop_fraction=224 / 256,
+    licence="Trained on ImageNet by Ross Wightman, and released with timm under Apache 2.0.",
+    layout={"batch_norm": True, "width": 1, "normalization": None},
+)
+
+
+@dataclass(frozen=True, kw_only=True)
+class MobileNetV4Blueprint(Blueprint):
+    builder = "MobileNetV4"
+    pixel_mean = timm.PIXEL_MEAN
+
+    batch_norm: bool | str = layout_field(True)
+    last_module: str = layout_field(LAST)
+
+    def features(self, layers: LayerSet, x: Any) -> Any:
+        for name, filters in MLPCONVS.items():
+            # "same" would pad one side only, and shift the image under timm's weights.
+            x = layers.ZeroPadding2D(1, name=f"block_{name}_pad")(x)
+            x = layers.MLPConv(self.scaled(*filters), 3, 2, "valid", **self._block(name))(x)
+        for name, *_ in MOBILENET_V4.stages_to(self.last_module)[1:]:
+            if name == LAST:
+                x = layers.MLPConv(self.scaled(LAST_FILTERS), 1, **self._block(name))(x)
+            else:
+                width, *shape = BOTTLENECKS[name]
+                arguments = (*self.scaled(width), *shape)
+                x = layers.UniversalInvertedBottleneck(*arguments, **self._block(name))(x)
+        return x
+
+    def top(self, layers: LayerSet, x: Any) -> Any:
+        if self.last_module != LAST or self.head not in (None, "average"):
+            return self.pooled_top(layers, x, "average_pool", dropout=0.0)
+        x = layers.GlobalAveragePooling2D(keepdims=True, name="average_pool")(x)
+        x = layers.MLPConv(self.scaled(HEAD_FILTERS), 1, **self._block("6a"))(x)
+        x = layers.Flatten(dtype="float32", name="flatten")(x)
+        return self.linear(layers, self.drop(layers, x, DROPOUT, "dropout"))
+
+    def _block(self, name: str) -> dict[str, Any]:
+        return self.block_options() | {"name": f"block_{name}", "epsilon": EPSILON}
+
+
+MOBILENET_V4 = Architecture(
+    MobileNetV4Blueprint, 224, STAGES, pretrained={"imagenet": TIMM}, least_size=32, classes=1000
+)
+
+
+def MobileNetV4(  # noqa: N802
+    *,
+    include_top: bool = True,
+    weights: str | Path | None = None,
+    input_shape: tuple[int | None, int | None, int] | None = None,
+    pooling: str | None = None,
+    classes: int | None = None,
+    classifier_activation: str | None = "softmax",
+    last_module: str = LAST,
+    **options: Unpack[Options],
+) -> Classifier:
+    """Builds MobileNetV4-Conv-S, by default for 224×224 images and 1,000 classes, in RGB 0–255.
+
+    Args:
+        weights: "imagenet" for timm's, or a .safetensors, .weights.h5 or .keras file. With other
+            classes or an earlier `last_module`, the top is re-initialised.
+        last_module: Where to cut the network, from "3a" to "5g".
+        **options: These and the other arguments are as for `NIN`. `batch_norm` is true by default.
+
+    Example:
+        >>> MobileNetV4().count_params()
+        3799072
+    """
+    return MOBILENET_V4.build(
+        include_top=include_top,
+        weights=weights,
+        input_shape=input_shape,
+        pooling=pooling,
+        classes=classes,
+        classifier_activation=classifier_activation,
+        last_module=last_module,
+        **options,
+    )
