@@ -1,7 +1,7 @@
 PYTHON ?= python3
 BIN := .venv/bin
 
-.PHONY: run test slow arm manual lint
+.PHONY: run test slow downloads arm manual lint
 
 run: .venv/installed
 	$(BIN)/python -m trainers.train --data=sample --output_dir=runs/sample
@@ -10,10 +10,13 @@ run: .venv/installed
 IN_PARALLEL := TF_NUM_INTRAOP_THREADS=1 OMP_NUM_THREADS=1 $(BIN)/pytest --numprocesses=2 --dist=loadfile --no-loadscope-reorder --ignore=tests/manual
 
 test: .venv/installed-dev
-	$(IN_PARALLEL) -m 'not slow'
+	$(IN_PARALLEL) -m 'not slow and not download'
 
 slow: .venv/installed-dev
-	$(IN_PARALLEL) -m slow
+	$(IN_PARALLEL) -m 'slow and not download'
+
+downloads: .venv/installed-dev
+	$(IN_PARALLEL) -m download
 
 # Emulation is slow, so `make test` skips these.
 arm: .venv/installed-dev
