@@ -68,6 +68,8 @@ class Recipe:
     """This fraction of the layers with weights, counted from the input, keeps its weights."""
     frozen_stage: str | None = None
     """The last stage that keeps its weights and its normalisation's statistics."""
+    frozen_statistics: bool = False
+    """Every batch normalisation of the pretrained network keeps its stored statistics."""
     cached_views: int = 0
     """If above 0, the frozen stages run only once, on this many views of each image."""
     probe_top: bool = False

@@ -30,13 +30,23 @@ def start_top_from_probe(model: Classifier, split: Split, seed: int) -> None:
 def probe_accuracy(model: Classifier, split: Split, seed: int) -> float:
     """A quick estimate of top-1, by cross-validation, so that it needs no validation images."""
     sample = split.sample(IMAGES_FOR_ESTIMATE, seed)
-    inputs, targets = features(model, sample), sample.targets
-    hits = 0
-    folds = np.random.default_rng(seed).permutation(len(sample)) % FOLDS
-    for held in (folds == fold for fold in range(FOLDS)):
-        kernel, bias = fit_probe(inputs[~held], targets[~held], len(model.labels))
-        hits += ((inputs[held] @ kernel + bias).argmax(1) == targets[held]).sum()
-    return float(hits / len(sample))
+    logits = out_of_fold_logits(features(model, sample), sample.targets, len(model.labels), seed)
+    return float((logits.argmax(1) == sample.targets).mean())
+
+
+def out_of_fold_logits(
+    inputs: np.ndarray, targets: np.ndarray, classes: int, seed: int
+) -> np.ndarray:
+    """Each image's logits, from a probe that was fitted to the other folds."""
+    logits = np.empty((len(inputs), classes), np.float32)
+    # Each class is dealt out over the folds, so that a rare one is never all in one.
+    shuffled = np.random.default_rng(seed).permutation(len(inputs))
+    order = shuffled[np.argsort(targets[shuffled], kind="stable")]
+    for fold in range(min(FOLDS, len(inputs))):
+        held = np.isin(np.arange(len(inputs)), order[fold::FOLDS])
+        kernel, bias = fit_probe(inputs[~held], targets[~held], classes)
+        logits[held] = inputs[held] @ kernel + bias
+    return logits
 
 
 def fit_probe(inputs: np.ndarray, targets: np.ndarray, classes: int) -> list[np.ndarray]:
