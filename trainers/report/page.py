@@ -65,10 +65,14 @@ def write_page(
     phone = metrics["tflite"]
     mode = phone and ("float32" if phone["quantization"] == "none" else phone["quantization"])
     curves = learning_curves(metrics["history"])
-    page = _templates().get_template(template)
-    html = page.render(title=title, metrics=metrics, phone=phone, mode=mode, curves=curves, **parts)
+    parts |= {"title": title, "metrics": metrics, "phone": phone, "mode": mode, "curves": curves}
+    write_atomically(path, render(template, **parts))
+
+
+def render(template: str, /, **parts: Any) -> bytes:
+    """Fills in one of the files in templates/. Text in `parts` is escaped."""
     # A file's name need not be valid Unicode.
-    write_atomically(path, html.encode(errors="backslashreplace"))
+    return _templates().get_template(template).render(**parts).encode(errors="backslashreplace")
 
 
 def _templates() -> jinja2.Environment:
