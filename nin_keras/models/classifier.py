@@ -15,6 +15,7 @@ from nin_keras.labels import Labels, numbered_labels
 from nin_keras.layers import AuxiliaryHead, ZCAWhitening
 from nin_keras.layers.auxiliary_head import WeightedLogits, collecting_logits
 from nin_keras.layers.composite import TRAINABLE_PARTS
+from nin_keras.layers.unknown_class import UnknownClass
 from nin_keras.models import graph
 from nin_keras.models.description import Description
 from nin_keras.models.output_activation import ACTIVATIONS, before_activation, output_activation
@@ -120,7 +121,7 @@ class Classifier(keras.Model):
     @property
     def top_variables(self) -> list[keras.Variable]:
         """The kernel and bias of the last layer that has weights."""
-        main = [layer for layer in self.layers if not isinstance(layer, AuxiliaryHead)]
+        main = [x for x in self.layers if not isinstance(x, AuxiliaryHead | UnknownClass)]
         return [top for layer in main for top in graph.weighted_layers(layer)][-1].weights
 
     def logits(self, images: Any, training: bool = False) -> tuple[Any, WeightedLogits]:
@@ -212,6 +213,7 @@ class Classifier(keras.Model):
             raise InputError(f"`crop_fraction` must be in (0, 1]. Received: {crop_fraction}")
         if isinstance(self.layers[-1], TwoClasses):
             classes = 1
+        classes -= any(isinstance(layer, UnknownClass) for layer in self.layers)
         for head in self.layers:
             if isinstance(head, AuxiliaryHead) and head.classes != classes:
                 raise InputError(

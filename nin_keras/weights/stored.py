@@ -12,6 +12,7 @@ PIXEL_MEAN = (123.0, 117.0, 104.0)
 PIXEL_SCALE = 1 / 64
 # The layer that gives the logits: a dense one, or the convolution that makes class maps.
 TOP_NAMES = ("classifier", "head_classifier")
+UNKNOWN_NAME = "unknown_class"
 
 
 @dataclass(frozen=True)

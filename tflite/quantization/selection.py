@@ -39,7 +39,7 @@ ARITHMETIC = {
 VERSIONS = WEIGHTED | SAME_SCALE | ARITHMETIC
 
 # These layers' sums of squares span more than eight bits can hold.
-NORMALIZATION_SCOPE = re.compile(r"(?<![a-z])(lrn|gcn|zca|lcn)(?![a-z])")
+NORMALIZATION_SCOPE = re.compile(r"(?<![a-z])(lrn|gcn|zca|lcn|likeness)(?![a-z])")
 
 
 def has_weights(graph: Graph, operator: Operator) -> bool:

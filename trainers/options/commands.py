@@ -36,9 +36,10 @@ _HELD_OUT: dict[str, Any] = {
     },
     "seed": {"help": "with --validation_fraction: the run's seed (0)"},
 }
-_BOXES = _required("a folder in Pascal VOC's or COCO's layout, or a COCO .json file") | {
-    "check": values.path_or_name
-}
+_BOXES = _required(
+    "a folder, .zip or .tar with photos and their boxes (YOLO, Pascal VOC, COCO, labelme or CSV), "
+    "or one data.yaml, COCO .json or .csv file"
+) | {"check": values.path_or_name}
 _BOX_AGREEMENT = {"help": "fail unless the TFLite file and Keras agree on this fraction of boxes"}
 _EXPORTED: dict[str, Any] = {
     "output": _required("the .tflite file to write"),
@@ -109,7 +110,7 @@ COMMANDS = {
     "detector train": _options(
         *_TRAINING,
         without="max_latency_ms max_size_mb label_smoothing dropout head aux_heads cutout "
-        "cached_views unknown unknown_keep",
+        "cached_views calibrate unknown unknown_keep",
         data=_BOXES,
         recipe={"choices": ["rcnn"], "help": "the paper's method, in place of the fast one"},
         min_agreement=_BOX_AGREEMENT,

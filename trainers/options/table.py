@@ -166,6 +166,7 @@ RECIPE = {
         "N",
         "run the frozen stages only once, on N views of each photo; 0: at every step",
     ),
+    "calibrate": _switch("make each score the chance of being right, from photos set aside"),
     "unknown": _switch("add a last class for photos unlike any in training"),
     "unknown_keep": Option(
         values.proper_fraction, "FRACTION", "of real photos that are not called unknown (0.95)"

@@ -7,7 +7,10 @@ from trainers.recipes.recipe import Recipe
 
 LARGE_SET = 100_000
 MANY_SMALL_IMAGES = 20_000
+MANY_PHOTOS = 20_000
 LARGEST_SMALL_IMAGE = 64
+# Of a network's multiply-adds, the most that a cached fine-tune freezes.
+FROZEN_COST = 0.75
 PRETRAINED = "googlenet"
 
 
@@ -86,9 +89,8 @@ def photos(images: int) -> Recipe:
 
 
 def fine_tuning(images: int, relative_cost: float) -> Recipe:
-    """From pretrained weights. `relative_cost` is against the network that they are from."""
-    # A cut or shrunken network is further from what it was trained as, and cheaper to train.
-    effort = min(max(1 / relative_cost, 1), 3)
+    """Of all layers, from pretrained weights. `relative_cost` is against their whole network."""
+    effort = _effort(relative_cost)
     return Recipe(
         arch=PRETRAINED,
         crop="area",
@@ -103,11 +105,28 @@ def fine_tuning(images: int, relative_cost: float) -> Recipe:
         learning_rate=2e-4 * math.sqrt(effort),
         label_smoothing=0.1,
         top_rate=0.5,
-        frozen_share=0.4,
         probe_top=True,
         average_decay=0.99,
         warmup=0.1,
+        calibrate=True,
     )
+
+
+def cached_fine_tuning(images: int, relative_cost: float, frozen_stage: str) -> Recipe:
+    """Of the last stages only, on a few views of each photo."""
+    effort = _effort(relative_cost)
+    return replace(
+        fine_tuning(images, relative_cost),
+        frozen_stage=frozen_stage,
+        frozen_statistics=True,
+        cached_views=_epochs(images, at_least=2, images_seen=round(2_000 * effort)),
+        epochs=_epochs(images, at_least=round(3 * effort), images_seen=round(4_000 * effort)),
+    )
+
+
+def _effort(relative_cost: float) -> float:
+    """A cut or shrunken network is further from what it was trained as, and cheaper to train."""
+    return min(max(1 / relative_cost, 1), 3)
 
 
 def own_model(images: int, small: bool) -> Recipe:

@@ -78,6 +78,10 @@ class Recipe:
     """Of the Polyak average that becomes the final model. 0: keep the last weights."""
 
     # The scores.
+    calibrate: bool = False
+    """Scale the logits, so that a score is the chance of being right."""
+    calibration_images: int = 0
+    """Training images that are set aside to fit that, and the threshold of `unknown`."""
     unknown: bool = False
     """Add a last class, for images unlike any in training."""
     unknown_keep: float = 0.95

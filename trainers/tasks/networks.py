@@ -54,13 +54,14 @@ def build_network(recipe: Recipe, labels: Labels, weights: str | None, **more: A
     )
 
 
-def freeze_through(model: keras.Model, stages: Sequence[Stage], last: str | None) -> None:
-    """Freezes the layers up to the end of the stage `last`, with their normalisation."""
+def freeze_through(model: keras.Model, stages: Sequence[Stage], last: str | None) -> str | None:
+    """Freezes the layers up to the end of the stage `last`, and names the last of them."""
     if last is None or last.lower() == "none":
-        return
+        return None
     names = [layer.name for layer in model.layers]
     ends = {stage.name: names.index(stage.layer) for stage in stages if stage.layer in names}
     if last not in ends:
         raise InputError(f"`frozen_stage={last}` is not none or one of {', '.join(ends)}.")
     for layer in model.layers[: ends[last] + 1]:
         layer.trainable = False
+    return names[ends[last]]

@@ -17,8 +17,9 @@ from nin_keras.layers.composite import LayerSet, keras_class
 from nin_keras.models.architectures.blueprint import Blueprint
 from nin_keras.models.architectures.restore import is_cut, open_weights, restore
 from nin_keras.models.classifier import Classifier, as_labels
+from nin_keras.models.unknown import unknown_layer, with_unknown
 from nin_keras.weights.pretrained import Pretrained
-from nin_keras.weights.stored import PIXEL_SCALE
+from nin_keras.weights.stored import PIXEL_SCALE, UNKNOWN_NAME
 
 CIFAR_NORM = 55.0
 CIFAR_VALUES = 32 * 32 * 3
@@ -71,7 +72,8 @@ class Architecture:
     ) -> Classifier:
         if "last_module" in arguments:
             self.stages_to(arguments["last_module"])
-        labels = as_labels(labels)
+        given = as_labels(labels)
+        labels, has_unknown = given and given.known(), bool(given and given.has_unknown)
         if labels is not None:
             if classes not in (None, len(labels)):
                 raise InputError(f"Received classes={classes} and {len(labels)} labels.")
@@ -88,13 +90,14 @@ class Architecture:
         # This comes first so that a wrong argument is refused before any download.
         blueprint = draw_up(None, None)
         if weights is None:
-            return _assemble(blueprint, labels, 1.0 if crop_fraction is None else crop_fraction)
+            model = _assemble(blueprint, labels, 1.0 if crop_fraction is None else crop_fraction)
+            return with_unknown(model) if has_unknown and blueprint.include_top else model
 
         stored = open_weights(weights, self, blueprint)
         blueprint = draw_up(stored.input_shape, stored.classes)
         crop_fraction = stored.crop_fraction if crop_fraction is None else crop_fraction
         model = _assemble(blueprint, labels, crop_fraction)
-        known = stored.labels
+        known = stored.labels and stored.labels.known()
         other_labels = labels and known and labels.ids not in (known.ids, known.names)
         same_classes = blueprint.classes == stored.classes and not other_labels
         model.has_new_top = not restore(model, stored, same_classes)
@@ -106,6 +109,11 @@ class Architecture:
                 "answers. Use the file's own `head` and input size, or give `classes` to train a "
                 "new top."
             )
+        fitted = None if model.has_new_top else stored.layers.get(UNKNOWN_NAME)
+        if blueprint.include_top and (has_unknown or (fitted and classes is None)):
+            model = with_unknown(model)
+            if fitted:
+                unknown_layer(model).set_weights(fitted)
         return model
 
 

@@ -33,8 +33,8 @@ LAST, LAST_FILTERS, HEAD_FILTERS = "5g", 960, 1280
 EPSILON = 1e-5
 DROPOUT = 0.3
 COST_SHARES = {
-    **{"3a": 0.38, "4a": 0.46, "4b": 0.50, "4c": 0.54, "4d": 0.58, "4e": 0.62, "4f": 0.70},
-    **{"5a": 0.78, "5b": 0.82, "5c": 0.86, "5d": 0.89, "5e": 0.92, "5f": 0.96, LAST: 1.0},
+    **{"3a": 0.37, "4a": 0.46, "4b": 0.50, "4c": 0.54, "4d": 0.58, "4e": 0.62, "4f": 0.70},
+    **{"5a": 0.78, "5b": 0.82, "5c": 0.85, "5d": 0.88, "5e": 0.92, "5f": 0.95, LAST: 1.0},
 }
 STAGES = tuple(
     Stage(name, f"block_{name}", stride=2 ** int(name[0]), cost_share=share)
@@ -114,7 +114,7 @@ def MobileNetV4(  # noqa: N802
 
     Example:
         >>> MobileNetV4().count_params()
-        3799072
+        3799112
     """
     return MOBILENET_V4.build(
         include_top=include_top,

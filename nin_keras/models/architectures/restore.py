@@ -16,7 +16,7 @@ from nin_keras.models.model_file import load_model
 from nin_keras.weights.hdf5 import read_weights_h5
 from nin_keras.weights.older_formats import refuse_older_format
 from nin_keras.weights.pretrained import Pretrained
-from nin_keras.weights.stored import TOP_NAMES, StoredWeights
+from nin_keras.weights.stored import TOP_NAMES, UNKNOWN_NAME, StoredWeights
 
 if TYPE_CHECKING:
     from nin_keras.models.architectures.architecture import Architecture
@@ -102,7 +102,9 @@ def restore(model: Classifier, stored: StoredWeights, same_classes: bool) -> boo
 def is_cut(model: Classifier, stored: StoredWeights) -> bool:
     """Whether the stored network has layers below its top that `model` lacks."""
     unused = stored.layers.keys() - {layer.name for layer in graph.weighted_layers(model)}
-    return any(not name.startswith("aux_") and name not in TOP_NAMES for name in unused)
+    return any(
+        not name.startswith("aux_") and name not in TOP_NAMES for name in unused - {UNKNOWN_NAME}
+    )
 
 
 def _shapes(layer: keras.layers.Layer) -> list[tuple[int, ...]]:

@@ -1,24 +1,34 @@
 """Chooses where to cut a network, and at what image size, for a latency and a file size."""
 
+import itertools
 import logging
 import math
 from collections.abc import Callable, Iterator, Sequence
 from dataclasses import asdict, dataclass, replace
+from operator import attrgetter
 from typing import Any
 
+import keras
+import numpy as np
+
 from nin_keras import Classifier
-from nin_keras.data import Dataset
+from nin_keras.data import Dataset, Split
+from nin_keras.data.threads import parallel_map
 from nin_keras.errors import InputError
+from nin_keras.models.architectures import Architecture
+from nin_keras.models.unknown import top_features
+from nin_keras.progress import progress
 from tflite.benchmark.latency import cpu_name, latency
 from tflite.converter import convert
 from trainers.recipes.recipe import Recipe
 from trainers.runs.options import RunOptions
-from trainers.tasks.classification.probe import probe_accuracy
+from trainers.tasks.classification.probe import BATCH_SIZE, out_of_fold_logits, run_on_batch
 from trainers.tasks.networks import architecture, build_network
 
 log = logging.getLogger(__name__)
 
 IMAGE_SIZES = tuple(range(224, 63, -16))
+IMAGES_FOR_ESTIMATE = 1_000
 
 
 @dataclass
@@ -65,22 +75,54 @@ def search_budget(options: RunOptions, dataset: Dataset, recipe: Recipe) -> dict
     candidates = []
     for candidate in walk:
         candidates.append(candidate)
-        if candidate.fits:
-            model = network(candidate.last_module, candidate.image_size)
-            candidate.probe_top1 = probe_accuracy(model, dataset.train, options.seed)
-            log.info("  %s, probe top-1 %.1f%%", candidate, 100 * candidate.probe_top1)
-        else:
-            log.info("  %s, over the budget", candidate)
+        log.info("  %s%s", candidate, "" if candidate.fits else ", over the budget")
     fitting = [candidate for candidate in candidates if candidate.fits]
+    sample = dataset.train.sample(IMAGES_FOR_ESTIMATE, options.seed)
+    for candidate, inputs in zip(fitting, _features(fitting, network, whole, sample), strict=True):
+        logits = out_of_fold_logits(inputs, sample.targets, len(dataset.labels), options.seed)
+        candidate.probe_top1 = float((logits.argmax(1) == sample.targets).mean())
     best = max(fitting, key=lambda candidate: (candidate.probe_top1, -candidate.latency_ms))
     best.chosen = True
-    log.info("Chose the %s.", best)
+    log.info("Chose the %s. Its probe's top-1 is %.1f%%.", best, 100 * (best.probe_top1 or 0))
     return {
         "max_latency_ms": options.max_latency_ms,
         "max_size_mb": options.max_size_mb,
         "cpu": cpu_name(),
         "candidates": [asdict(candidate) for candidate in candidates],
     }
+
+
+def _features(
+    candidates: Sequence[Candidate],
+    network: Callable[[str, int], Classifier],
+    family: Architecture,
+    split: Split,
+) -> list[np.ndarray]:
+    """What each candidate's last layer would receive, from one pass over the images.
+
+    Candidates of one image size are all parts of the deepest of them, so only that one runs.
+    """
+    layers = {stage.name: stage.layer for stage in family.stages}
+    models, rules, widths = [], [], []
+    for size, group in itertools.groupby(candidates, attrgetter("image_size")):
+        *shallower, deepest = (candidate.last_module for candidate in group)
+        model = network(deepest, size)
+        maps = (model.get_layer(layers[module]).output for module in shallower)
+        taps = [*(keras.ops.mean(each, (1, 2)) for each in maps), top_features(model)]
+        models.append(keras.Model(model.input, keras.ops.concatenate(taps, -1)))
+        rules.append(model.resize_rule)
+        widths += [tap.shape[-1] for tap in taps]
+
+    def at_each_size(index: int) -> list[np.ndarray]:
+        image = split.image(index)
+        return [rule.apply(image) for rule in rules]
+
+    rows = []
+    for start in progress(range(0, len(split), BATCH_SIZE), "Probing", unit=" batches"):
+        resized = parallel_map(at_each_size, range(start, min(start + BATCH_SIZE, len(split))))
+        batches = map(np.stack, zip(*resized, strict=True))
+        rows.append(np.hstack(list(map(run_on_batch, models, batches))))
+    return np.split(np.concatenate(rows), np.cumsum(widths)[:-1], axis=1)
 
 
 def chosen_cut(budget: dict[str, Any]) -> dict[str, Any]:

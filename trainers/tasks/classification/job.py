@@ -14,8 +14,10 @@ from nin_keras import Classifier
 from nin_keras.data import Dataset, evaluation_batches
 from nin_keras.errors import InputError
 from nin_keras.evaluation import KerasPredictor, evaluate
+from nin_keras.models import freeze_batch_norm
 from nin_keras.models.architectures import Stage, rebuilt
 from nin_keras.models.precision import copy_of
+from nin_keras.models.unknown import with_unknown
 from tflite.exporting import export
 from trainers.engine.distribute.cluster import Cluster
 from trainers.recipes.recipe import Recipe
@@ -26,8 +28,9 @@ from trainers.runs.outputs import Outputs
 from trainers.runs.plan import Plan, training_inputs
 from trainers.tasks.classification import own_model
 from trainers.tasks.classification.budget import chosen_cut, search_budget
+from trainers.tasks.classification.cached_task import CachedClassification, trained_part
+from trainers.tasks.classification.calibration import calibrated, hold_out, with_calibration
 from trainers.tasks.classification.planning import own_model_recipe, resolve_recipe
-from trainers.tasks.classification.probe import start_top_from_probe
 from trainers.tasks.classification.task import Classification
 from trainers.tasks.datasets import open_dataset
 from trainers.tasks.networks import architecture, build_network, freeze_through
@@ -50,6 +53,8 @@ class ClassificationJob(Job):
     model: Classifier
     own: Classifier | None = None
     """The user's own network, with its starting weights."""
+    _recipe: Recipe
+    _last_frozen: str | None
 
     def load(self) -> None:
         options = self.options
@@ -63,6 +68,8 @@ class ClassificationJob(Job):
         _check_classes(self.dataset, options.source)
         if options.model is not None:
             self.own = own_model.open_own_model(options, self.dataset)
+        elif options.weights == "imagenet" and "arch" not in options.overrides:
+            log.info("`arch=mobilenet_v4` is several times as fast to fine-tune and to run.")
 
     def plan(self, replicas: int, budget: dict[str, Any] | None) -> Plan:
         chosen, images = chosen_cut(budget) if budget else {}, len(self.dataset.train)
@@ -75,7 +82,9 @@ class ClassificationJob(Job):
         else:
             size = self.dataset.image_size
             recipe = resolve_recipe(options, images=images, native_size=size, replicas=replicas)
-        return Plan(recipe, images, inputs, budget=budget, chosen=chosen)
+        return Plan(
+            with_calibration(recipe, self.dataset), images, inputs, budget=budget, chosen=chosen
+        )
 
     def search(self, plan: Plan) -> dict[str, Any] | None:
         options = self.options
@@ -94,7 +103,14 @@ class ClassificationJob(Job):
         else:
             self.model = build_network(recipe, self.dataset.labels, self.options.weights)
             stages = list(architecture(recipe.arch).stages)
-        freeze_through(self.model, stages, recipe.frozen_stage)
+        self._last_frozen = freeze_through(self.model, stages, recipe.frozen_stage)
+        if recipe.frozen_statistics:
+            freeze_batch_norm(self.model)
+        if recipe.cached_views:
+            trained_part(self.model, self._last_frozen)
+        if recipe.unknown:
+            with_unknown(self.model)  # now, since it may refuse a user's own model
+        self._recipe = recipe
         if not self.model.trainable_variables:
             raise InputError("Every layer of the model is frozen, so there is nothing to train.")
 
@@ -112,8 +128,15 @@ class ClassificationJob(Job):
             f"parameters, {recipe.image_size} px) on {len(dataset.train):,} images of "
             f"{len(dataset.labels)} classes, with {len(dataset.validation):,} for validation."
         )
-        task = Classification(model, dataset, recipe, cluster, self.options.seed)
-        phase = Phase(task, partial(self._fit_to_data, recipe))
+        dataset, held = hold_out(dataset, recipe.calibration_images)
+        if len(held):
+            log.info(f"{len(held):,} of those are set aside, to calibrate the scores on.")
+        arguments = (model, dataset, recipe, cluster, self.options.seed)
+        if recipe.cached_views and self._last_frozen:
+            task: Classification = CachedClassification(*arguments, self._last_frozen)
+        else:
+            task = Classification(*arguments)
+        phase = Phase(task, partial(_fit_to_data, task))
         # The best epoch is kept exactly as it was validated.
         yield phase if recipe.keep_best else replace(phase, conclude=task.refresh_statistics)
 
@@ -125,6 +148,9 @@ class ClassificationJob(Job):
             model.set_weights(self.model.get_weights())
         else:
             model = rebuilt(self.model, batch_norm=bool(self.model.builder_arguments["batch_norm"]))
+        extra = {}
+        if self._recipe.calibration_images:
+            model, extra["calibration"] = calibrated(model, dataset, self._recipe, options.seed)
         evaluation = evaluate(KerasPredictor(model), dataset.validation, dataset.labels)
 
         def write_phone_file(path: Path) -> dict[str, Any]:
@@ -141,7 +167,7 @@ class ClassificationJob(Job):
 
         report = partial(write_report, model=model, split=dataset.validation, evaluation=evaluation)
         exporter = write_phone_file if options.export else None
-        return Outputs(model, model.labels, evaluation.to_json(), exporter, report)
+        return Outputs(model, model.labels, evaluation.to_json(), exporter, report, extra=extra)
 
     def exports_again(self, phone: Mapping[str, Any] | None) -> bool:
         """A file that may have shipped is not replaced because a flag was left out."""
@@ -168,18 +194,19 @@ class ClassificationJob(Job):
             return super().open_model(path)
         # Its layers may be the user's own classes, which no file can bring back.
         model = copy_of(self.own, float32=True)
+        if self.options.overrides.get("unknown"):
+            model = with_unknown(model)
         model.load_weights(path)
         return model
 
-    def _fit_to_data(self, recipe: Recipe) -> None:
-        model, split, seed = self.model, self.dataset.train, self.options.seed
-        if recipe.normalization:
-            batches = evaluation_batches(
-                split.sample(IMAGES_FOR_WHITENING, seed), model.resize_rule, 500
-            )
-            model.adapt(images for images, _ in batches)
-        if recipe.probe_top:
-            start_top_from_probe(model, split, seed)
+
+def _fit_to_data(task: Classification) -> None:
+    if task.recipe.normalization:
+        sample = task.dataset.train.sample(IMAGES_FOR_WHITENING, task.seed)
+        batches = evaluation_batches(sample, task.model.resize_rule, 500)
+        task.model.adapt(images for images, _ in batches)
+    if task.recipe.probe_top:
+        task.start_top_from_probe()
 
 
 def _check_classes(dataset: Dataset, source: str) -> None:

@@ -16,6 +16,7 @@ from nin_keras.models import graph, load_classifier
 from nin_keras.models.load_classifier import refuse_detector
 from nin_keras.models.model_file import load_model
 from nin_keras.models.precision import copy_of
+from nin_keras.models.unknown import without_unknown
 from trainers.engine.precision import POLICIES
 from trainers.recipes import defaults
 from trainers.recipes.recipe import NETWORK_FIELDS
@@ -38,6 +39,8 @@ def open_own_model(options: RunOptions, dataset: Dataset) -> Classifier:
     usual = size or defaults.small_size(dataset.image_size) or USUAL_SIZE
     if not graph.is_functional(model):
         model = _on_an_input(model, usual)
+    if isinstance(model, Classifier):
+        model = without_unknown(model)  # it is fitted again after training, if it is wanted
     any_size = any(None in x.shape[1:3] for x in model.inputs)
     arguments: dict[str, Any] = {
         "input_range": options.input_range or (0, 255),

@@ -4,6 +4,8 @@ from collections.abc import Mapping
 from dataclasses import replace
 from typing import Any
 
+import tensorflow as tf
+
 from nin_keras import Classifier
 from nin_keras.errors import InputError
 from nin_keras.models.architectures import stored_network
@@ -30,7 +32,7 @@ def resolve_recipe(
     if options.recipe:
         base = PAPER_RECIPES[options.recipe]
     elif options.weights:
-        base = defaults.fine_tuning(images, _relative_cost(overrides, stored))
+        base = _fine_tuning(images, overrides, stored)
     elif small_size and options.command != "imagenet":
         base = defaults.small_images(images)
     else:
@@ -65,6 +67,24 @@ def _stored_fields(options: RunOptions) -> dict[str, Any]:
     found = {name: stored.layout.get(name) for name in NETWORK_FIELDS}
     found |= {"arch": stored.arch, "image_size": height if height == width else None}
     return {name: value for name, value in found.items() if value is not None}
+
+
+def _fine_tuning(images: int, wanted: Mapping[str, Any], stored: Mapping[str, Any]) -> Recipe:
+    """Only the last stages train, unless the data or a GPU makes it worth training them all."""
+    network, cost = (
+        architecture(wanted.get("arch", defaults.PRETRAINED)),
+        _relative_cost(wanted, stored),
+    )
+    cut = network.takes("last_module") and wanted.get("last_module")
+    stages = network.stages_to(cut) if cut else network.stages
+    early = [s.name for s in stages if s.cost_share <= defaults.FROZEN_COST * stages[-1].cost_share]
+    frozen = wanted.get("frozen_stage", early[-1] if early else "none")
+    is_worth_it = images >= defaults.MANY_PHOTOS or tf.config.get_visible_devices("GPU")
+    if frozen.lower() != "none" and wanted.get("cached_views", not is_worth_it):
+        return defaults.cached_fine_tuning(images, cost, frozen)
+    # A few photos would replace the statistics that a million gave.
+    keeps_statistics = bool(network.pretrained) and images < defaults.MANY_PHOTOS
+    return replace(defaults.fine_tuning(images, cost), frozen_statistics=keeps_statistics)
 
 
 def _relative_cost(wanted: Mapping[str, Any], stored: Mapping[str, Any]) -> float:

@@ -1,16 +1,16 @@
 """Linear probes: logistic regression on the features that a pretrained network already has."""
 
-from typing import Any
+from collections.abc import Iterable
 
 import keras
 import numpy as np
 
 from nin_keras import Classifier
 from nin_keras.data import Split, evaluation_batches
+from nin_keras.models.unknown import top_features
 from nin_keras.progress import progress
 
 IMAGES_FOR_TOP = 5_000
-IMAGES_FOR_ESTIMATE = 1_000
 FOLDS = 5
 BATCH_SIZE = 25
 INVERSE_REGULARIZATION = 0.01
@@ -19,19 +19,19 @@ UNSEEN_CLASS_LOGIT = -10.0
 
 def start_top_from_probe(model: Classifier, split: Split, seed: int) -> None:
     """Sets a new last layer. The gradients of a random one would wreck the features below it."""
-    if not model.has_new_top or model.top_variables[0].ndim != 2:  # NIN's top is not linear
-        return
-    sample = split.sample(IMAGES_FOR_TOP, seed)
-    fitted = fit_probe(features(model, sample), sample.targets, len(model.labels))
+    if needs_probe(model):
+        sample = split.sample(IMAGES_FOR_TOP, seed)
+        set_top(model, features(model, sample), sample.targets)
+
+
+def needs_probe(model: Classifier) -> bool:
+    return model.has_new_top and model.top_variables[0].ndim == 2  # NIN's top is not linear
+
+
+def set_top(model: Classifier, inputs: np.ndarray, targets: np.ndarray) -> None:
+    fitted = fit_probe(inputs, targets, len(model.labels))
     for variable, value in zip(model.top_variables, fitted, strict=True):
         variable.assign(value)
-
-
-def probe_accuracy(model: Classifier, split: Split, seed: int) -> float:
-    """A quick estimate of top-1, by cross-validation, so that it needs no validation images."""
-    sample = split.sample(IMAGES_FOR_ESTIMATE, seed)
-    logits = out_of_fold_logits(features(model, sample), sample.targets, len(model.labels), seed)
-    return float((logits.argmax(1) == sample.targets).mean())
 
 
 def out_of_fold_logits(
@@ -71,17 +71,23 @@ def fit_probe(inputs: np.ndarray, targets: np.ndarray, classes: int) -> list[np.
 
 def features(model: Classifier, split: Split) -> np.ndarray:
     """What the last layer receives for each image."""
-    below_top = keras.Model(model.input, _top_layer(model).input)
-    batches = []
-    with progress(None, "Probing", total=len(split)) as bar:
-        for images, _ in evaluation_batches(split, model.resize_rule, BATCH_SIZE):
-            # Always a full batch: it traces once, and oneDNN is very slow on a lone image.
-            full = np.resize(images, (BATCH_SIZE, *images.shape[1:]))
-            batches.append(below_top.predict_on_batch(full)[: len(images)].astype(np.float32))
-            bar.update(len(images))
-    return np.concatenate(batches)
+    below_top = keras.Model(model.input, top_features(model))
+    batches = (images for images, _ in evaluation_batches(split, model.resize_rule, BATCH_SIZE))
+    return run_on_batches(below_top, batches, len(split))
 
 
-def _top_layer(model: Classifier) -> Any:
-    kernel = model.top_variables[0]
-    return next(layer for layer in model.layers if any(own is kernel for own in layer.weights))
+def run_on_batches(
+    model: keras.Model, batches: Iterable[np.ndarray], total: int, title: str = "Probing"
+) -> np.ndarray:
+    results = []
+    with progress(None, title, total=total) as bar:
+        for batch in batches:
+            results.append(run_on_batch(model, batch))
+            bar.update(len(batch))
+    return np.concatenate(results)
+
+
+def run_on_batch(model: keras.Model, batch: np.ndarray) -> np.ndarray:
+    # Always a full batch: it traces once, and oneDNN is very slow on a lone image.
+    full = np.resize(batch, (BATCH_SIZE, *batch.shape[1:]))
+    return model.predict_on_batch(full)[: len(batch)].astype(np.float32)

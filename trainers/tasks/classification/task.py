@@ -24,6 +24,7 @@ from trainers.engine.variables import (
     rate_multipliers,
 )
 from trainers.recipes.recipe import Recipe
+from trainers.tasks.classification.probe import start_top_from_probe
 
 IMAGES_FOR_STATISTICS = 5_000
 
@@ -93,14 +94,22 @@ class Classification(Task):
         wanted = wanted[:, -logits.shape[-1] :]
         return tf.reduce_mean(tf.nn.sigmoid_cross_entropy_with_logits(wanted, logits), -1)
 
-    def validate(self) -> dict[str, float]:
+    def start_top_from_probe(self) -> None:
+        start_top_from_probe(self.model, self.dataset.train, self.seed)
+
+    def validation_batches(self, size: int) -> Iterator[tuple[np.ndarray, np.ndarray]]:
+        """This worker's part of the validation set."""
         cluster, split = self.cluster, self.dataset.validation
         own = split.take(np.arange(cluster.index, len(split), cluster.size))
+        return evaluation_batches(own, self.model.resize_rule, size)
+
+    def validate(self) -> dict[str, float]:
+        cluster = self.cluster
         # oneDNN convolves a lone image hundreds of times more slowly than two.
         per_replica = max(2, self.recipe.batch_size // cluster.replicas // self.recipe.accumulate)
         size = per_replica * cluster.replicas // cluster.size
         sums = np.zeros(4)
-        for images, targets in evaluation_batches(own, self.model.resize_rule, size):
+        for images, targets in self.validation_batches(size):
             # A replica with no images crashes, so the last batch is padded and then cut back.
             padded = np.pad(images, [(0, size - len(images)), (0, 0), (0, 0), (0, 0)])
             logits, targets = self._infer(padded).numpy()[: len(images)], self._outputs[targets]
