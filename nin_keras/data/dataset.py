@@ -7,6 +7,7 @@ import numpy as np
 
 from nin_keras.data.images.storage import Images
 from nin_keras.data.wording import printable
+from nin_keras.errors import InputError
 from nin_keras.labels import Labels
 
 
@@ -19,6 +20,10 @@ class LeftOut:
 
     def __str__(self) -> str:
         return f"{printable(self.path)}: {self.cause}"
+
+
+class ChangedPhotoError(InputError):
+    """A photo that was readable when its data set was loaded no longer is."""
 
 
 class Split:
@@ -37,7 +42,10 @@ class Split:
 
     def image(self, index: int) -> np.ndarray:
         """`[height, width, 3]` uint8. Any number of threads may call this at once."""
-        return self._images.image(self._rows[index])
+        try:
+            return self._images.image(self._rows[index])
+        except InputError as error:
+            raise ChangedPhotoError(str(error)) from error
 
     def name(self, index: int) -> str:
         """The image's path, or its file and position where a file holds many."""
@@ -72,6 +80,19 @@ class Dataset:
     fingerprint: str
     left_out: tuple[LeftOut, ...] = ()
     has_own_splits: bool = False
+
+
+def pixel_hashes(split: Split) -> np.ndarray:
+    """A uint64 for each image, which is the same for identical pictures in any file."""
+    return split._images.pixel_hashes()[split._rows]
+
+
+def joined(first: Split, second: Split) -> Split | None:
+    """One after the other, if they are parts of the same data set."""
+    if first._images is not second._images:
+        return None
+    rows = np.concatenate([first._rows, second._rows])
+    return Split(first._images, rows, np.concatenate([first.targets, second.targets]))
 
 
 def places_in_class(targets: np.ndarray) -> np.ndarray:

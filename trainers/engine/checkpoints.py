@@ -40,8 +40,17 @@ class Checkpoint:
     def of(cls, progress: Progress, variables: Sequence[tf.Variable]) -> Self:
         return cls(progress, [variable.numpy() for variable in variables])
 
+    def fits(self, variables: Sequence[tf.Variable]) -> bool:
+        return [value.shape for value in self.values] == [tuple(v.shape) for v in variables]
+
+    def restore_what_fits(self, variables: Sequence[tf.Variable]) -> None:
+        """Sets the first variables, but for those that other classes have given another shape."""
+        for variable, value in zip(variables, self.values, strict=False):
+            if value.shape == tuple(variable.shape):
+                variable.assign(value)
+
     def restore(self, variables: Sequence[tf.Variable]) -> Progress:
-        if [value.shape for value in self.values] != [tuple(v.shape) for v in variables]:
+        if not self.fits(variables):
             raise InputError(
                 "The newest checkpoint belongs to another network. "
                 "Use a new `output_dir`, or start again with `overwrite`."
@@ -81,28 +90,29 @@ class Checkpoints:
         return sorted(self.folder.glob("step-*.npz"))
 
     def save(self, checkpoint: Checkpoint) -> None:
-        path = self.folder / f"step-{checkpoint.progress.step:09d}.npz"
-        try:
-            write_atomically(path, checkpoint.to_bytes())
-        except OSError as error:
-            raise InputError(
-                f"Could not write {path}: {error.strerror}. Earlier checkpoints are intact: "
-                "mend the cause and run the same command to resume."
-            ) from error
+        self._write(checkpoint)
         for old in self.paths()[:-KEPT]:
             old.unlink()
+
+    def keep_only_newest(self) -> None:
+        """Reads it back first, and removes nothing if it is damaged."""
+        *older, newest = self.paths()
+        if _read(newest):
+            for path in (*older, *self.folder.glob("step-*.damaged")):
+                path.unlink()
+
+    def rewind(self) -> None:
+        """Makes the newest one the only one, at step 0: weights from which to start again."""
+        if newest := self.newest():
+            self._write(Checkpoint(Progress(), newest.values))
+            for path in self.paths()[1:]:
+                path.unlink()
 
     def newest(self) -> Checkpoint | None:
         """The newest one that is whole. Damaged ones after it are renamed to `.damaged`."""
         damaged: list[Path] = []
         for path in reversed(self.paths()):
-            content = path.read_bytes()
-            try:
-                checkpoint = Checkpoint.from_bytes(content)
-            except InputError:
-                raise
-            except Exception:  # zipfile and NumPy have a different error for each kind of damage
-                log.warning("%s is damaged.", path)
+            if not (checkpoint := _read(path)):
                 damaged.append(path)
                 continue
             for skipped in damaged:
@@ -113,4 +123,25 @@ class Checkpoints:
                 f"Every checkpoint in {self.folder} is damaged. "
                 "Restore one from a backup, or start again with `overwrite`."
             )
+        return None
+
+    def _write(self, checkpoint: Checkpoint) -> None:
+        path = self.folder / f"step-{checkpoint.progress.step:09d}.npz"
+        try:
+            write_atomically(path, checkpoint.to_bytes())
+        except OSError as error:
+            raise InputError(
+                f"Could not write {path}: {error.strerror}. Earlier checkpoints are intact: "
+                "mend the cause and run the same command to resume."
+            ) from error
+
+
+def _read(path: Path) -> Checkpoint | None:
+    content = path.read_bytes()
+    try:
+        return Checkpoint.from_bytes(content)
+    except InputError:
+        raise
+    except Exception:  # zipfile and NumPy have a different error for each kind of damage
+        log.warning("%s is damaged.", path)
         return None

@@ -4,12 +4,14 @@ import logging
 import math
 import time
 from collections.abc import Callable, Iterator
-from contextlib import closing
+from contextlib import closing, contextmanager
 from pathlib import Path
 from typing import Any
 
 import numpy as np
+import tensorflow as tf
 
+from nin_keras.data.dataset import ChangedPhotoError
 from nin_keras.errors import InputError
 from trainers.engine.best_epoch import BestWeights, has_stalled
 from trainers.engine.checkpoints import Checkpoint, Checkpoints, Progress
@@ -40,6 +42,7 @@ class Loop:
         scale_loss: Whether the task computes in float16.
         checkpoint_seconds: The time between checkpoints, besides the one after each epoch.
         on_epoch: Gets each epoch's row of the history. If it returns True, training ends there.
+        classes_may_differ: Whether a checkpoint whose shapes differ gives starting weights.
     """
 
     def __init__(
@@ -53,6 +56,7 @@ class Loop:
         scale_loss: bool = False,
         checkpoint_seconds: float = 300,
         on_epoch: Callable[[dict[str, Any]], Any] | None = None,
+        classes_may_differ: bool = False,
     ) -> None:
         self._task = task
         self._schedule = schedule
@@ -62,6 +66,7 @@ class Loop:
         self._checkpoint_seconds = checkpoint_seconds
         self._step = TrainingStep(task, schedule.recipe, cluster.strategy, scale_loss)
         self._on_epoch = on_epoch
+        self._classes_may_differ = classes_may_differ
         self.was_told_to_end = False
         self._best = BestWeights(task.variables if schedule.recipe.keep_best else [])
         self._variables = [*self._step.variables, *self._best.variables]
@@ -85,7 +90,12 @@ class Loop:
 
     def _is_over(self, progress: Progress) -> bool:
         stalled = has_stalled(progress.history, self._schedule.recipe.patience)
-        return stalled or progress.step >= self._schedule.steps
+        return stalled or (progress.step >= self._schedule.steps and not progress.epoch_sums)
+
+    def _awaits_validation(self, progress: Progress) -> bool:
+        step, schedule = progress.step, self._schedule
+        ends_epoch = step % schedule.steps_per_epoch == 0 or step >= schedule.steps
+        return ends_epoch and bool(progress.epoch_sums)
 
     def _start(self, prepare: Callable[[], None]) -> Progress:
         """Gives every worker the chief's state, so that they need no shared file system."""
@@ -94,7 +104,15 @@ class Loop:
             if not self._cluster.is_chief:
                 return b""
             if newest := self._checkpoints.newest():
-                return newest.to_bytes()
+                if self._classes_may_differ and not newest.fits(self._variables):
+                    self._checkpoints.rewind()
+                elif newest.progress.step:
+                    return newest.to_bytes()
+                log.warning(
+                    "The classes have changed, so the schedule started again from the weights "
+                    "that the run had reached."
+                )
+                newest.restore_what_fits(self._task.variables)
             prepare()
             return Checkpoint.of(Progress(), self._variables).to_bytes()
 
@@ -111,12 +129,12 @@ class Loop:
         )
         saved_at = time.monotonic()
         with stop_requests() as stop_requested:
-            while progress.step < schedule.steps:
-                stop = self._advance(progress, batches, monitor, stop_requested.is_set())
-                epoch_over = (
-                    progress.step % schedule.steps_per_epoch == 0 or progress.step == schedule.steps
-                )
-                if epoch_over:
+            while not self._is_over(progress):
+                stop = False
+                # A run that was stopped by a validation photo resumes with that validation.
+                if not self._awaits_validation(progress):
+                    stop = self._advance(progress, batches, monitor, stop_requested.is_set())
+                if epoch_over := self._awaits_validation(progress):
                     monitor.epoch(self._close_epoch(progress))
                 if stop or epoch_over or time.monotonic() - saved_at >= self._checkpoint_seconds:
                     self._save(progress)
@@ -127,7 +145,7 @@ class Loop:
                         f"Stopped after step {progress.step} of {schedule.steps}, and saved. "
                         "Run the same command to resume."
                     )
-                if epoch_over and (self._is_told_to_end(progress) or self._is_over(progress)):
+                if epoch_over and self._is_told_to_end(progress):
                     break
         if progress.step < schedule.steps:
             log.info("Ending early, after epoch %d.", progress.history[-1]["epoch"])
@@ -145,7 +163,8 @@ class Loop:
         """Makes one update, and tells whether any worker wants to stop."""
         step = progress.step
         started = time.monotonic()
-        batch = next(batches)
+        with self._saving_if_unreadable(progress):
+            batch = next(batches)
         waiting = time.monotonic() - started
         metrics = self._step(batch, step, self._schedule.rate(step), stop)
         stop = metrics.pop("stop") > 0
@@ -163,7 +182,8 @@ class Loop:
 
     def _close_epoch(self, progress: Progress) -> dict[str, Any]:
         last_step = progress.step - 1
-        validation = self._task.validate()
+        with self._saving_if_unreadable(progress):
+            validation = self._task.validate()
         if not all(map(math.isfinite, validation.values())):
             raise self._divergence(last_step)
         sums, progress.epoch_sums = progress.epoch_sums, {}
@@ -179,6 +199,17 @@ class Loop:
         progress.history.append(row)
         self._best.update(progress.history)
         return row
+
+    @contextmanager
+    def _saving_if_unreadable(self, progress: Progress) -> Iterator[None]:
+        """For reading photos between two updates, when the state is whole."""
+        try:
+            yield
+        except (ChangedPhotoError, tf.errors.OpError):
+            if progress.step and self._cluster.is_chief:
+                self._save(progress)
+                log.info("Stopped after step %d, and saved.", progress.step)
+            raise
 
     def _save(self, progress: Progress) -> None:
         if self._cluster.is_chief:

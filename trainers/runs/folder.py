@@ -14,16 +14,18 @@ import keras
 from nin_keras.errors import InputError
 from nin_keras.files import atomic_path, write_atomically
 from tflite.interpreter import Runner, read_file
+from trainers.engine.checkpoints import Checkpoints
 from trainers.options.config_file import CONFIG, START
 from trainers.runs.options import RunOptions
 
 log = logging.getLogger(__name__)
 
 FORMAT = 1
+SPLIT = "split.npz"
 FILES = ("model.keras", "model.tflite", "labels.txt", "report.html")
 # metrics.json is removed first, since it marks the run as finished. A run may be started from
 # CONFIG and START, so `overwrite` leaves those until it writes its own.
-OUTPUTS = ("metrics.json", *FILES, "checkpoints", "logs")
+OUTPUTS = ("metrics.json", *FILES, "checkpoints", "logs", SPLIT)
 RECORD_KEYS = {"format", "settings", "steps"}
 METRICS_KEYS = {*RECORD_KEYS, "seconds", "history", "data", "parameters", "keras", "tflite"}
 EXPORT_KEYS = {"quantization", "passed", "agreement", "images", "size_bytes", "latency_ms"}
@@ -60,12 +62,20 @@ class RunFolder:
                     "Use another `output_dir`."
                 )
 
+    def is_a_run(self) -> bool:
+        """Other tools write a run.json too."""
+        record = self.path / "run.json"
+        try:
+            return record.exists() and RECORD_KEYS.issubset(json.loads(record.read_bytes()))
+        except (TypeError, ValueError):
+            return bool(self._checkpoints())
+
     def earlier_run(self) -> dict[str, Any] | None:
         """The record of a run that has left work here, if any. Refuses to lose another's files."""
         self._require_no_other_work()
         earlier = self.read("run.json")
         has_results = any((self.path / name).exists() for name in ("metrics.json", *FILES))
-        return earlier if has_results or self._has_checkpoints() else None
+        return earlier if has_results or self._checkpoints() else None
 
     def finished(self, steps: int) -> dict[str, Any] | None:
         """The contents of metrics.json, if a run of this length has all of its files whole."""
@@ -84,17 +94,22 @@ class RunFolder:
         is_current = metrics.get("steps") == steps and self._is_whole("model.tflite")
         return metrics["tflite"] if is_current else None
 
-    def begin(self, record: Mapping[str, Any], afresh: bool) -> None:
-        """Makes the folder this run's. `record` has at least its "settings" and "steps"."""
+    def begin(self, afresh: bool) -> None:
+        """Makes the folder this run's, which then writes run.json."""
         if afresh:
             self._require_no_other_work()
             self._clear()
-        elif not self._has_checkpoints():
+        elif not self._checkpoints():
             raise InputError(f"The run in {self.path} has no checkpoints to go on from. {REMEDY}")
         for pattern in (".partial-*", "checkpoints/**/.partial-*"):
             for leftover in self.path.glob(pattern):
                 leftover.unlink()
-        self.write("run.json", record)
+
+    def rewind(self) -> None:
+        """Keeps only the weights of the run so far, as a start."""
+        (self.path / "metrics.json").unlink(missing_ok=True)
+        for checkpoints in self._checkpoints():
+            checkpoints.rewind()
 
     def write_config(self, text: str) -> None:
         write_atomically(self.path / CONFIG, text.encode(errors="backslashreplace"))
@@ -104,6 +119,12 @@ class RunFolder:
         with atomic_path(self.path / START) as scratch:
             model.save(scratch)
         return self.path / START
+
+    def prune_checkpoints(self, steps: int) -> None:
+        """Keeps the newest of each phase, unless the run had finished at `steps` before."""
+        if (self.read("metrics.json") or {}).get("steps") != steps:
+            for checkpoints in self._checkpoints():
+                checkpoints.keep_only_newest()
 
     def remove_checkpoints(self) -> None:
         shutil.rmtree(self.path / "checkpoints")
@@ -149,23 +170,16 @@ class RunFolder:
             return False
         return True
 
-    def _has_checkpoints(self) -> bool:
-        return any(self.path.glob("checkpoints/**/step-*.npz"))
-
-    def _is_a_run(self) -> bool:
-        """Other tools write a run.json too."""
-        record = self.path / "run.json"
-        try:
-            return record.exists() and RECORD_KEYS.issubset(json.loads(record.read_bytes()))
-        except (TypeError, ValueError):
-            return self._has_checkpoints()
+    def _checkpoints(self) -> list[Checkpoints]:
+        folders = {path.parent for path in self.path.glob("checkpoints/**/step-*.npz")}
+        return list(map(Checkpoints, sorted(folders)))
 
     def _require_no_other_work(self) -> None:
         """Even `overwrite` replaces only a run."""
         found = [
             name for name in ("run.json", CONFIG, START, *OUTPUTS) if (self.path / name).exists()
         ]
-        if found and not self._is_a_run():
+        if found and not self.is_a_run():
             raise InputError(
                 f"{self.path} is not a run's folder, and a run would replace its "
                 f"{', '.join(found)}. Use another `output_dir`, or move them away."

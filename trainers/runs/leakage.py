@@ -1,72 +1,74 @@
-"""Notices when a run's model is scored on images that it was trained on."""
+"""Notices when a model is scored on photos that it was trained on."""
 
 import logging
-from collections.abc import Callable, Iterable
-from pathlib import Path
-from typing import Any
+from collections.abc import Iterable
+from typing import Any, TypeVar
 
-from nin_keras.data import Dataset, load_dataset
-from nin_keras.data.sources.naming import role_in, role_of
+import numpy as np
+
+from nin_keras.data.dataset import Dataset, pixel_hashes
+from nin_keras.data.wording import lines
 from nin_keras.detection.data.dataset import DetectionDataset
-from nin_keras.errors import InputError
-from trainers.runs.folder import RunFolder
+from trainers.runs.folder import SPLIT
+from trainers.runs.lineage import Origin
+from trainers.runs.split_record import AnyDataset, SplitRecord, photo_splits, resplit
 
 log = logging.getLogger(__name__)
 
-Load = Callable[..., Dataset | DetectionDataset]
+Data = TypeVar("Data", Dataset, DetectionDataset)
 
 
 def warn_of_leakage(
-    models: Iterable[Any], data: Any, dataset: Dataset | DetectionDataset, load: Load = load_dataset
+    models: Iterable[Any], data: Any, dataset: AnyDataset, _load: Any = None
 ) -> list[str]:
-    """Logs and returns a warning for each model that needs one. Only files can be checked."""
-    files = [model for model in models if isinstance(model, Path) and isinstance(data, str)]
-    warnings = list(filter(None, (_leakage(file, data, dataset, load) for file in files)))
+    """Logs and returns warnings about scoring `dataset.validation`, which came from `data`."""
+    warnings = []
+    for origin in filter(None, map(Origin.of, models)):
+        record = origin.record(data, dataset)
+        who, remedy = f"the model in {origin.folder}", _remedy(origin, dataset)
+        warnings += leakage(record.trained, record.is_complete, dataset, who, remedy)
+    warnings = list(dict.fromkeys(warnings))
     for warning in warnings:
         log.warning("%s", warning)
     return warnings
 
 
-def _leakage(
-    model: Path, source: str, dataset: Dataset | DetectionDataset, load: Load
-) -> str | None:
-    """Goes by the metrics.json beside `model`, so a model moved from its run gets none.
+def split_as_trained(models: Iterable[Any], dataset: Data) -> Data:
+    """A run that kept an earlier run's split has it again, given its data, fraction and seed."""
+    for origin in filter(None, map(Origin.of, models)):
+        if record := SplitRecord.read(origin.folder / SPLIT):
+            as_trained: Data = resplit(dataset, record.held_out(dataset, splits_new_photos=False))
+            if origin.was_trained_on(as_trained):
+                return as_trained
+    return dataset
 
-    Args:
-        model: The model's file.
-        source: What `dataset` was loaded from.
-        dataset: Its validation split is what gets scored.
-        load: What loaded it.
-    """
-    try:
-        run = RunFolder(model.parent).read("metrics.json") or {}
-        data, settings = run["data"], run["settings"]
-        trained_on, fraction, seed = data["source"], data["validation_fraction"], settings["seed"]
-        images, contents = data["train_images"] + data["validation_images"], settings["data"]
-    except (InputError, KeyError):
-        return None  # not a run's folder
 
-    def is_the_runs(other: Dataset | DetectionDataset) -> bool:
-        return other.fingerprint[:16] in contents
+def leakage(
+    trained: np.ndarray, is_complete: bool, dataset: AnyDataset, who: str, remedy: str
+) -> list[str]:
+    """The warning, if one is needed, about a model that was trained on the hashes in `trained`."""
+    scored = photo_splits(dataset)[1]
+    if leaked := np.flatnonzero(np.isin(pixel_hashes(scored), trained)).tolist():
+        return [
+            f"Training images are among those scored, so the accuracy is too high: {who} was "
+            f"trained on {len(leaked):,} of the {len(scored):,}. {remedy}".rstrip()
+            + lines([scored.name(index) for index in leaked], 5)
+        ]
+    if is_complete or not len(scored):
+        return []
+    return [
+        f"Leakage cannot be checked: some of the training of {who} left no record of its photos, "
+        "and that data has changed or is gone. If any of them are among those scored, the accuracy "
+        "is too high."
+    ]
 
-    def is_a_copy() -> bool:
-        # A fingerprint covers the split, so the run's has to be made again.
-        return len(dataset.train) + len(dataset.validation) == images and is_the_runs(
-            load(source, validation_fraction=fraction, seed=seed)
-        )
 
-    if dataset.has_own_splits or is_the_runs(dataset):
-        return None
-
-    path = Path(source).expanduser().resolve()
-    warning = "Training images are among those scored, so the accuracy is too high"
-    if trained_on in (source, str(path)) or is_a_copy():
-        return (
-            f"{warning}: {model} was trained on this data. While it is unchanged, "
-            f"`validation_fraction={fraction:g}` `seed={seed}` scores only what the run held out."
-        )
-    if path.parent == Path(trained_on) and role_of(path.name) == "train":
-        return f"{warning}: {model} was trained on this folder. Give `data={path.parent}`."
-    if path.is_file() and path.is_relative_to(trained_on) and role_in(path.name) == "train":
-        return f"{warning}: {model} was trained on this file's photos. Give `data={trained_on}`."
-    return None
+def _remedy(origin: Origin, dataset: AnyDataset) -> str:
+    data = origin.data
+    if origin.was_trained_on(dataset) or data.get("source", "dataset") == "dataset":
+        return ""
+    return (
+        f"While the run's data is unchanged, `data={data['source']}` "
+        f"`validation_fraction={data['validation_fraction']:g}` `seed={origin.settings['seed']}` "
+        "scores only what it held out."
+    )

@@ -1,8 +1,9 @@
 """The one lifecycle of a run: connect, plan, lock, resume, train and write the results."""
 
 import logging
+import time
 from collections.abc import Iterator
-from contextlib import ExitStack, closing, contextmanager
+from contextlib import closing, contextmanager
 from dataclasses import dataclass, field
 from pathlib import Path
 from typing import Any
@@ -10,6 +11,9 @@ from typing import Any
 import keras
 import tensorflow as tf
 
+from nin_keras.data.changed_files import changed_files
+from nin_keras.data.dataset import ChangedPhotoError
+from nin_keras.data.wording import lines
 from nin_keras.errors import InputError
 from trainers.engine.best_epoch import best_epoch, has_stalled
 from trainers.engine.distribute.cluster import Cluster
@@ -17,11 +21,15 @@ from trainers.engine.distribute.strategies import connect
 from trainers.engine.loop import Loop
 from trainers.engine.precision import computing_in, warn_without_onednn
 from trainers.options.config_file import config_text
-from trainers.runs.folder import RunFolder
+from trainers.runs.folder import SPLIT, RunFolder
 from trainers.runs.job import Job
-from trainers.runs.outputs import check_finished_file, describe_data, write_outputs
+from trainers.runs.lineage import FOLDERS
+from trainers.runs.outputs import Outputs, check_finished_file, describe_data, write_outputs
 from trainers.runs.plan import Plan
 from trainers.runs.resume import recipe_flags, resumed
+from trainers.runs.run_split import RunSplit
+from trainers.runs.split_record import photo_splits, resplit
+from trainers.runs.warning_log import WarningLog, collecting_warnings
 
 log = logging.getLogger(__name__)
 
@@ -42,29 +50,128 @@ class RunResult:
 
 def run_job(job: Job) -> RunResult:
     """Starts the run in the job's folder, resumes it, or finds that it is already finished."""
-    options, folder = job.options, RunFolder(job.options.folder)
+    options = job.options
     if not options.export and options.min_agreement is not None:
         raise InputError("`min_agreement` judges the TFLite file. Drop it, or `export=False`.")
-    cluster = connect(options.strategy, options.cpu_replicas, options.worker_timeout)
-    with _with_advice(cluster), closing(folder), ExitStack() as after_loading:
-        cluster.on_all(job.load)
-        # The caller's global precision is for their own model, and must not reach a saved one.
-        after_loading.enter_context(computing_in("float32"))
+    with collecting_warnings() as warnings, closing(RunFolder(options.folder)) as folder:
+        cluster = connect(options.strategy, options.cpu_replicas, options.worker_timeout)
+        with _with_advice(cluster):
+            cluster.on_all(job.load)
+            run = _Run(job, folder, cluster, warnings)
+            # The caller's global precision is for their own model, and must not reach a saved one.
+            with computing_in("float32"), run.naming_changed_photos():
+                result = run.carry_out()
+    if result.is_chief:
+        FOLDERS[result.model] = folder.path.resolve()
+    return result
+
+
+@dataclass(frozen=True)
+class _Run:
+    """A job whose data has just been loaded."""
+
+    job: Job
+    folder: RunFolder
+    cluster: Cluster
+    warnings: WarningLog
+    loaded_at: float = field(default_factory=time.time)
+
+    def carry_out(self) -> RunResult:
+        job, options, folder, cluster = self.job, self.job.options, self.folder, self.cluster
         cluster.on_chief(lambda: folder.require_outside(options))
         plan = cluster.on_all(lambda: job.plan(cluster.replicas, None))
         cluster.require_agreement(plan.settings)
         cluster.on_chief(folder.lock)
         earlier = None if options.overwrite else cluster.on_chief(folder.earlier_run)
+        split = RunSplit(options, folder, job.dataset, earlier)
+        if held_out := cluster.on_chief(split.held_out):
+            job.dataset = resplit(job.dataset, held_out)
+            plan = cluster.on_all(lambda: job.plan(cluster.replicas, None))
         # Timings vary, so a run that resumes keeps the choice that it started with.
         budget = earlier.get("budget") if earlier else cluster.on_chief(lambda: job.search(plan))
         if budget and options.has_budget:
             plan = job.plan(cluster.replicas, budget)
-        if earlier:
-            plan = cluster.on_all(lambda: resumed(plan, options, earlier, cluster.replicas))
-        if earlier and (metrics := cluster.on_chief(lambda: _if_finished(job, folder, plan))):
+        if not earlier:
+            return self._complete(plan, split, None)
+        plan = cluster.on_all(lambda: resumed(plan, options, earlier, cluster.replicas))
+        cluster.on_chief(lambda: split.require_same_data(job.dataset))
+        if cluster.on_chief(lambda: split.has_other_classes(job.dataset)):
+            return self._complete(plan, split, earlier)
+        if metrics := cluster.on_chief(lambda: _if_finished(job, folder, plan)):
             model = job.open_model(folder.path / "model.keras") if cluster.is_chief else None
             return RunResult(folder.path, metrics, model)
-        return _complete(job, folder, plan, cluster, afresh=not earlier)
+        return self._complete(plan, split, earlier)
+
+    @contextmanager
+    def naming_changed_photos(self) -> Iterator[None]:
+        """TensorFlow has many errors for a file that it cannot read, and most do not name it."""
+        try:
+            yield
+        except (ChangedPhotoError, tf.errors.OpError) as error:
+            if not (changed := self._changed_files()):
+                raise
+            raise InputError(
+                f"Photos were deleted or changed during the run:{lines(changed, 10)}\n"
+                "Its checkpoints are kept. Put the photos back and run the same command, or add "
+                "`accept_changed_data` to go on with the data as it is."
+            ) from error
+
+    def _changed_files(self) -> list[str]:
+        splits = photo_splits(self.job.dataset)
+        return [path for split in splits for path in changed_files(split, self.loaded_at)]
+
+    def _complete(self, plan: Plan, split: RunSplit, earlier: dict[str, Any] | None) -> RunResult:
+        job, cluster, precision, model = self.job, self.cluster, self.job.precision(), None
+        keras.utils.set_random_seed(job.options.seed)
+        # The model comes first, so that a mistake in it deletes nothing.
+        with cluster.strategy.scope(), computing_in(precision):
+            job.build(plan)
+
+        def finish() -> dict[str, Any]:
+            nonlocal model
+            outputs = job.outputs()
+            model = outputs.model
+            return self._finish(plan, outputs, facts)
+
+        cluster.on_chief(lambda: self._begin(plan, split, earlier))
+        facts = plan.to_json() | _train(job, plan, cluster, precision)
+        facts["settings"] |= {"precision": precision}
+        # What is said of the outputs is said again each time that they are made.
+        self.warnings.on_warning = None
+        for of_worker in cluster.gather_json(self.warnings.messages):
+            self.warnings.add(of_worker)
+        metrics = cluster.on_chief(finish)
+        return RunResult(self.folder.path, metrics, model)
+
+    def _begin(self, plan: Plan, split: RunSplit, earlier: dict[str, Any] | None) -> None:
+        job, options, folder, warnings = self.job, self.job.options, self.folder, self.warnings
+        warnings.add((earlier or {}).get("warnings", ()))
+        photos = split.record(job.dataset)
+        folder.begin(afresh=not earlier)
+        if split.has_other_classes(job.dataset):
+            folder.rewind()
+        record = plan.to_json() | {"flags": recipe_flags(options), "examples": plan.examples}
+        # Written at each warning, so that a run which is killed and resumed still reports it.
+        warnings.on_warning = lambda: folder.write(
+            "run.json", record | {"warnings": warnings.messages}
+        )
+        warnings.on_warning()
+        photos.write(folder.path / SPLIT)
+        folder.write_config(config_text(options.command, plan.chosen | job.config(folder)))
+
+    def _finish(self, plan: Plan, outputs: Outputs, facts: dict[str, Any]) -> dict[str, Any]:
+        job, folder = self.job, self.folder
+        if changed := self._changed_files():
+            log.warning(
+                "Photos were deleted or changed during the run, which may have used either "
+                f"version:{lines(changed, 10)}"
+            )
+        folder.prune_checkpoints(facts["steps"])
+        data = describe_data(job.dataset, job.options) | outputs.data
+        metrics = write_outputs(folder, outputs, facts | {"data": data}, self.warnings)
+        if not job.keeps_checkpoints and folder.finished(plan.steps):
+            folder.remove_checkpoints()
+        return metrics
 
 
 def _if_finished(job: Job, folder: RunFolder, plan: Plan) -> dict[str, Any] | None:
@@ -78,34 +185,6 @@ def _if_finished(job: Job, folder: RunFolder, plan: Plan) -> dict[str, Any] | No
     )
     log.info(f"This run is finished. {extend}`overwrite` repeats it.")
     return metrics
-
-
-def _complete(job: Job, folder: RunFolder, plan: Plan, cluster: Cluster, afresh: bool) -> RunResult:
-    options, precision, model = job.options, job.precision(), None
-    keras.utils.set_random_seed(options.seed)
-    # The model comes first, so that a mistake in it deletes nothing.
-    with cluster.strategy.scope(), computing_in(precision):
-        job.build(plan)
-
-    def begin() -> None:
-        folder.begin(plan.to_json() | {"flags": recipe_flags(options)}, afresh)
-        folder.write_config(config_text(options.command, plan.chosen | job.config(folder)))
-
-    def finish() -> dict[str, Any]:
-        nonlocal model
-        outputs = job.outputs()
-        model = outputs.model
-        facts["data"] = describe_data(job.dataset, options) | outputs.data
-        metrics = write_outputs(folder, outputs, facts)
-        if not job.keeps_checkpoints and folder.finished(plan.steps):
-            folder.remove_checkpoints()
-        return metrics
-
-    cluster.on_chief(begin)
-    facts = plan.to_json() | _train(job, plan, cluster, precision)
-    facts["settings"] |= {"precision": precision}
-    metrics = cluster.on_chief(finish)
-    return RunResult(folder.path, metrics, model)
 
 
 def _train(job: Job, plan: Plan, cluster: Cluster, precision: str) -> dict[str, Any]:
@@ -132,6 +211,7 @@ def _train(job: Job, plan: Plan, cluster: Cluster, precision: str) -> dict[str, 
             scale_loss=precision == "float16",
             checkpoint_seconds=options.checkpoint_seconds,
             on_epoch=options.on_epoch,
+            classes_may_differ=options.accept_changed_data,
         )
         progress = loop.run(phase.prepare)
         phase.conclude(progress.step)

@@ -17,6 +17,7 @@ from nin_keras.errors import InputError
 from nin_keras.files import atomic_path, write_atomically
 from trainers.runs.folder import REMEDY, RunFolder
 from trainers.runs.options import RunOptions
+from trainers.runs.warning_log import WarningLog
 
 log = logging.getLogger(__name__)
 
@@ -39,7 +40,9 @@ class Outputs:
     """More for its top level."""
 
 
-def write_outputs(folder: RunFolder, outputs: Outputs, facts: Mapping[str, Any]) -> dict[str, Any]:
+def write_outputs(
+    folder: RunFolder, outputs: Outputs, facts: Mapping[str, Any], warnings: WarningLog
+) -> dict[str, Any]:
     """Returns the metrics of this export. If it failed, the folder may keep an earlier one's."""
     phone_file, earlier = folder.path / "model.tflite", folder.export_after(facts["steps"])
     with atomic_path(path := folder.path / "model.keras") as scratch:
@@ -57,7 +60,13 @@ def write_outputs(folder: RunFolder, outputs: Outputs, facts: Mapping[str, Any])
         **outputs.extra,
     }
     stored = metrics if phone and phone["passed"] else metrics | {"tflite": earlier or phone}
-    outputs.report(folder.path / "report.html", title=folder.path.resolve().name, metrics=stored)
+    if earlier and stored["tflite"] is earlier:
+        warnings.add(earlier.get("warnings", ()))
+    # Making the report may itself cause a warning.
+    while stored.get("warnings") != warnings.messages:
+        stored["warnings"] = metrics["warnings"] = list(warnings.messages)
+        title = folder.path.resolve().name
+        outputs.report(folder.path / "report.html", title=title, metrics=stored)
     return folder.write("metrics.json", stored) | (metrics if phone else {})
 
 

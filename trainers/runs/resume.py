@@ -22,8 +22,12 @@ def recipe_flags(options: RunOptions) -> dict[str, Any]:
 
 
 def resumed(plan: Plan, options: RunOptions, earlier: Mapping[str, Any], replicas: int) -> Plan:
-    """The plan with which the run recorded in `earlier` goes on, unless it is another run."""
-    stored = _stored_settings(plan, earlier)
+    """The plan with which the run recorded in `earlier` goes on, unless it is another run.
+
+    `RunSplit` judges a change of the data.
+    """
+    plan = replace(plan, examples=_stored_examples(plan, earlier))
+    stored = _stored_settings(plan, earlier) | {"data": plan.inputs["data"]}
     plan = _with_stored_recipe(plan, options, stored, earlier.get("flags"), replicas)
     now = plan.settings
     free = MAY_CHANGE if plan.steps >= earlier["steps"] else ("accumulate",)
@@ -34,6 +38,13 @@ def resumed(plan: Plan, options: RunOptions, earlier: Mapping[str, Any], replica
             f"{'' if plan.stages else extends}{REMEDY}"
         )
     return plan
+
+
+def _stored_examples(plan: Plan, earlier: Mapping[str, Any]) -> int:
+    """Epochs keep their length when the data changes, so that the schedule stays the same."""
+    # Earlier releases stored only the number of training images, with which "data" starts.
+    then, now = (int(each["data"].split()[0]) for each in (earlier["settings"], plan.inputs))
+    return int(earlier.get("examples", plan.examples * then // now))
 
 
 def _stored_settings(plan: Plan, earlier: Mapping[str, Any]) -> dict[str, Any]:

@@ -103,11 +103,10 @@ def evaluation_batches(
     """(uint8 RGB images, targets) as NumPy arrays: every image once, in order."""
     starts = range(0, len(split), batch_size)
     in_memory = isinstance(split._images, ArrayImages)
-    unchanged = _fits(split._images.common_size(), resize_rule)
 
     def load(start: int) -> tuple[np.ndarray, np.ndarray]:
         images = map(split.image, range(start, min(start + batch_size, len(split))))
-        resized = list(images if unchanged else map(resize_rule.apply, images))
+        resized = [x if _fits(x.shape[:2], resize_rule) else resize_rule.apply(x) for x in images]
         return np.stack(resized), split.targets[start : start + batch_size]
 
     # Keras's `evaluate` and `predict` take a generator, and no other iterator.
@@ -152,5 +151,5 @@ def _vary(images: tf.Tensor, plan: Plan, augmentation: Augmentation) -> tf.Tenso
     return tf.clip_by_value(images, 0, 255)  # bicubic resizing overshoots too
 
 
-def _fits(size: tuple[int, int] | None, rule: ResizeRule) -> bool:
+def _fits(size: tuple[int, ...] | None, rule: ResizeRule) -> bool:
     return size == (rule.height, rule.width) and rule.crop_fraction == 1

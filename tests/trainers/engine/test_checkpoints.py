@@ -4,9 +4,11 @@ import signal
 
 import numpy as np
 import pytest
+import tensorflow as tf
 from hypothesis import given, settings
 from hypothesis import strategies as st
 
+from nin_keras.data.dataset import ChangedPhotoError
 from nin_keras.errors import InputError
 from trainers.engine import checkpoints
 from trainers.engine.checkpoints import Checkpoint, Checkpoints, Progress
@@ -39,6 +41,42 @@ def test_a_signal_saves_mid_epoch_and_the_resume_is_exact(fit, regression, tmp_p
     np.testing.assert_array_equal(second.weights()[0], whole.weights()[0])
     assert [row["loss"] for row in resumed.history] == [row["loss"] for row in expected.history]
     assert saved_steps(tmp_path / "run") == [6, 8, 12]
+
+
+@pytest.mark.parametrize(("where", "step"), [("batches", 6), ("validate", 8), ("validate", 12)])
+def test_an_unreadable_photo_saves_and_the_resume_is_exact(fit, regression, tmp_path, where, step):
+    whole, first, second = regression(), regression(), regression()
+    expected = fit(whole, "whole", **RECIPE)
+
+    def batches(*arguments):
+        missing = tf.data.TFRecordDataset(str(tmp_path / "gone"))
+        some = whole.batches(*arguments)
+        return some.take(step).concatenate(tf.data.Dataset.zip(some, missing).map(lambda x, _: x))
+
+    def validate():
+        if len(first.updates) == step:
+            raise ChangedPhotoError
+        return regression.validate(first)
+
+    setattr(first, where, {"batches": batches, "validate": validate}[where])
+    with pytest.raises((ChangedPhotoError, tf.errors.NotFoundError)):
+        fit(first, **RECIPE)
+    resumed = fit(second, **RECIPE)
+    assert second.updates == list(range(step, 12))
+    np.testing.assert_array_equal(second.weights()[0], whole.weights()[0])
+    for name in ("step", "loss", "val_loss"):
+        assert [row[name] for row in resumed.history] == [row[name] for row in expected.history]
+
+
+def test_older_checkpoints_go_only_if_the_newest_is_whole(tmp_path):
+    store = filled(tmp_path, [1, 2, 3])
+    whole = store.paths()[-1].read_bytes()
+    store.paths()[-1].write_bytes(whole[:-1])
+    store.keep_only_newest()
+    assert len(store.paths()) == 3
+    store.paths()[-1].write_bytes(whole)
+    store.keep_only_newest()
+    assert [path.name for path in tmp_path.iterdir()] == ["step-000000003.npz"]
 
 
 @settings(max_examples=60, derandomize=True, deadline=None)

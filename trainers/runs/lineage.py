@@ -1,0 +1,89 @@
+"""From a model to the run that made it, and to the photos that it was trained on."""
+
+import logging
+from collections.abc import Iterator
+from contextlib import suppress
+from dataclasses import dataclass
+from pathlib import Path
+from typing import Any, Self
+from weakref import WeakKeyDictionary
+
+import keras
+
+from nin_keras.data import load_dataset
+from nin_keras.detection.data.load_detection_dataset import load_detection_dataset
+from nin_keras.errors import InputError
+from trainers.options.config_file import START
+from trainers.runs.folder import SPLIT, RunFolder
+from trainers.runs.plan import data_setting
+from trainers.runs.split_record import AnyDataset, SplitRecord
+
+FOLDERS: WeakKeyDictionary[keras.Model, Path] = WeakKeyDictionary()
+"""Where each model that a run returned to Python was trained."""
+
+
+@dataclass(frozen=True)
+class Origin:
+    """The run that a model came from."""
+
+    folder: Path
+    settings: dict[str, Any]
+    data: dict[str, Any]
+    """That part of metrics.json, if the run got so far."""
+
+    @classmethod
+    def of(cls, model: Any) -> Self | None:
+        """A file belongs to the run in whose folder it lies, so one that was moved has none."""
+        if isinstance(model, keras.Model):
+            path = FOLDERS.get(model)
+        elif isinstance(model, str | Path) and Path(model).is_file() and Path(model).name != START:
+            path = Path(model).resolve().parent
+        else:
+            return None
+        if not path or not (folder := RunFolder(path)).is_a_run():
+            return None
+        try:
+            run = folder.read("run.json") or {}
+            return cls(path, run["settings"], (folder.read("metrics.json") or {}).get("data", {}))
+        except InputError:
+            return cls(path, {}, {})
+
+    def was_trained_on(self, dataset: AnyDataset) -> bool:
+        """Whether these are the run's own photos, labels and split."""
+        return bool(data_setting(dataset) == self.settings.get("data"))
+
+    def record(self, data: Any, dataset: AnyDataset) -> SplitRecord:
+        """Earlier releases kept none, so it is rebuilt from data with the run's fingerprint.
+
+        Args:
+            data: What `dataset` was loaded from. It may be a copy of the run's data.
+        """
+        if stored := SplitRecord.read(self.folder / SPLIT):
+            return stored
+        own = next(filter(self.was_trained_on, self._candidates(data, dataset)), None)
+        return SplitRecord.of(own) if own else SplitRecord.unknown()
+
+    def _candidates(self, data: Any, dataset: AnyDataset) -> Iterator[AnyDataset]:
+        yield dataset
+        if not self.data:
+            return
+        load: Any = load_detection_dataset if "detector" in self.settings else load_dataset
+        split = {
+            "validation_fraction": self.data["validation_fraction"],
+            "seed": self.settings["seed"],
+        }
+        for source in dict.fromkeys([self.data["source"], data if isinstance(data, str) else None]):
+            # Nothing is downloaded for this.
+            if source and (source == "sample" or Path(source).expanduser().exists()):
+                with suppress(InputError):
+                    yield _without_warnings(load, source, **split)
+
+
+def _without_warnings(load: Any, source: str, **split: Any) -> Any:
+    """They would be taken for warnings about the data that the user gave."""
+    before = logging.root.manager.disable
+    logging.disable(max(before, logging.WARNING))
+    try:
+        return load(source, **split)
+    finally:
+        logging.disable(before)
