@@ -10,12 +10,7 @@ INSTALL = "Install it with pip install 'nin-keras[detect]', or in a checkout wit
 
 def require_extra() -> None:
     """So that a missing library ends a command before its work and not after."""
-    pycocotools(), to_ascii("")
-
-
-def pycocotools() -> tuple[Any, Any]:
-    """The classes COCO and COCOeval."""
-    return _module("pycocotools.coco").COCO, _module("pycocotools.cocoeval").COCOeval
+    to_ascii("")
 
 
 def to_ascii(text: str) -> str:

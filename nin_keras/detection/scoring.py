@@ -1,24 +1,31 @@
-"""Average precision, as pycocotools computes it."""
+"""Average precision as COCO defines it, and F1 against the lowest score kept."""
 
-import io
 from collections.abc import Sequence
-from contextlib import redirect_stdout
-from dataclasses import dataclass
+from dataclasses import asdict, dataclass
 from typing import Any
 
 import numpy as np
 
 from nin_keras.detection.boxes import Detections, Objects
 from nin_keras.detection.data.dataset import DetectionSplit
-from nin_keras.detection.libraries import pycocotools
+from nin_keras.detection.matching import FALSE, IGNORED, match
 from nin_keras.detection.predictors import BoxPredictor, positions_by_name
-from nin_keras.detection.suppression import MOST_DETECTIONS
 from nin_keras.errors import InputError
 from nin_keras.labels import Labels
 from nin_keras.progress import progress
 
-CONFIDENT = 0.5
-"""The score from which a detection is shown, and counts as an image's mistake."""
+RECALLS = np.linspace(0, 1, 101)
+MIN_SCORES = [hundredths / 100 for hundredths in range(1, 100)]
+
+
+@dataclass(frozen=True)
+class Threshold:
+    """How the boxes that score `min_score` or more do at an IoU of 0.5, all classes together."""
+
+    min_score: float
+    f1: float
+    precision: float
+    recall: float
 
 
 @dataclass(frozen=True, eq=False)
@@ -40,10 +47,16 @@ class DetectionScores:
     detections: Sequence[Detections]
     per_class: list[ClassScore]
     """Of the classes that the photos have."""
-    missed: list[np.ndarray]
-    """For each photo, which objects no confident detection matched."""
-    false: list[np.ndarray]
-    """For each photo, which confident detections matched no object."""
+    matches: list[np.ndarray]
+    """For each photo, the object that each detection found at an IoU of 0.5. See `match`."""
+    thresholds: list[Threshold]
+
+    @property
+    def best_threshold(self) -> Threshold:
+        """The middle one of those with the highest F1, which leaves a margin on both sides."""
+        highest = max(each.f1 for each in self.thresholds)
+        tied = [each for each in self.thresholds if each.f1 == highest]
+        return tied[len(tied) // 2]
 
     @property
     def map50(self) -> float:
@@ -57,7 +70,15 @@ class DetectionScores:
         keys = ("label", "objects", "ap50", "ap")
         rows = [{key: getattr(row, key) for key in keys} for row in self.per_class]
         totals = {"images": len(self.objects), "map50": self.map50, "map": self.map}
-        return totals | {"per_class": rows}
+        return totals | {"best_threshold": asdict(self.best_threshold), "per_class": rows}
+
+    def outcomes(self, photo: int, min_score: float) -> tuple[Detections, Detections, np.ndarray]:
+        """A photo's right boxes, its false ones, and which of its objects were missed."""
+        found, matches = self.detections[photo], self.matches[photo]
+        kept, missed = found.scores >= min_score, self.objects[photo].counted
+        right = kept & (matches >= 0)
+        missed[matches[right]] = False
+        return found.take(right), found.take(kept & (matches == FALSE)), missed
 
 
 def evaluate(predictor: BoxPredictor, data: DetectionSplit, labels: Labels) -> DetectionScores:
@@ -74,31 +95,40 @@ def evaluate(predictor: BoxPredictor, data: DetectionSplit, labels: Labels) -> D
 def score(
     detections: Sequence[Detections], objects: Sequence[Objects], labels: Labels
 ) -> DetectionScores:
-    evaluator = _evaluated(detections, objects, len(labels))
-    precision = evaluator.eval["precision"][..., 0, 0]  # by IoU threshold, recall and class
+    by_photo = [match(*pair) for pair in zip(detections, objects, strict=True)]
+    matches = np.concatenate(by_photo)
+    classes = np.concatenate([each.classes for each in detections])
+    scores = np.concatenate([each.scores for each in detections])
     counted = np.concatenate([each.classes[each.counted] for each in objects])
-    per_class = [
-        ClassScore(name, count, float(curves[0].mean()), float(curves.mean()), curves[0])
-        for name, count, curves in zip(
-            labels.names,
-            np.bincount(counted, minlength=len(labels)).tolist(),
-            np.moveaxis(precision, -1, 0),
-            strict=True,
-        )
-        if count
-    ]
-    missed = [each.counted for each in objects]
-    false = [each.scores >= CONFIDENT for each in detections]
-    for pairing in filter(None, evaluator.evalImgs):
-        image = pairing["image_id"]
-        at_half = (pairing[key][0] for key in ("dtMatches", "dtIgnore"))
-        for detection, match, ignored in zip(pairing["dtIds"], *at_half, strict=True):
-            found = evaluator.cocoDt.anns[detection]
-            if match and found["score"] >= CONFIDENT:
-                missed[image][evaluator.cocoGt.anns[int(match)]["place"]] = False
-            if match or ignored:
-                false[image][found["place"]] = False
-    return DetectionScores(labels, objects, detections, per_class, missed, false)
+    counts = np.bincount(counted, minlength=len(labels)).tolist()
+
+    ends = np.cumsum(np.bincount(classes, minlength=len(labels)))
+    by_class = np.split(matches[np.lexsort((-scores, classes))], ends[:-1])
+    per_class = []
+    for name, count, own in zip(labels.names, counts, by_class, strict=True):
+        if count:
+            curves = np.array([_precisions(column, count) for column in own.T])
+            ap50, ap = float(curves[0].mean()), float(curves.mean())
+            per_class.append(ClassScore(name, count, ap50, ap, curves[0]))
+
+    right, false = scores[matches[:, 0] >= 0], scores[matches[:, 0] == FALSE]
+    thresholds = [_threshold(least, right, false, len(counted)) for least in MIN_SCORES]
+    at_half = [each[:, 0] for each in by_photo]
+    return DetectionScores(labels, objects, detections, per_class, at_half, thresholds)
+
+
+def _precisions(matches: np.ndarray, objects: int) -> np.ndarray:
+    """The best precision at or beyond each of `RECALLS`. `matches` are one class's, best first."""
+    right = np.cumsum(matches[matches != IGNORED] >= 0)
+    precision = np.append(right / np.arange(1, len(right) + 1), 0)
+    best_ahead = np.maximum.accumulate(precision[::-1])[::-1]
+    return best_ahead[np.searchsorted(right / objects, RECALLS)]
+
+
+def _threshold(min_score: float, right: np.ndarray, false: np.ndarray, objects: int) -> Threshold:
+    hits = int((right >= min_score).sum())
+    kept = hits + int((false >= min_score).sum())
+    return Threshold(min_score, 2 * hits / (kept + objects), hits / max(kept, 1), hits / objects)
 
 
 def _renumbered(objects: Sequence[Objects], labels: Labels, model: Labels) -> list[Objects]:
@@ -107,38 +137,3 @@ def _renumbered(objects: Sequence[Objects], labels: Labels, model: Labels) -> li
     for index, position in positions_by_name(labels, model, present).items():
         table[index] = position
     return [Objects(o.boxes, table[o.classes], o.difficult, o.crowd) for o in objects]
-
-
-def _evaluated(detections: Sequence[Detections], objects: Sequence[Objects], classes: int) -> Any:
-    coco_class, evaluator_class = pycocotools()
-
-    def as_coco(photos: Sequence[Any], extra: Any) -> Any:
-        rows = [
-            {"image_id": image, "place": place, "category_id": int(photo.classes[place])}
-            | {"bbox": [left, top, right - left, bottom - top], "area": 1}
-            | extra(photo, place)
-            for image, photo in enumerate(photos)
-            # IoU does not depend on the units, so fractions serve as pixels.
-            for place, (left, top, right, bottom) in enumerate(photo.boxes.tolist())
-        ]
-        coco = coco_class()
-        coco.dataset = {
-            "images": [{"id": image} for image in range(len(photos))],
-            "categories": [{"id": index} for index in range(classes)],
-            # To pycocotools, an id of 0 means "unmatched".
-            "annotations": [row | {"id": number} for number, row in enumerate(rows, 1)],
-        }
-        coco.createIndex()
-        return coco
-
-    def of_object(photo: Objects, place: int) -> dict[str, Any]:
-        # It overwrites "ignore", but it does ignore an object whose area is out of range.
-        return {"iscrowd": int(photo.crowd[place]), "area": -1 if photo.difficult[place] else 1}
-
-    with redirect_stdout(io.StringIO()):
-        found = as_coco(detections, lambda photo, place: {"score": float(photo.scores[place])})
-        evaluator = evaluator_class(as_coco(objects, of_object), found, "bbox")
-        evaluator.params.areaRng, evaluator.params.maxDets = [[0, 2]], [MOST_DETECTIONS]
-        evaluator.evaluate()
-        evaluator.accumulate()
-    return evaluator

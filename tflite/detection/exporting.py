@@ -12,7 +12,7 @@ from nin_keras.detection.boxes import Detections, iou
 from nin_keras.detection.data.dataset import DetectionDataset, DetectionSplit
 from nin_keras.detection.networks import Detector
 from nin_keras.detection.predictors import KerasDetector
-from nin_keras.detection.scoring import CONFIDENT, DetectionScores, evaluate, score
+from nin_keras.detection.scoring import DetectionScores, evaluate, score
 from nin_keras.labels import Labels
 from nin_keras.resizing import resize
 from tflite.detection.converter import convert_detector
@@ -29,6 +29,7 @@ MOST_IMAGES = 1000
 LARGE_DROP = 0.03
 LARGE_FP16_DROP = 0.02
 SAME_OBJECT = 0.5
+CONFIDENT = 0.5
 
 
 def export_detector(

@@ -8,24 +8,25 @@ import numpy as np
 
 from nin_keras.data import Split
 from nin_keras.detection.drawing import PALETTE, Mark, draw_boxes
-from nin_keras.detection.scoring import CONFIDENT, DetectionScores
-from trainers.report.charts import precision_chart
+from nin_keras.detection.scoring import DetectionScores
+from nin_keras.resizing import resize
+from trainers.report.charts import Axis, Chart, Point, Series, precision_chart
 from trainers.report.page import write_page
 from trainers.report.pictures import data_uri
 
 CURVES = 12
 WORST_IMAGES = 9
-LONG_SIDE = 560
-RIGHT, FALSE, _, MISSED = PALETTE[:4]
+LONG_SIDE = 720
+RIGHT, MISSED, FALSE = PALETTE[0], PALETTE[3], PALETTE[5]
 
 
 def write_detector_report(
     path: Path, title: str, metrics: Mapping[str, Any], split: Split, scores: DetectionScores
 ) -> None:
     weakest = sorted(scores.per_class, key=lambda row: row.ap50)[:CURVES]
-    mistakes = np.array(
-        [a.sum() + b.sum() for a, b in zip(scores.missed, scores.false, strict=True)]
-    )
+    best = scores.best_threshold
+    outcomes = (scores.outcomes(index, best.min_score) for index in range(len(scores.objects)))
+    mistakes = np.array([len(false.scores) + missed.sum() for _, false, missed in outcomes])
     worst = [index for index in np.argsort(-mistakes, kind="stable") if mistakes[index]]
     write_page(
         path,
@@ -33,23 +34,44 @@ def write_detector_report(
         title,
         metrics,
         scores=scores,
-        confident=CONFIDENT,
+        best=best,
+        f1_chart=_f1_chart(scores),
+        thresholds=[
+            row for row in scores.thresholds if row == best or round(100 * row.min_score) % 10 == 0
+        ],
         precision_charts=[precision_chart(row.label, row.precision.tolist()) for row in weakest],
-        worst=[_picture(split, scores, index) for index in worst[:WORST_IMAGES]],
+        worst=[_picture(split, scores, index, best.min_score) for index in worst[:WORST_IMAGES]],
     )
 
 
-def _picture(split: Split, scores: DetectionScores, index: int) -> dict[str, Any]:
-    names, objects, found = scores.labels.names, scores.objects[index], scores.detections[index]
-    missed, false = scores.missed[index], scores.false[index]
-    marks = [Mark(box, "", RIGHT) for box in found.take(~false).above(CONFIDENT).boxes]
-    for source, chosen, colour in ((found, false, FALSE), (objects, missed, MISSED)):
-        pairs = zip(source.boxes[chosen], source.classes[chosen], strict=True)
-        marks += [Mark(box, names[target], colour) for box, target in pairs]
+def _f1_chart(scores: DetectionScores) -> Chart:
+    # Beyond the last right box, precision is either nothing or undefined.
+    rows, best = [row for row in scores.thresholds if row.recall], scores.best_threshold
+    series = [
+        Series(name, style, [Point(row.min_score, getattr(row, name.lower()), "") for row in rows])
+        for name, style in (("precision", "hollow"), ("recall", "amber"), ("F1", "blue"))
+    ]
+    peak = Point(best.min_score, best.f1, f"F1 {best.f1:.1%}")
+    series.append(Series(f"best: {best.min_score:.2f}", "blue large", [peak], joined=False))
+    x, y = (Axis.around([0, 1], form.format, least_step=0.1) for form in ("{:.1f}", "{:.0%}"))
+    return Chart("F1", "Lowest score kept", x, y, series)
+
+
+def _picture(split: Split, scores: DetectionScores, index: int, min_score: float) -> dict[str, Any]:
+    names, objects = scores.labels.names, scores.objects[index]
+    right, false, missed = scores.outcomes(index, min_score)
+    marks = [Mark(box, "", RIGHT) for box in right.boxes]
+    for box, target, score in zip(false.boxes, false.classes, false.scores, strict=True):
+        marks.append(Mark(box, f"false {names[target]} {score:.0%}", FALSE))
+    for box, target in zip(objects.boxes[missed], objects.classes[missed], strict=True):
+        marks.append(Mark(box, f"missed {names[target]}", MISSED, dashed=True))
+    # A small photo is enlarged first, or the labels would hide it.
+    photo = split.image(index)
+    size = (max(1, round(side * LONG_SIDE / max(photo.shape[:2]))) for side in photo.shape[:2])
     return {
-        "uri": data_uri(draw_boxes(split.image(index), marks, LONG_SIDE), "jpeg"),
+        "uri": data_uri(draw_boxes(resize(photo, *size), marks, LONG_SIDE), "jpeg"),
         "file": split.name(index),
         "objects": int(objects.counted.sum()),
         "missed": int(missed.sum()),
-        "false": int(false.sum()),
+        "false": len(false.scores),
     }

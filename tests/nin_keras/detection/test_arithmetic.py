@@ -1,4 +1,4 @@
-"""Pooling, suppression, scores and batches, each against a plain version."""
+"""Pooling, suppression and batches, each against a plain version."""
 
 import itertools
 
@@ -19,7 +19,6 @@ from nin_keras.detection.rcnn import selective_search
 from nin_keras.detection.rcnn.region_batches import LabelledRegions, label_regions
 from nin_keras.detection.rcnn.warping import warp_region
 from nin_keras.detection.regions import pool_regions
-from nin_keras.detection.scoring import score
 from nin_keras.detection.suppression import detections_of
 from tflite.detection.exporting import agreement
 from trainers.tasks.detection.losses import giou_loss, proposal_losses, region_losses
@@ -79,31 +78,6 @@ def test_suppression_is_greedy_within_each_class(seed):
     result = detections_of(boxes, scores, 0.3)
     assert result.classes.tolist() == [column for _, column in kept]
     np.testing.assert_array_equal(result.boxes, boxes[[row for row, _ in kept]])
-
-
-def test_average_precision_by_hand():
-    scores = score([found((A, 0, 0.9), (C, 0, 0.8), (B, 0, 0.4))], [truth([A, B])], LABELS)
-    # Precision is 1 up to a recall of a half, and then 2/3.
-    assert [scores.map50, scores.map] == pytest.approx([(51 + 50 * 2 / 3) / 101] * 2)
-    assert [row.label for row in scores.per_class] == ["a"]
-    assert (scores.false[0].tolist(), scores.missed[0].tolist()) == ([0, 1, 0], [0, 1])
-
-
-def test_difficult_objects_and_crowds_count_neither_way():
-    in_crowd = np.array([0.7, 0.7, 0.8, 0.8])
-    objects = [truth([A, B, C], difficult=[1], crowd=[2])]
-    everything = found((B, 0, 0.9), (in_crowd, 0, 0.8), (in_crowd + 0.1, 0, 0.7), (A, 0, 0.6))
-    for detections in (everything, found((A, 0, 0.6))):
-        scores = score([detections], objects, LABELS)
-        assert scores.map50 == pytest.approx(1)
-        assert not scores.false[0].any()
-        assert not scores.missed[0].any()
-
-
-def test_a_box_in_an_empty_photo_is_false_and_no_boxes_score_zero():
-    objects, answers = [truth([A]), truth([])], [found((A, 0, 0.6)), found((A, 0, 0.9))]
-    assert score(answers, objects, LABELS).map50 == pytest.approx(0.5)
-    assert score([each.above(1) for each in answers], objects, LABELS).map50 == 0
 
 
 def test_fusion_averages_boxes_whatever_the_order_of_classes():

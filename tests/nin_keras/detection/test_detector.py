@@ -187,5 +187,5 @@ def test_mistakes(command, run, shapes, photos, tmp_path, monkeypatch):
         outcome = command(*line)
         assert outcome.status == 2
         assert message in outcome.stderr
-    monkeypatch.setitem(sys.modules, "pycocotools.coco", None)
+    monkeypatch.setitem(sys.modules, "anyascii", None)
     assert "nin-keras[detect]" in command(*train).stderr
