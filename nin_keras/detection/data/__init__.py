@@ -1,1 +1,1 @@
-"""From Pascal VOC and COCO files to photos with boxes."""
+"""From annotation files, in any of the usual formats, to photos with boxes."""

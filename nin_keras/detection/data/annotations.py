@@ -2,13 +2,14 @@
 
 import math
 from collections import defaultdict
+from collections.abc import Sequence
 from dataclasses import dataclass, field
 from pathlib import Path
 from typing import Any, NamedTuple
 
 from nin_keras.data.dataset import LeftOut
 from nin_keras.data.sources.naming import Role, as_text
-from nin_keras.data.wording import lines
+from nin_keras.data.wording import lines, printable
 
 MOST_OBJECTS = 5_000
 YES = ("1", "1.0", "true", "yes")
@@ -42,10 +43,18 @@ class Annotation:
     boxes: list[Box]
     first_pixel: int = 0
     role: Role | None = None
+    has_own_file: bool = False
+    """If so, the first of `photo_names` is the whole path where the photo should be."""
+    in_fractions: bool = False
+    """Whether the format says so. Others may hold fractions too, which their values show."""
 
     def __post_init__(self) -> None:
-        if len(self.boxes) > MOST_OBJECTS:
+        self.add([])
+
+    def add(self, boxes: list[Box]) -> None:
+        if len(self.boxes) + len(boxes) > MOST_OBJECTS:
             raise AnnotationError(f"it has more than the limit of {MOST_OBJECTS:,} objects")
+        self.boxes += boxes
 
 
 @dataclass
@@ -60,8 +69,17 @@ class Findings:
 
     def warnings(self) -> tuple[str, ...]:
         return tuple(
-            f"{what} ({len(names):,}):{lines(names, 3)}" for what, names in self.repaired.items()
+            printable(f"{what} ({len(names):,}):{lines(names, 3)}")
+            for what, names in self.repaired.items()
         )
+
+
+def bounds(xs: Sequence[float], ys: Sequence[float]) -> tuple[float, ...]:
+    return min(xs), min(ys), max(xs), max(ys)
+
+
+def about_centre(x: float, y: float, width: float, height: float) -> tuple[float, ...]:
+    return x - width / 2, y - height / 2, x + width / 2, y + height / 2
 
 
 def number(value: Any, what: str) -> float:

@@ -1,6 +1,5 @@
 """COCO: a JSON file for each split, with lists of images, annotations and categories."""
 
-import json
 from collections import defaultdict
 from collections.abc import Sequence
 from pathlib import Path
@@ -13,6 +12,7 @@ from nin_keras.detection.data.annotations import (
     AnnotationError,
     Box,
     Findings,
+    bounds,
     class_name,
     flag,
     number,
@@ -20,49 +20,26 @@ from nin_keras.detection.data.annotations import (
 )
 from nin_keras.errors import InputError
 
-LARGEST_FILE = 2_000_000_000
 LISTS = ("images", "annotations", "categories")
 # COCO's own download has these for the same photos.
 OTHER_TASKS = ("captions", "person_keypoints", "stuff", "panoptic")
 
 
-def read_coco(files: Sequence[Path], findings: Findings, named: bool) -> list[Annotation]:
-    """A detector's own answers count as labels only if the user `named` their file."""
+def without_other_tasks(files: Sequence[Path]) -> list[Path]:
     beside = {file.parent for file in files if file.name.startswith("instances")}
-    annotations = []
-    for file in files:
-        if file.parent in beside and file.name.startswith(OTHER_TASKS):
-            continue
-        document = _parse(file)
-        if not (
-            isinstance(document, dict) and all(isinstance(document.get(k), list) for k in LISTS)
-        ):
-            cause = f"it is not COCO's format, which has the lists {', '.join(LISTS)}"
-            findings.unused.append(LeftOut(str(file), cause))
-        elif not named and any(isinstance(i, dict) and "picture" in i for i in document["images"]):
-            findings.unused.append(LeftOut(str(file), "it holds a detector's predictions"))
-        else:
-            annotations += _annotations(file, document, findings)
-    return annotations
+    return [f for f in files if not (f.parent in beside and f.name.startswith(OTHER_TASKS))]
 
 
-def _parse(file: Path) -> Any:
-    if not file.is_file() or file.stat().st_size > LARGEST_FILE:
-        raise InputError(f"{file} is not a file of at most {LARGEST_FILE / 1e9:.0f} GB. Split it.")
-    try:
-        return json.loads(file.read_bytes(), object_hook=_without_outline)
-    except (ValueError, RecursionError) as error:
-        # It may hold a whole split, so going on without it would mislead.
-        raise InputError(
-            f"{file} is not valid JSON ({error}). Repair it or move it away."
-        ) from error
-
-
-def _without_outline(entry: dict[str, Any]) -> dict[str, Any]:
-    """Outlines are most of a file, and are needed only where the box is missing."""
-    if entry.get("bbox"):
-        entry.pop("segmentation", None)
-    return entry
+def read_coco(file: Path, document: Any, findings: Findings, named: bool) -> list[Annotation]:
+    """A detector's own answers count as labels only if the user `named` their file."""
+    if not (isinstance(document, dict) and all(isinstance(document.get(k), list) for k in LISTS)):
+        cause = f"it is not COCO's format, which has the lists {', '.join(LISTS)}"
+    elif not named and any(isinstance(i, dict) and "picture" in i for i in document["images"]):
+        cause = "it holds a detector's predictions"
+    else:
+        return _annotations(file, document, findings)
+    findings.unused.append(LeftOut(str(file), cause))
+    return []
 
 
 def _annotations(file: Path, document: dict[str, Any], findings: Findings) -> list[Annotation]:
@@ -135,7 +112,7 @@ def _corners(entry: dict[str, Any]) -> tuple[float, ...]:
                 [number(value, "segmentation") for points in outlines for value in points[axis::2]]
                 for axis in (0, 1)
             )
-            return min(xs), min(ys), max(xs), max(ys)
+            return bounds(xs, ys)
         case {"bbox": []}:
             return 0, 0, 0, 0
     raise AnnotationError(f"its bbox is {str(entry.get('bbox'))[:60]}, not [x, y, width, height]")

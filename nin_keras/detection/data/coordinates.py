@@ -70,7 +70,8 @@ def place_boxes(
     corners = [_corners(annotation, findings) for annotation in annotations]
     groups = defaultdict(list)
     for index, (annotation, geometry) in enumerate(zip(annotations, geometries, strict=True)):
-        groups[annotation.size, geometry, _are_fractions(corners[index])].append(index)
+        fractions = annotation.in_fractions or _are_fractions(corners[index])
+        groups[annotation.size, geometry, fractions].append(index)
 
     placed: list[np.ndarray | None] = [None] * len(annotations)
     for (stated, geometry, fractions), members in groups.items():
@@ -86,7 +87,9 @@ def place_boxes(
                     boxes[:, :2] -= annotation.first_pixel * (boxes[:, :2] < boxes[:, 2:])
                     boxes = boxes / (reading.frame * 2)
                 placed[index] = _turned(boxes, reading.orientation)
-                note = "Coordinates from 0 to 1, read as fractions" if fractions else reading.note
+                note = reading.note
+                if fractions and not annotation.in_fractions:
+                    note = "Coordinates from 0 to 1, read as fractions"
                 if note:
                     findings.repaired[note].append(annotation.name)
             else:

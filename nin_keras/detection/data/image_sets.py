@@ -1,4 +1,4 @@
-"""Pascal VOC's lists of the photos in each split."""
+"""Lists of the photos in each split, such as Pascal VOC's ImageSets and Darknet's train.txt."""
 
 from collections import defaultdict
 from collections.abc import Iterator, Sequence
@@ -6,7 +6,8 @@ from pathlib import Path
 
 from nin_keras.data.dataset import LeftOut
 from nin_keras.data.sources.naming import ROLES, Role
-from nin_keras.detection.data.annotations import Findings
+from nin_keras.detection.data.annotations import AnnotationError, Findings
+from nin_keras.detection.data.files import read_lines
 from nin_keras.detection.data.paths import PathIndex, parts_of
 from nin_keras.errors import InputError
 
@@ -16,14 +17,14 @@ ORDER = ("trainval", "train", "test", "validation")
 
 
 def listed_roles(
-    files: Sequence[Path], texts: Sequence[Path], findings: Findings
+    files: Sequence[Path], texts: Sequence[Path], what: str, findings: Findings
 ) -> dict[str, Role]:
-    """The role of each XML file that one of `texts` lists."""
+    """The role of each of `files` that one of `texts` lists. Messages call such a file `what`."""
     kinds: dict[str, str] = {}
     for root, lists in _lists_by_root(files, texts).items():
         index = PathIndex((str(file) for file in files if file.is_relative_to(root)), root)
         for text in sorted(lists, key=lambda text: ORDER.index(_kind(text))):
-            for file in _files_in(text, index, findings):
+            for file in files_in(text, index, what, findings):
                 if kinds.get(file, "trainval") not in ("trainval", _kind(text)):
                     findings.repaired["Listed in two splits, and not trained on"].append(file)
                 kinds[file] = _kind(text)
@@ -35,7 +36,7 @@ def _kind(text: Path) -> str:
 
 
 def _lists_by_root(files: Sequence[Path], texts: Sequence[Path]) -> dict[Path, list[Path]]:
-    """A list is about the nearest folder above it that holds annotations."""
+    """A list is about the nearest folder above it that holds any of `files`."""
     holders = {
         parent for folder in {file.parent for file in files} for parent in (folder, *folder.parents)
     }
@@ -49,14 +50,14 @@ def _lists_by_root(files: Sequence[Path], texts: Sequence[Path]) -> dict[Path, l
     }
 
 
-def _files_in(text: Path, index: PathIndex, findings: Findings) -> Iterator[str]:
+def files_in(text: Path, index: PathIndex, what: str, findings: Findings) -> Iterator[str]:
     try:
-        names = text.read_text(encoding="utf-8-sig").splitlines()
-    except UnicodeError as error:
-        raise InputError(f"{text} is not UTF-8 text. Save it as UTF-8.") from error
-    for name in filter(None, map(str.strip, names)):
+        names = read_lines(text)
+    except AnnotationError as error:
+        raise InputError(f"{text} lists a split, and {error}.") from error
+    for name in names:
         files, tail = index.matches(name)
         if len(files) == 1 or (files and tail == len(parts_of(name))):
             yield from files
         else:
-            findings.unused.append(LeftOut(f"{text}: {name}", "it is listed, but has no XML file"))
+            findings.unused.append(LeftOut(f"{text}: {name}", f"it is listed, but has no {what}"))

@@ -3,6 +3,7 @@
 import hashlib
 import json
 import logging
+import re
 from collections import Counter, defaultdict
 from collections.abc import Sequence
 from itertools import compress
@@ -34,13 +35,12 @@ Placed = list[tuple[Box, np.ndarray]]
 def load_detection_dataset(
     source: str, validation_fraction: float | None, seed: int = 0
 ) -> DetectionDataset:
-    """Like `load_dataset`, for Pascal VOC and COCO. docs/detection-data.md has the layouts."""
-    findings = Findings()
+    """Like `load_dataset`, for photos with boxes. docs/detection-data.md has the layouts."""
     try:
-        found = find(source, findings)
+        found = find(source)
     except OSError as error:
         raise InputError(f"Cannot read {source}: {error}. Check its path and access.") from error
-    index = index_files(found.root, found.photos)
+    findings, index = found.findings, index_files(found.root, found.photos)
     findings.unusable += index.unreadable
     annotations = [found.annotations[file] for file in index.files]
     fractions = place_boxes(annotations, _geometries(index.images), findings)
@@ -100,7 +100,7 @@ def _require_enough(usable: int, findings: Findings, source: str) -> None:
     if not usable or bad > MAX_UNREADABLE_FRACTION * (bad + usable):
         raise InputError(
             f"{bad:,} of the {bad + usable:,} annotations in {source} are unusable, which is more "
-            f"than {MAX_UNREADABLE_FRACTION:.0%}. Repair or remove them, or name one .json file:"
+            f"than {MAX_UNREADABLE_FRACTION:.0%}. Repair or remove them, or name one label file:"
             f"{lines(findings.unusable, 20)}"
         )
 
@@ -168,7 +168,7 @@ def _hold_out_originals(
     names: Sequence[str], strata: np.ndarray, fraction: float | None, seed: int
 ) -> np.ndarray:
     """Roboflow's augmented copies, called NAME.rf.HASH.jpg, stay in one split."""
-    originals = [name.partition(".rf.")[0] for name in names]
+    originals = [re.sub(r"\.rf\.[^/\\]*$", "", name) for name in names]
     _, first, original = np.unique(originals, return_index=True, return_inverse=True)
     return hold_out(strata[first], fraction, seed)[original]
 

@@ -3,7 +3,7 @@
 import math
 import os
 from collections import defaultdict
-from collections.abc import Sequence
+from collections.abc import Iterable, Sequence
 from pathlib import Path, PureWindowsPath
 from typing import NamedTuple
 from urllib.parse import unquote
@@ -25,7 +25,10 @@ class _Claim(NamedTuple):
 
     @property
     def is_beside(self) -> bool:
-        return Path(self.photo).parent == self.annotation.file.parent
+        """Whether it lies where its annotation's format would have it."""
+        annotation = self.annotation
+        place = annotation.photo_names[0] if annotation.has_own_file else annotation.file
+        return Path(self.photo).parent == Path(place).parent
 
 
 def role_by_folders(path: Path, root: Path) -> Role | None:
@@ -34,8 +37,8 @@ def role_by_folders(path: Path, root: Path) -> Role | None:
 
 def pair(
     annotations: Sequence[Annotation], photos: Sequence[str], root: Path, findings: Findings
-) -> dict[str, Annotation]:
-    """The annotation of each photo that has one, in the order of `photos`."""
+) -> tuple[dict[str, Annotation], list[str]]:
+    """The annotation of each photo that has one, and the photos that none describes."""
     photos = [photo for photo in photos if Path(photo).parent.name.lower() not in MASK_FOLDERS]
     index = PathIndex(photos, root)
     found, lost = [], []
@@ -43,23 +46,23 @@ def pair(
         try:
             found.append(_find(annotation, index, root))
         except AnnotationError as error:
-            lost.append((annotation.file, LeftOut(annotation.name, str(error))))
+            lost.append((annotation, LeftOut(annotation.name, str(error))))
     _report_lost(lost, {claim.annotation.file for claim in found}, findings)
 
     beside = {c.annotation.file.parent for c in found if c.is_beside}
     claims: dict[str, list[_Claim]] = defaultdict(list)
     for claim in found:
-        file = claim.annotation.file
-        if file.suffix.lower() == ".xml" and file.parent in beside and not claim.is_beside:
+        annotation = claim.annotation
+        if annotation.has_own_file and annotation.file.parent in beside and not claim.is_beside:
             cause = (
                 f"its photo is not beside it as the others' are, and {claim.photo} may be another"
             )
-            findings.unusable.append(LeftOut(claim.annotation.name, cause))
+            findings.unusable.append(LeftOut(annotation.name, cause))
         else:
             claims[claim.photo].append(claim)
-    _report_unclaimed([photo for photo in photos if photo not in claims], claims, findings)
     settled = {photo: _settle(claims[photo], findings) for photo in photos if photo in claims}
-    return {photo: annotation for photo, annotation in settled.items() if annotation}
+    paired = {photo: annotation for photo, annotation in settled.items() if annotation}
+    return paired, [photo for photo in photos if photo not in claims]
 
 
 def _find(annotation: Annotation, index: PathIndex, root: Path) -> _Claim:
@@ -87,10 +90,12 @@ def _find(annotation: Annotation, index: PathIndex, root: Path) -> _Claim:
     raise AnnotationError(f"there is no photo called {' or '.join(map(repr, wanted))}")
 
 
-def _report_lost(lost: list[tuple[Path, LeftOut]], in_use: set[Path], findings: Findings) -> None:
+def _report_lost(
+    lost: list[tuple[Annotation, LeftOut]], in_use: set[Path], findings: Findings
+) -> None:
     """People download the annotations of all of COCO, and the photos of one split."""
-    absent = {file for file, _ in lost if in_use and file.suffix.lower() == ".json"} - in_use
-    findings.unusable += [left_out for file, left_out in lost if file not in absent]
+    absent = {each.file for each, _ in lost if in_use and not each.has_own_file} - in_use
+    findings.unusable += [left_out for each, left_out in lost if each.file not in absent]
     findings.unused += [
         LeftOut(str(file), "none of its photos is found") for file in sorted(absent)
     ]
@@ -124,11 +129,9 @@ def _agree(a: Annotation, b: Annotation) -> bool:
     )
 
 
-def _report_unclaimed(
-    unclaimed: Sequence[str], claims: dict[str, list[_Claim]], findings: Findings
-) -> None:
+def report_unclaimed(unclaimed: Sequence[str], paired: Iterable[str], findings: Findings) -> None:
     """Such a photo may be empty or just not labelled yet, and only its owner knows which."""
-    in_use = {Path(photo).parent for photo in claims}
+    in_use = {Path(photo).parent for photo in paired}
     whole_folders: dict[Path, int] = defaultdict(int)
     for photo in unclaimed:
         if Path(photo).parent in in_use:

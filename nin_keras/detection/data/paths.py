@@ -30,11 +30,13 @@ class PathIndex:
 
 def nearest(paths: list[str], file: Path) -> list[str]:
     """Those of the sorted `paths` that lie under the deepest folder that also holds `file`."""
-    for folder in file.parents:
-        first, end = (bisect_left(paths, f"{folder}{chr(ord(os.sep) + n)}") for n in (0, 1))
-        if first < end:
-            return paths[first:end]
-    return paths
+    return next(filter(None, (under(paths, folder) for folder in file.parents)), paths)
+
+
+def under(paths: list[str], folder: Path) -> list[str]:
+    """Those of the sorted `paths` that lie under `folder`."""
+    first, end = (bisect_left(paths, f"{folder}{chr(ord(os.sep) + n)}") for n in (0, 1))
+    return paths[first:end]
 
 
 def parts_of(name: str) -> tuple[str, ...]:
@@ -42,3 +44,16 @@ def parts_of(name: str) -> tuple[str, ...]:
     while has_picture_suffix(path.suffix) or path.suffix == ".xml":
         path = path.with_suffix("")
     return path.parts
+
+
+def stem_of(name: str) -> str:
+    """What a photo's name has in common with its annotation's."""
+    return "".join(parts_of(name.rpartition(os.sep)[2])[-1:])
+
+
+def photo_names(file: Path, stated: str = "") -> tuple[str, ...]:
+    """Files get renamed together far more often than the name `stated` within is kept up."""
+    own = str(file.with_suffix(""))
+    if not has_picture_suffix(own):
+        own += PureWindowsPath(stated).suffix if has_picture_suffix(stated) else ".jpg"
+    return (own, stated) if stated else (own,)

@@ -1,11 +1,10 @@
 """Pascal VOC: an XML file for each photo."""
 
-from collections.abc import Sequence
-from pathlib import Path, PureWindowsPath
+from collections.abc import Container, Sequence
+from pathlib import Path
 from xml.etree import ElementTree
 
 from nin_keras.data.dataset import LeftOut
-from nin_keras.data.sources.image_files import has_picture_suffix
 from nin_keras.detection.data.annotations import (
     Annotation,
     AnnotationError,
@@ -16,54 +15,53 @@ from nin_keras.detection.data.annotations import (
     number,
     stated_size,
 )
+from nin_keras.detection.data.files import read_bytes
 from nin_keras.detection.data.image_sets import listed_roles
+from nin_keras.detection.data.paths import photo_names, stem_of
 from nin_keras.progress import progress
 
-LARGEST_FILE = 20_000_000
 CORNERS = ("xmin", "ymin", "xmax", "ymax")
 
 
-def read_voc(files: Sequence[Path], texts: Sequence[Path], findings: Findings) -> list[Annotation]:
-    """`texts` are the .txt files that lie about, among which may be lists of the splits."""
+def read_voc(
+    files: Sequence[Path], texts: Sequence[Path], stems: Container[str], findings: Findings
+) -> list[Annotation]:
+    """`texts` may hold lists of the splits. `stems` are the photos' names, by `stem_of`."""
     annotations = []
     for file in progress(files, "Reading annotations", unit=" files"):
+        root = None
         try:
-            annotations.append(_read(file))
+            root = _parse(file)
+            annotations.append(_read(file, root))
         except AnnotationError as error:
-            findings.unusable.append(LeftOut(str(file), str(error)))
-    roles = listed_roles(files, texts, findings)
+            is_stray = root is None and stem_of(file.stem) not in stems
+            (findings.unused if is_stray else findings.unusable).append(
+                LeftOut(str(file), str(error))
+            )
+    roles = listed_roles(files, texts, "XML file", findings) if annotations else {}
     for annotation in annotations:
         annotation.role = roles.get(str(annotation.file))
     return annotations
 
 
-def _read(file: Path) -> Annotation:
-    root = _parse(file)
-    if root.tag != "annotation":
-        raise AnnotationError(
-            f"it is not Pascal VOC: it starts with <{root.tag}>, not <annotation>"
-        )
+def _read(file: Path, root: ElementTree.Element) -> Annotation:
     stated = (root.findtext("filename") or root.findtext("path") or "").strip()
     size = stated_size(root.findtext("size/width"), root.findtext("size/height"))
-    # Files get renamed together far more often than the name within is kept up.
-    own = str(file.with_suffix(""))
-    if not has_picture_suffix(own):
-        own += PureWindowsPath(stated).suffix if has_picture_suffix(stated) else ".jpg"
     boxes = list(map(_box, root.iter("object")))
-    return Annotation(file, str(file), (own, stated) if stated else (own,), size, boxes, 1)
+    return Annotation(file, str(file), photo_names(file, stated), size, boxes, 1, has_own_file=True)
 
 
 def _parse(file: Path) -> ElementTree.Element:
     try:
-        if not file.is_file() or file.stat().st_size > LARGEST_FILE:
-            raise AnnotationError(f"it is not a file of at most {LARGEST_FILE / 1e6:.0f} MB")
-        root = ElementTree.fromstring(file.read_bytes().lstrip())
-    except OSError as error:
-        raise AnnotationError(f"it cannot be opened ({error.strerror})") from error
+        root = ElementTree.fromstring(read_bytes(file).lstrip())
     except (ElementTree.ParseError, ValueError, LookupError) as error:
         raise AnnotationError(f"it is not well-formed XML in UTF-8 or UTF-16 ({error})") from error
     for element in root.iter():
         element.tag = element.tag.rpartition("}")[2].lower()
+    if root.tag != "annotation":
+        raise AnnotationError(
+            f"it is not Pascal VOC: it starts with <{root.tag}>, not <annotation>"
+        )
     return root
 
 

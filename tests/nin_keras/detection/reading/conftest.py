@@ -6,6 +6,22 @@ from tests.nin_keras.detection.reading.patch import CAT, PATCH
 
 
 @pytest.fixture
+def tree(tmp_path, write_photo):
+    """Writes each text under its name. A name with None is a photo."""
+
+    def write(files):
+        for name, text in files.items():
+            (path := tmp_path / name).parent.mkdir(parents=True, exist_ok=True)
+            if text is None:
+                write_photo(path, PATCH)
+            else:
+                path.write_bytes(text if isinstance(text, bytes) else text.encode())
+        return tmp_path
+
+    return write
+
+
+@pytest.fixture
 def folder(tmp_path, write_photo, write_voc):
     """Eleven clean photos, so that one more may be faulty."""
     for index in range(11):

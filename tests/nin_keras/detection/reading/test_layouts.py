@@ -5,11 +5,7 @@ import pytest
 
 from nin_keras.detection.data.load_detection_dataset import load_detection_dataset
 from nin_keras.errors import InputError
-from tests.nin_keras.detection.reading.patch import CAT, PATCH, assert_on_patch, load
-
-
-def names(scenes):
-    return [scenes.split.name(index).rpartition("/")[2] for index in range(len(scenes))]
+from tests.nin_keras.detection.reading.patch import CAT, PATCH, assert_on_patch, load, names
 
 
 @pytest.mark.parametrize(

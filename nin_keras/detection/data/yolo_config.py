@@ -1,0 +1,156 @@
+"""The files that give YOLO's class numbers their names, and say where each split lies."""
+
+import json
+import os
+import re
+from collections.abc import Iterator
+from dataclasses import dataclass, field
+from pathlib import Path, PureWindowsPath
+from typing import Any
+
+import yaml
+
+from nin_keras.data.sources.naming import Role, role_of
+from nin_keras.detection.data.annotations import AnnotationError, class_name
+from nin_keras.detection.data.files import read_bytes, read_lines, read_text
+from nin_keras.errors import InputError
+
+LARGEST_FILE = 2_000_000
+DEEPEST = 50
+CONFIG_SUFFIXES = (".yaml", ".yml", ".data")
+LIST_SUFFIXES = (".names", ".labels")
+LISTS = ("classes.txt", "_classes.txt", "labels.txt")
+NAMES_KEY = re.compile(rb"^\W*names\W*[:=]", re.MULTILINE)
+
+
+@dataclass(frozen=True)
+class Config:
+    """A data.yaml, Darknet's .data, Label Studio's notes.json, or only a list of the classes."""
+
+    file: Path = field(compare=False)
+    names: dict[int, str]
+    splits: tuple[tuple[Role, str], ...] = ()
+    """Folders of photos, and text files that list photos, as the file writes them."""
+    base: str = ""
+    has_keypoints: bool = False
+
+    def locate(self, entry: str, root: Path | None) -> Path | None:
+        """Where a split lies now: within `root`, or else wherever the file says."""
+        written = PureWindowsPath(self.base, entry)
+        as_written = Path(os.path.normpath(self.file.parent / written.as_posix()))
+        places = [_moved(self.file, written, root or self.file.parent)]
+        if root is None and as_written.exists():
+            # Roboflow writes ../train/images for what lies beside the file.
+            places.insert(0 if self.base or written.anchor else 1, as_written)
+        return next((p for p in places if p and (p.is_dir() or p.suffix.lower() == ".txt")), None)
+
+
+def is_list_of_names(file: Path) -> bool:
+    return file.name.lower() in LISTS or file.suffix.lower() in LIST_SUFFIXES
+
+
+def read_config(file: Path, root: Path, named: bool = False) -> Config | None:
+    """None for a file that is about something else."""
+    try:
+        if is_list_of_names(file):
+            return Config(file, _names(read_lines(file)))
+        if file.name == "notes.json":
+            return _label_studio(file)
+        if file.suffix.lower() in CONFIG_SUFFIXES:
+            return _config(file, root, named)
+    except AnnotationError as error:
+        raise InputError(f"Cannot read the classes in {file}: {error}.") from error
+    return None
+
+
+def folders_of(config: Config) -> list[Path]:
+    """The folders that hold all the photos and labels of a file that the user named."""
+    home, folders = config.file.parent, set()
+    for place in _places(config):
+        parts = place.parts
+        # The labels lie beside the last folder called "images".
+        last = max((n for n, part in enumerate(parts) if part == "images"), default=len(parts))
+        folder = Path(*parts[:last])
+        folders.add(home if folder.is_relative_to(home) else folder)
+    return sorted(folder for folder in folders if folders.isdisjoint(folder.parents)) or [home]
+
+
+def _places(config: Config) -> Iterator[Path]:
+    for place in filter(None, (config.locate(entry, None) for _, entry in config.splits)):
+        if place.is_dir():
+            yield place
+            continue
+        try:
+            folders = {PureWindowsPath(line).parent.as_posix() for line in read_lines(place)}
+        except AnnotationError as error:
+            raise InputError(f"{place} lists a split, and {error}.") from error
+        listed = (Path(os.path.normpath(place.parent / folder)) for folder in folders)
+        yield from [folder for folder in listed if folder.is_dir()] or [place.parent]
+
+
+def _moved(file: Path, written: PureWindowsPath, root: Path) -> Path | None:
+    """The longest end of a path from another machine that exists beside `file`, or above it."""
+    parts = [part for part in written.parts[-DEEPEST:] if part not in ("..", written.anchor)]
+    homes = [folder for folder in file.parents if folder.is_relative_to(root)]
+    tails = [parts[start:] for start in range(len(parts) or 1)]
+    places = (home.joinpath(*tail) for tail in tails for home in homes)
+    return next(filter(os.path.exists, places), None)
+
+
+def _config(file: Path, root: Path, named: bool) -> Config | None:
+    entries = _entries(file, named or file.stem.lower() in ("data", "dataset", "obj"))
+    if not isinstance(entries, dict) or not ("names" in entries or {"nc", "train"} <= {*entries}):
+        return None
+    names = entries.get("names", [])
+    if isinstance(names, str):  # Darknet's way: the path of a list
+        listed = _moved(file, PureWindowsPath(names), root)
+        if not (listed and listed.is_file()):
+            raise AnnotationError(f"its names are {names[:80]!r}: write a list, or a file's path")
+        names = read_lines(listed)
+    splits = [
+        (role, entry)
+        for key, value in entries.items()
+        if (role := role_of(key)) and key != "eval"  # Darknet's "eval" names a metric
+        for entry in (value if isinstance(value, list) else [value])
+        if _is_given(entry)
+    ]
+    base = entries["path"] if _is_given(entries.get("path")) else ""
+    return Config(file, _names(names), tuple(splits), base, "kpt_shape" in entries)
+
+
+def _entries(file: Path, is_expected: bool) -> Any:
+    content = b""
+    try:
+        content = read_bytes(file, LARGEST_FILE)
+        if file.suffix.lower() == ".data":
+            pairs = (line.partition("=") for line in read_text(file).splitlines())
+            return {key.strip(): value.strip() for key, _, value in pairs if "#" not in key}
+        # This loader builds only text, lists and maps, so the class "no" does not become False.
+        return yaml.load(content, yaml.BaseLoader)
+    except (AnnotationError, yaml.YAMLError, RecursionError) as error:
+        if not is_expected and not NAMES_KEY.search(content):
+            return None
+        fault = " ".join(str(error).split())
+        if not isinstance(error, AnnotationError):
+            fault = f"it is not valid YAML ({fault})"
+        raise AnnotationError(fault) from error
+
+
+def _is_given(value: Any) -> bool:
+    return isinstance(value, str) and value.lower() not in ("", "~", "null", "none")
+
+
+def _label_studio(file: Path) -> Config | None:
+    """Its classes.txt has the same names, but not their numbers, which need not start at 0."""
+    try:
+        categories = json.loads(read_bytes(file, LARGEST_FILE))["categories"]
+        return Config(file, _names({str(each["id"]): each["name"] for each in categories}))
+    except (AnnotationError, ValueError, RecursionError, LookupError, TypeError):
+        return None
+
+
+def _names(names: list[Any] | dict[str, Any]) -> dict[int, str]:
+    pairs = names.items() if isinstance(names, dict) else list(enumerate(names))
+    if not all(re.fullmatch("[0-9]{1,9}", str(n)) and isinstance(name, str) for n, name in pairs):
+        raise AnnotationError("write its names as a list, or as lines such as '0: cat'")
+    return {int(n): class_name(name) for n, name in pairs}
