@@ -12,7 +12,7 @@ __all__ = ["main", "parser"]
 ACTIONS = {
     "train": "Train, export and report.",
     "evaluate": "Score a detector or an ensemble.",
-    "predict": "Write COCO-format JSON and pictures with boxes.",
+    "predict": "Write pictures with boxes, and COCO-format JSON or a CSV table.",
     "export": "Write a saved detector as a verified .tflite file.",
 }
 

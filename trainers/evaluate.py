@@ -1,4 +1,4 @@
-"""Score a .keras or .tflite model, or an ensemble, on labelled images."""
+"""Score a .keras or .tflite model, or an ensemble, on labelled images, or compare two."""
 
 from argparse import Namespace
 

@@ -1,4 +1,4 @@
-"""Label image files, and draw where in each photo the model sees its answers."""
+"""Label photos or folders of them, and draw where in each photo the model sees its answers."""
 
 from argparse import Namespace
 
@@ -17,7 +17,8 @@ def parser() -> Parser:
 def main(flags: Namespace) -> Result:
     answers = api.predict(**options_of(flags))
     status = USER_MISTAKE if any("error" in answer for answer in answers) else 0
-    return Result(answers, summaries.predictions(answers), status)
+    summary = summaries.label_counts if flags.output else summaries.predictions
+    return Result(answers, summary(answers), status)
 
 
 if __name__ == "__main__":

@@ -3,7 +3,8 @@
 import logging
 from collections.abc import Callable, Iterator, Sequence
 from concurrent.futures import Future, ThreadPoolExecutor
-from typing import TypeVar
+from contextlib import AbstractContextManager, nullcontext
+from typing import Any, TypeVar
 
 import numpy as np
 
@@ -11,7 +12,7 @@ from nin_keras.errors import InputError
 from nin_keras.evaluation.class_order import unnamed_outputs_warning
 from nin_keras.evaluation.crops import check_crops, views
 from nin_keras.evaluation.matching import match_classes
-from nin_keras.labels import Labels
+from nin_keras.labels import UNKNOWN, Labels
 from nin_keras.predictor import Predictor
 from nin_keras.resizing import ResizeRule
 
@@ -33,7 +34,8 @@ class Ensemble:
     """One or more predictors, applied to photos of any size.
 
     Members need the same classes, but may differ in their order, in input size and in file type.
-    The result is in the first member's order.
+    The result is in the first member's order. If only some have the added class for unknown
+    photos, they decide its score, and the others share the rest among the real classes.
 
     Args:
         members: A `Predictor`, or several.
@@ -56,12 +58,14 @@ class Ensemble:
         if batch_size is not None and batch_size < 1:
             raise InputError(f"`batch_size` must be above 0. Received {batch_size}.")
         self.labels: Labels = self.members[0].labels
+        if not self.labels.has_unknown and any(m.labels.has_unknown for m in self.members):
+            self.labels = _with_unknown(self.labels)
         self.crops = crops
         self._rules = {member.resize_rule for member in self.members}
         pixels = max(rule.height * rule.width for rule in self._rules)
         self.batch_size = batch_size or min(LARGEST_DEFAULT_BATCH, PIXELS_PER_BATCH // pixels or 1)
         self.columns = [self._align(number) for number in range(len(self.members))]
-        """For each member, its output for each of `labels`."""
+        """For each member, its output for each of the real classes in `labels`."""
         self.warnings: list[str] = []
         """What may make the average wrong, as far as has been seen. Each is logged too."""
         self.multi_label: set[int] = set()
@@ -73,18 +77,26 @@ class Ensemble:
         return self._average([self._views(photo)])[0]
 
     def stream(
-        self, items: Sequence[Item], read: Callable[[Item], np.ndarray]
+        self,
+        items: Sequence[Item],
+        read: Callable[[Item], np.ndarray],
+        _room_for: Callable[[Item], AbstractContextManager[Any]] = nullcontext,
     ) -> Iterator[np.ndarray]:
         """Yields `[n, classes]` probabilities for the photos `read(item)`, a batch at a time.
 
         Threads read and crop the next batch while the models run, and get no further ahead.
         """
+
+        def crop(item: Item) -> Views:
+            with _room_for(item):  # held for as long as the whole photo is
+                return self._views(read(item))
+
         photos_per_batch = max(1, self.batch_size // self.crops)
         with ThreadPoolExecutor(DECODING_THREADS) as pool:
 
             def prepare(start: int) -> list[Future[Views]]:
                 batch = items[start : start + photos_per_batch]
-                return [pool.submit(lambda item: self._views(read(item)), item) for item in batch]
+                return [pool.submit(crop, item) for item in batch]
 
             upcoming = prepare(0)
             for start in range(0, len(items), photos_per_batch):
@@ -96,7 +108,7 @@ class Ensemble:
         return {rule: views(photo, rule, self.crops) for rule in self._rules}
 
     def _average(self, photos: list[Views]) -> np.ndarray:
-        total = np.zeros((len(photos), len(self.labels)))
+        with_unknown, without = [], []
         for number, member in enumerate(self.members):
             images = np.concatenate([photo[member.resize_rule] for photo in photos])
             starts = range(0, len(images), self.batch_size)
@@ -105,22 +117,28 @@ class Ensemble:
             if not sums_to_one(outputs):
                 self.multi_label.add(number)
             by_photo = outputs.reshape(len(photos), self.crops, -1).mean(axis=1, dtype=np.float64)
-            total += by_photo[:, self.columns[number]]
+            if member.labels.has_unknown:
+                with_unknown.append(by_photo[:, [*self.columns[number], -1]])
+            else:
+                without.append(by_photo[:, self.columns[number]])
         if 0 < len(self.multi_label) < len(self.members):
             self._warn(
                 f"The scores of {self._name(min(self.multi_label))} do not sum to 1, and another's "
                 "do. An average of sigmoids and softmaxes is no probability: run them apart."
             )
-        return (total / len(self.members)).astype(np.float32)
+        if with_unknown:
+            unknown = np.mean([scores[:, -1:] for scores in with_unknown], axis=0)
+            without = [np.hstack([scores * (1 - unknown), unknown]) for scores in without]
+        return np.mean(with_unknown + without, axis=0).astype(np.float32)
 
     def _align(self, number: int) -> np.ndarray:
-        labels = self.members[number].labels
-        if len(labels) != len(self.labels):
+        labels, first = self.members[number].labels.known(), self.labels.known()
+        if len(labels) != len(first):
             raise InputError(
                 f"{self._name(number).capitalize()} has {len(labels)} classes and the first has "
-                f"{len(self.labels)}. An ensemble's models must all have the same classes."
+                f"{len(first)}. An ensemble's models must all have the same classes."
             )
-        positions = match_classes(labels, self.labels, owner=self._name(number))
+        positions = match_classes(labels, first, owner=self._name(number))
         return np.argsort([positions[index] for index in range(len(labels))])
 
     def _check_class_orders(self) -> None:
@@ -146,6 +164,15 @@ def sums_to_one(scores: np.ndarray) -> bool:
     eight_bits = any(np.allclose(scores * n, np.rint(scores * n), 0, 1e-4) for n in (255, 256))
     slack = SUM_ROUNDING + (scores.shape[-1] / 510 if eight_bits else 0)
     return np.allclose(scores.sum(-1, dtype=np.float64), 1, 0, slack)
+
+
+def _with_unknown(labels: Labels) -> Labels:
+    if UNKNOWN in labels.ids:
+        raise InputError(
+            f"The ensemble's first model was trained on a class called {UNKNOWN!r}, and another "
+            "has the class that `unknown=True` adds. They are not the same: run them apart."
+        )
+    return labels.with_unknown()
 
 
 def _check_probabilities(outputs: np.ndarray, name: str) -> None:

@@ -7,7 +7,7 @@ from collections import defaultdict
 from collections.abc import Callable, Iterable, Sequence
 
 from nin_keras.errors import InputError
-from nin_keras.labels import Labels
+from nin_keras.labels import UNKNOWN, Labels
 
 # Alone, or leading a name as in Stanford Dogs' "n02085620-Chihuahua".
 WORDNET_ID = re.compile(r"n\d{8}(?!\d)", re.IGNORECASE)
@@ -56,24 +56,43 @@ class ClassFinder:
 
 
 def match_classes(
-    source: Labels, model: Labels, wanted: Iterable[int] | None = None, owner: str = "the data"
+    source: Labels,
+    model: Labels,
+    wanted: Iterable[int] | None = None,
+    owner: str = "the data",
+    *,
+    allow_foreign: bool = False,
 ) -> dict[int, int]:
     """Maps each `wanted` position in `source` (by default, all) to a position in `model`.
 
+    If the model has the added class for unknown photos, that takes a class called "unknown" which
+    matches no other. With `allow_foreign`, it takes every class that the model lacks.
+
     Raises:
-        InputError: A class of `owner` is unknown or ambiguous, or two are the same to the model.
+        InputError: The model lacks a class of `owner`, one is ambiguous, or two are the same to it.
     """
     wanted = range(len(source)) if wanted is None else wanted
     if source == model:
         return {index: index for index in wanted}
-    finder = ClassFinder(model)
-    found = {index: finder.candidates(source.ids[index], source.names[index]) for index in wanted}
-    if unknown := [index for index, candidates in found.items() if not candidates]:
-        raise InputError(_unknown_classes(source, unknown, model, owner))
+    finder, real = ClassFinder(model.known()), len(source.known())
+    found = {
+        index: finder.candidates(source.ids[index], source.names[index]) if index < real else []
+        for index in wanted
+    }
+    foreign = {
+        index: len(model) - 1
+        for index, candidates in found.items()
+        if model.has_unknown
+        and not candidates
+        and (allow_foreign or fold(source.names[index]) == UNKNOWN)
+    }
+    found = {index: candidates for index, candidates in found.items() if index not in foreign}
+    if lacking := [index for index, candidates in found.items() if not candidates]:
+        raise InputError(_lacking_classes(source, lacking, model.known(), owner))
 
     claimed: dict[int, int] = {}
     for index, candidates in found.items():
-        if len(candidates) > 1 and source.names == model.names:
+        if len(candidates) > 1 and source.known().names == model.known().names:
             candidates = [index]  # the same list, so position tells namesakes apart
         if len(candidates) > 1:
             raise InputError(
@@ -85,7 +104,14 @@ def match_classes(
                 f"The classes {_quote(source, [rival, index])} in {owner} both match the model's "
                 f"{_quote(model, candidates)}. Merge them, or rename one."
             )
-    return {index: position for position, index in claimed.items()}
+    return {index: position for position, index in claimed.items()} | foreign
+
+
+def nearest_spelling(name: str, names: Iterable[str]) -> str | None:
+    """The one of `names` that `name` may be a slip for."""
+    spellings = {fold(known): known for known in names if fold(known) != fold(name)}
+    close = difflib.get_close_matches(fold(name), spellings, n=1, cutoff=0.8)
+    return spellings[close[0]] if close else None
 
 
 def _positions(texts: Sequence[str], key: Callable[[str], str | None]) -> dict[str | None, list]:
@@ -105,18 +131,17 @@ def _quote(labels: Labels, indices: Sequence[int]) -> str:
     return ", ".join(quoted) + (f" and {more} more" if more else "")
 
 
-def _unknown_classes(source: Labels, unknown: list[int], model: Labels, owner: str) -> str:
+def _lacking_classes(source: Labels, lacking: list[int], model: Labels, owner: str) -> str:
     message = (
-        f"The model does not know {len(unknown)} of the classes in {owner}: "
-        f"{_quote(source, unknown)}. Its classes are {_quote(model, range(len(model)))}. "
+        f"The model does not know {len(lacking)} of the classes in {owner}: "
+        f"{_quote(source, lacking)}. Its classes are {_quote(model, range(len(model)))}. "
     )
     if all(name.isdecimal() for name in model.names):
         return message + (
             "If those only number its outputs, give their names as `labels`, "
             "in the order of training. Keras sorts class folders as text: 1, 10, 11, 2, …"
         )
-    name = source.names[unknown[0]]
-    spellings = {fold(known): known for known in model.names if fold(known) != fold(name)}
-    if close := difflib.get_close_matches(fold(name), spellings, n=1, cutoff=0.8):
-        message += f"Is {name!r} its {spellings[close[0]]!r}? "
+    name = source.names[lacking[0]]
+    if close := nearest_spelling(name, model.names):
+        message += f"Is {name!r} its {close!r}? "
     return message + "Rename or remove the others, or use a model trained on these classes."

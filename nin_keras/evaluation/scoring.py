@@ -1,4 +1,4 @@
-"""Exact top-1 and top-5 accuracy."""
+"""Scores a classifier on labelled images."""
 
 import logging
 from collections.abc import Sequence
@@ -10,7 +10,8 @@ import numpy as np
 from nin_keras.errors import InputError
 from nin_keras.evaluation.class_order import class_order_warning
 from nin_keras.evaluation.ensemble import Ensemble
-from nin_keras.evaluation.matching import match_classes
+from nin_keras.evaluation.matching import match_classes, nearest_spelling
+from nin_keras.evaluation.statistics import calibration_error, interval
 from nin_keras.labels import Labels
 from nin_keras.predictor import Predictor
 from nin_keras.progress import progress
@@ -21,6 +22,7 @@ if TYPE_CHECKING:
 log = logging.getLogger(__name__)
 
 TOP = 5
+THRESHOLDS = (0.0, 0.5, 0.6, 0.7, 0.8, 0.9, 0.95, 0.99)
 MULTI_LABEL_WARNING = (
     "The model's scores do not sum to 1, as when each class has a sigmoid of its own. Accuracy "
     "here takes each image to have one class, and the highest score to be the answer. It does not "
@@ -52,6 +54,8 @@ class Evaluation:
     crops: int = 1
     warnings: tuple[str, ...] = ()
     """Why the accuracy may mislead."""
+    foreign_classes: tuple[str, ...] = ()
+    """The data's classes whose images should be called unknown, since the model lacks them."""
 
     @property
     def images(self) -> int:
@@ -70,27 +74,73 @@ class Evaluation:
     def top5(self) -> float:
         return float((self.ranked == self.targets[:, None]).any(axis=1).mean())
 
+    @property
+    def calibration_error(self) -> float:
+        """How far the first prediction's score is, on average, from its chance of being right."""
+        return calibration_error(self.scores[:, 0], self.correct)
+
     def per_class(self) -> list[dict[str, Any]]:
-        """The image count and top-1 accuracy of each class that has images."""
+        """The image count, recall (which is its top-1) and precision of each class with images."""
         images, hits = np.bincount(self.targets), np.bincount(self.targets, self.correct)
+        answers = np.bincount(self.ranked[:, 0], minlength=len(images))
         return [
             {
                 "id": self.labels.ids[index],
                 "label": self.labels.names[index],
                 "images": int(images[index]),
-                "top1": float(hits[index] / images[index]),
+                "answers": int(answers[index]),
+                **_fraction("top1", hits[index], images[index]),
+                **_fraction("recall", hits[index], images[index]),
+                **_fraction("precision", hits[index], answers[index]),
             }
             for index in np.flatnonzero(images)
         ]
+
+    def at_threshold(self, min_score: float) -> dict[str, Any]:
+        """How many images get a real class with at least this score, and how many rightly."""
+        answered = (self.scores[:, 0] >= min_score) & ~self._is_unknown(self.ranked[:, 0])
+        return {
+            "min_score": min_score,
+            "images": int(answered.sum()),
+            "answered": float(answered.mean()),
+            **_fraction("top1", self.correct[answered].sum(), answered.sum()),
+        }
 
     def to_json(self) -> dict[str, Any]:
         return {
             "images": self.images,
             "top1": self.top1,
+            "top1_interval": interval(self.top1, self.images),
             "top5": self.top5,
+            "top5_interval": interval(self.top5, self.images),
             "crops": self.crops,
+            "mean_score": float(self.scores[:, 0].mean(dtype=float)),
+            "calibration_error": self.calibration_error,
+            "thresholds": list(map(self.at_threshold, THRESHOLDS)),
             "per_class": self.per_class(),
+        } | ({"unknown": self._unknown_scores()} if self.labels.has_unknown else {})
+
+    def _is_unknown(self, classes: np.ndarray) -> np.ndarray:
+        return classes == len(self.labels.known())
+
+    def _unknown_scores(self) -> dict[str, Any]:
+        foreign, called = self._is_unknown(self.targets), self._is_unknown(self.ranked[:, 0])
+        known, best_real = ~foreign, np.where(called, self.ranked[:, 1], self.ranked[:, 0])
+        return {
+            "known_images": int(known.sum()),
+            **_fraction("known_called_unknown", called[known].sum(), known.sum()),
+            **_fraction("top1_without", (best_real == self.targets).sum(), known.sum()),
+            "foreign_classes": list(self.foreign_classes),
+            "foreign_images": int(foreign.sum()),
+            **_fraction("foreign_called_unknown", called[foreign].sum(), foreign.sum()),
         }
+
+
+def true_classes(split: "Split", data_labels: Labels, model: Labels) -> np.ndarray:
+    """Each image's class as the model numbers it: unknown, if it has that and lacks the class."""
+    present, inverse = np.unique(split.targets, return_inverse=True)
+    positions = match_classes(data_labels, model, present.tolist(), allow_foreign=True)
+    return np.array([positions[index] for index in present])[inverse]
 
 
 def evaluate(
@@ -107,7 +157,8 @@ def evaluate(
         predictors: A `KerasPredictor` or `TFLitePredictor`, or a list of them.
         split: The images.
         data_labels: The classes that `split.targets` refers to. Those with images are matched to
-            the model's by id, then by name, so they may be a subset and in any order.
+            the model's by id, then by name, so they may be a subset and in any order. If the
+            model has the added class for unknown photos, that is the answer for any that it lacks.
         crops: 1, 10 or 144 views of each image.
         batch_size: The most views that a model gets at once.
     """
@@ -119,9 +170,9 @@ def evaluate(
             "The model has a single class, so it would always be right. If its output decides "
             "between two, export its Keras model with `python -m trainers.export`."
         )
-    present, inverse = np.unique(split.targets, return_inverse=True)
-    positions = match_classes(data_labels, ensemble.labels, present.tolist())
-    targets = np.array([positions[index] for index in present])[inverse]
+    targets = true_classes(split, data_labels, ensemble.labels)
+    lacking = np.unique(split.targets[targets == len(ensemble.labels.known())])
+    foreign = tuple(data_labels.names[index] for index in lacking)
 
     shape = (len(split), min(TOP, len(ensemble.labels)))
     ranked, scores = np.empty(shape, np.int32), np.empty(shape, np.float32)
@@ -135,8 +186,26 @@ def evaluate(
     warnings = [MULTI_LABEL_WARNING] if ensemble.multi_label else []
     if misordered := class_order_warning(data_labels, ensemble.labels, targets, ranked[:, 0]):
         warnings.append(misordered)
+    warnings += _misspelling_warnings(foreign, ensemble.labels, targets)
     for warning in warnings:
         log.warning("%s", warning)
     return Evaluation(
-        ensemble.labels, targets, ranked, scores, crops, (*ensemble.warnings, *warnings)
+        ensemble.labels, targets, ranked, scores, crops, (*ensemble.warnings, *warnings), foreign
     )
+
+
+def _misspelling_warnings(foreign: Sequence[str], model: Labels, targets: np.ndarray) -> list[str]:
+    """A slip in a folder's name would otherwise pass for a class that the model lacks."""
+    absent = [model.names[i] for i in np.setdiff1d(range(len(model.known())), targets)]
+    return [
+        f"The images of {name!r} were scored as ones that should be unknown. If that class is the "
+        f"model's {close!r}, rename it."
+        for name in foreign
+        if (close := nearest_spelling(name, absent))
+    ]
+
+
+def _fraction(name: str, hits: float, count: int) -> dict[str, Any]:
+    """The fraction, which is None if there is nothing to count, and its interval."""
+    fraction = float(hits / count) if count else None
+    return {name: fraction, f"{name}_interval": interval(fraction or 0, int(count))}

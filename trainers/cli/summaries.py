@@ -1,5 +1,6 @@
 """What each command prints without --json."""
 
+import shlex
 from collections import Counter, defaultdict
 from collections.abc import Mapping, Sequence
 from typing import TYPE_CHECKING, Any
@@ -15,6 +16,9 @@ WEAKEST_CLASSES = 5
 WEAKEST_DETECTED_CLASSES = 20
 # With fewer images to a class, the weakest are only the unlucky.
 IMAGES_TO_RANK_A_CLASS = 5
+COMMONEST_LABELS = 20
+NO_CLASS = "no class reaches --min_score"
+RANGES = "Ranges are 95% confidence intervals."
 
 
 def run_result(run: "RunResult") -> Result:
@@ -25,10 +29,8 @@ def run_result(run: "RunResult") -> Result:
         lines = [detection_scores(metrics["keras"])]
     else:
         keras = metrics["keras"]
-        lines = [
-            f"Keras:        top-1 {keras['top1']:.1%}, top-5 {keras['top5']:.1%} "
-            f"on {keras['images']:,} validation images"
-        ]
+        lines = [f"Keras:        top-1 {_both(keras)} on {keras['images']:,} validation images"]
+        lines += [f"{'':<14}{line}" for line in _unknown_scores(keras)]
     lines += _phone_scores(phone) if phone else []
     passed = phone is None or phone["passed"]
     kept = f"; the earlier {file} is kept" if file.exists() else ""
@@ -36,6 +38,8 @@ def run_result(run: "RunResult") -> Result:
         "Keras model:": run.folder / "model.keras",
         "Phone model:": phone and (file if passed else f"below --min_agreement{kept}"),
         "Report:": run.folder / "report.html",
+        "Try it:": file.exists()
+        and f"python -m trainers.web --model={shlex.quote(str(run.folder))} --serve",
     }
     where = [f"{title:<14}{file}" for title, file in files.items() if file]
     lines += where if run.is_chief else ["The chief worker has the run's files."]
@@ -52,8 +56,10 @@ def classification_scores(scores: Document, models: int) -> str:
     averaged = [f"{scores['crops']} crops"] * (scores["crops"] > 1)
     averaged += [f"{models} models"] * (models > 1)
     lines = [
-        f"Top-1 {scores['top1']:.1%}, top-5 {scores['top5']:.1%} on {scores['images']:,} images"
-        + (f", averaging {' and '.join(averaged)}." if averaged else ".")
+        f"Top-1 {_both(scores)} on {scores['images']:,} images"
+        + (f", averaging {' and '.join(averaged)}." if averaged else "."),
+        f"{RANGES} The expected calibration error is {scores['calibration_error']:.3f}.",
+        *_unknown_scores(scores),
     ]
     weak = [
         row
@@ -63,7 +69,10 @@ def classification_scores(scores: Document, models: int) -> str:
     if weak:
         lines.append("Weakest classes:")
     for row in weak[:WEAKEST_CLASSES]:
-        lines.append(f"  {row['top1']:6.1%}  {row['label']} ({row['images']:,} images)")
+        top1 = _accuracy(row["top1"], row["images"])
+        lines.append(f"  {top1:>19}  {row['label']} ({row['images']:,} images)")
+    if "comparison" in scores:
+        lines += _comparison(scores["comparison"])
     return "\n".join(lines)
 
 
@@ -87,11 +96,23 @@ def detection_scores(scores: Document) -> str:
 def predictions(answers: Sequence[Document]) -> str:
     lines = []
     for answer in answers:
-        lines += [answer["path"]] * bool(answer["predictions"])
+        if "error" not in answer:
+            lines += [answer["path"]] + [f"  {NO_CLASS}"] * (not answer["predictions"])
         for guess in answer["predictions"]:
             picture = f"  ->  {guess['picture']}" if "picture" in guess else ""
             lines.append(f"  {guess['score']:6.1%}  {guess['label']}{picture}")
     return "\n".join(lines)
+
+
+def label_counts(answers: Sequence[Document]) -> str:
+    """For when the answers themselves are in a file."""
+    labelled = [answer["predictions"] for answer in answers if "error" not in answer]
+    counts = Counter(guesses[0]["label"] for guesses in labelled if guesses)
+    rows = counts.most_common(COMMONEST_LABELS)
+    others = counts.total() - sum(count for _, count in rows)
+    rows += [("(other classes)", others), (f"({NO_CLASS})", len(labelled) - counts.total())]
+    rows += [("(unreadable)", len(answers) - len(labelled))]
+    return "\n".join([" Photos  Class", *(f"{n:7,}  {label}" for label, n in rows if n)])
 
 
 def detections(document: Document) -> str:
@@ -127,9 +148,58 @@ def benchmarks(document: Document) -> str:
     return "\n\n".join(parts)
 
 
+def _accuracy(fraction: float, images: int) -> str:
+    # From the count, since the metrics of an earlier release's run have no intervals.
+    from nin_keras.evaluation.statistics import interval_text
+
+    return f"{fraction:.1%} ({interval_text(fraction, images)})"
+
+
+def _both(scores: Document) -> str:
+    return ", top-5 ".join(_accuracy(scores[key], scores["images"]) for key in ("top1", "top5"))
+
+
+def _unknown_scores(scores: Document) -> list[str]:
+    from nin_keras.data.wording import some
+
+    unknown, lines = scores.get("unknown", {}), []
+    if count := unknown.get("known_images"):
+        lines += [
+            f"Called unknown: {_accuracy(unknown['known_called_unknown'], count)} of {count:,} "
+            "images of its own classes.",
+            f"Ignoring unknown, top-1 on those is {_accuracy(unknown['top1_without'], count)}.",
+        ]
+    if count := unknown.get("foreign_images"):
+        lines.append(
+            f"Called unknown: {_accuracy(unknown['foreign_called_unknown'], count)} of {count:,} "
+            f"images of classes that it lacks: {some(unknown['foreign_classes'])}."
+        )
+    return lines
+
+
+def _comparison(test: Document) -> list[str]:
+    second, difference = test["second"], test["difference"]
+    verdict = (
+        f"The {'first' if difference > 0 else 'second'} is better, by more than noise"
+        if test["significant"]
+        else "The difference could be noise"
+    )
+    return [
+        f"The second model (--compare): top-1 {_both(second)}.",
+        *(f"  {line}" for line in _unknown_scores(second)),
+        f"Images that only the first gets right: {test['only_first']:,}. "
+        f"Only the second: {test['only_second']:,}.",
+        f"{verdict}: {100 * abs(difference):.1f} points, p = {test['p_value']:.2g}.",
+    ]
+
+
 def _phone_scores(phone: Document) -> list[str]:
     detector = "map50" in phone
-    accuracy = f"mAP {phone['map50']:.3f} at 0.5" if detector else f"top-1 {phone['top1']:.1%}"
+    accuracy = (
+        f"mAP {phone['map50']:.3f} at 0.5"
+        if detector
+        else f"top-1 {_accuracy(phone['top1'], phone['images'])}"
+    )
     lines = [
         f"TFLite:       {accuracy}, agreement {phone['agreement']:.1%} on {phone['images']:,}; "
         f"{phone['quantization']}, {_size(phone['size_bytes'])}, {phone['latency_ms']:.2f} ms on "
@@ -144,9 +214,10 @@ def _phone_scores(phone: Document) -> list[str]:
 def _stage_table(rows: Sequence[Document], phone: Document) -> list[str]:
     first, last = rows[0], rows[-1]
     return [
-        f"{'Stage':<9}{'Top-1':>7}{'Agreement':>11}{'File':>10}{'Download':>10}{'Latency':>11}",
+        f"{'Stage':<9}{'Top-1':>21}{'Agreement':>11}{'File':>10}{'Download':>10}{'Latency':>11}",
         *(
-            f"{row['stage']:<9}{row['top1']:>7.1%}{row['agreement']:>11.1%}"
+            f"{row['stage']:<9}{_accuracy(row['top1'], phone['images']):>21}"
+            f"{row['agreement']:>11.1%}"
             f"{_size(row['size_bytes']):>10}{_size(row['gzip_bytes']):>10}"
             f"{row['latency_ms']:>8.2f} ms"
             for row in rows

@@ -30,6 +30,8 @@ class Classifiers:
     input_range: str | None = None
     labels: Any = None
     from_logits: bool = False
+    compare: Any = None
+    """A second model, which is opened with the same options."""
 
     def __post_init__(self) -> None:
         if self.model and (self.arch or self.weights):
@@ -41,15 +43,15 @@ class Classifiers:
                 "Name a trained model: `model=FILE`, or both `arch` and `weights`, as in "
                 "`arch=googlenet` `weights=imagenet`."
             )
-        for path in (each for each in self.model if not isinstance(each, keras.Model)):
-            if not isinstance(path, Path):
-                raise InputError(f"`model` must be a Keras model or a file. Received: {path!r}")
-            check_model_file(path)
-            if path.name.lower().endswith((".caffemodel", ".weights.h5")):
-                raise InputError(
-                    f"`model={path}` holds only weights. Give it as `weights`, and name its "
-                    "network with `arch`."
-                )
+        for model in self.model:
+            _check_model(model, "model")
+        if self.compare is not None:
+            _check_model(self.compare, "compare")
+
+    @property
+    def given(self) -> list[Any]:
+        """Every file or Keras model, the second included."""
+        return [*self.model, *([] if self.compare is None else [self.compare])]
 
     def only(self) -> Classifier:
         """The one Keras model."""
@@ -63,15 +65,15 @@ class Classifiers:
     def predictors(self) -> list[KerasPredictor | TFLitePredictor]:
         if not self.model:
             return [KerasPredictor(self.only())]
-        if all(map(is_tflite, self.model)) and (self.input_range or self.from_logits):
+        if all(map(is_tflite, self.given)) and (self.input_range or self.from_logits):
             raise InputError(
                 "`input_range` and `from_logits` are for .keras files: drop them. A .tflite file's "
                 "metadata gives its pixel range, and it must give probabilities."
             )
-        return [
-            self._converted(model) if is_tflite(model) else KerasPredictor(self._loaded(model))
-            for model in self.model
-        ]
+        return list(map(self.predictor, self.model))
+
+    def predictor(self, model: Path | keras.Model) -> KerasPredictor | TFLitePredictor:
+        return self._converted(model) if is_tflite(model) else KerasPredictor(self._loaded(model))
 
     def _labels(self) -> Labels | None:
         return read_labels(self.labels) if isinstance(self.labels, Path) else as_labels(self.labels)
@@ -99,3 +101,16 @@ class Classifiers:
                 f"{path} takes {rule.height}×{rule.width} images. Drop `image_size={size}`."
             )
         return predictor
+
+
+def _check_model(model: Any, option: str) -> None:
+    if isinstance(model, keras.Model):
+        return
+    if not isinstance(model, Path):
+        raise InputError(f"`{option}` must be a Keras model or a file. Received: {model!r}")
+    check_model_file(model, option)
+    if model.name.lower().endswith((".caffemodel", ".weights.h5")):
+        raise InputError(
+            f"`{option}={model}` holds only weights. Give it as `weights`, and name its "
+            "network with `arch`."
+        )

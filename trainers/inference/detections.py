@@ -1,9 +1,9 @@
-"""Finds the objects in a list of photos, and writes them as COCO JSON and as pictures."""
+"""Finds the objects in photos, and writes them as pictures, and as COCO JSON or a table."""
 
 import json
 import logging
 import re
-from collections import deque
+from collections import defaultdict, deque
 from collections.abc import Iterator, Mapping, Sequence
 from pathlib import Path
 from typing import Any
@@ -19,11 +19,15 @@ from nin_keras.files import atomic_path, check_writable, write_atomically
 from nin_keras.labels import Labels
 from nin_keras.progress import progress
 from trainers.inference.detectors import open_detectors
-from trainers.inference.paths import check_files, distinct_stems
+from trainers.inference.output_file import COLUMNS, check_output, is_csv
+from trainers.inference.paths import distinct_stems
+from trainers.inference.photo_files import list_photos
+from trainers.report.spreadsheet import write_csv
 
 log = logging.getLogger(__name__)
 
 LONG_SIDE = 1600
+HEADER = (*COLUMNS, "left", "top", "width", "height", "error")
 
 
 def detect_in_files(
@@ -33,39 +37,40 @@ def detect_in_files(
     min_score: float,
     output: Path | None = None,
 ) -> dict[str, Any]:
-    """The document that is written. A photo that cannot be read is listed under "errors"."""
+    """The COCO document. A photo that cannot be read is listed under "errors"."""
     output = output or output_dir / "detections.json"
-    check_files(images)
+    images = list_photos(images, output_dir)
     pictures = [output_dir / f"{stem}-boxes.jpg" for stem in distinct_stems(images)]
     _check_outputs(output_dir, output, pictures, images)
     predictor = open_detectors(model, cached=False)
     labels, numbers = predictor.labels, category_numbers(predictor.labels)
     listed: list[dict[str, Any]] = []
     annotations: list[dict[str, Any]] = []
-    errors: list[str] = []
-    waiting: deque[tuple[int, np.ndarray]] = deque()
+    errors: dict[int, str] = {}
+    # Until its batch is answered, a photo is kept only at the size of its picture.
+    waiting: deque[tuple[int, tuple[int, int], np.ndarray]] = deque()
 
     def photos() -> Iterator[np.ndarray]:
         for index, path in enumerate(progress(images, "Detecting")):
             try:
-                waiting.append((index, photo := read_image(path)))
+                photo = read_image(path)
             except InputError as error:
-                errors.append(str(error))
+                errors[index] = str(error)
             else:
+                waiting.append((index, (photo.shape[1], photo.shape[0]), _small(photo)))
                 yield photo
 
     for everything in predictor.detect(photos()):
-        (index, photo), found = waiting.popleft(), everything.above(min_score)
+        (index, (width, height), photo), found = waiting.popleft(), everything.above(min_score)
         with atomic_path(pictures[index]) as scratch:
             _drawn(photo, found, labels).save(scratch, quality=90)
-        height, width = photo.shape[:2]
         image = {"id": index + 1, "file_name": str(images[index]), "width": width, "height": height}
         listed.append(image | {"picture": str(pictures[index])})
         annotations += _annotations(found, image, numbers)
 
     if not listed:
-        raise InputError("\n".join(errors))
-    for message in errors:
+        raise InputError("\n".join(errors.values()))
+    for message in errors.values():
         log.error(message)
     document = {
         "images": listed,
@@ -73,9 +78,12 @@ def detect_in_files(
             {"id": n, "name": name} for n, name in zip(numbers, labels.names, strict=True)
         ],
         "annotations": [{"id": number} | row for number, row in enumerate(annotations, 1)],
-        "errors": errors,
+        "errors": list(errors.values()),
     }
-    write_atomically(output, json.dumps(document, indent=1) + "\n")
+    if is_csv(output):
+        write_csv(output, HEADER, _rows(images, document, errors))
+    else:
+        write_atomically(output, json.dumps(document, indent=1) + "\n")
     log.info("Boxes: %s", output)
     return document
 
@@ -91,13 +99,28 @@ def _check_outputs(
     folder: Path, output: Path, pictures: Sequence[Path], photos: Sequence[Path]
 ) -> None:
     check_writable("output_dir", folder, folder)
-    check_writable("output", output, output.parent)
-    if output.is_dir() or output.suffix.lower() != ".json":
-        raise InputError(f"`output` must name a file that ends in .json. Received {output}.")
-    if output.is_file() and b'"picture": ' not in output.read_bytes():
-        raise InputError(f"{output} was not written by this command. Choose another `output`.")
+    check_output(output, HEADER, "picture")
     if clashes := {path.resolve() for path in pictures} & {path.resolve() for path in photos}:
         raise InputError(f"A picture would replace {min(clashes)}. Choose another `output_dir`.")
+
+
+def _rows(
+    photos: Sequence[Path], document: Mapping[str, Any], errors: Mapping[int, str]
+) -> Iterator[list[Any]]:
+    """A row for each box. A photo with none gets an empty row, so that none goes missing."""
+    names = {category["id"]: category["name"] for category in document["categories"]}
+    boxes = defaultdict(list)
+    for box in document["annotations"]:
+        boxes[box["image_id"] - 1].append([names[box["category_id"]], box["score"], *box["bbox"]])
+    for index, path in enumerate(photos):
+        for cells in boxes[index] or [[""] * 6]:
+            yield [path, *cells, errors.get(index, "")]
+
+
+def _small(photo: np.ndarray) -> np.ndarray:
+    picture = Image.fromarray(photo)
+    picture.thumbnail((LONG_SIDE, LONG_SIDE))
+    return np.asarray(picture)
 
 
 def _drawn(photo: np.ndarray, found: Detections, labels: Labels) -> Image.Image:

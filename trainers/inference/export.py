@@ -14,7 +14,7 @@ from tflite.detection.exporting import export_detector
 from tflite.exporting import ExportResult, check_request, export
 from trainers.inference.classifiers import Classifiers
 from trainers.inference.paths import check_model_file, is_tflite
-from trainers.runs.leakage import warn_of_leakage
+from trainers.runs.leakage import split_as_trained, warn_of_leakage
 from trainers.tasks.datasets import open_dataset
 
 
@@ -34,6 +34,7 @@ def export_classifier(
     classifier = models.only()
     if data is not None:
         dataset = open_dataset(data, validation_fraction, seed, label_column)
+        dataset = split_as_trained(models.model, dataset)
         warn_of_leakage(models.model, data, dataset)
     return export(
         classifier,
@@ -66,13 +67,13 @@ def export_saved_detector(
             f"`model={path}` is not the .keras file of a default detector. R-CNN has no TFLite "
             "file, and `python -m trainers.export` is for classifiers."
         )
-    dataset = load_detection_dataset(data, validation_fraction, seed)
+    dataset = split_as_trained(model, load_detection_dataset(data, validation_fraction, seed))
     if not len(dataset.train):
         raise InputError(
             f"`data={data}` has no training photos to calibrate on. Give the data that the "
             "detector was trained on."
         )
-    warn_of_leakage(model, data, dataset, load_detection_dataset)
+    warn_of_leakage(model, data, dataset)
     return export_detector(
         detector, output, dataset, quantization=quantization, min_agreement=min_agreement, seed=seed
     )

@@ -13,14 +13,6 @@ NAME_BYTES = 100
 NOT_IN_FILE_NAMES = re.compile(r'[\x00-\x20/\\:*?"<>|]+')
 
 
-def check_files(paths: Sequence[Path]) -> None:
-    for path in paths:
-        if path.is_dir():
-            raise InputError(f"{path} is a folder. Name the images in it, as in {path / '*.jpg'}.")
-        if not path.exists():
-            raise InputError(f"{path} does not exist. Name the image files to label.")
-
-
 def distinct_stems(photos: Sequence[Path]) -> list[str]:
     """Names for pictures. Numbered if cats/1.jpg and dogs/1.jpg would otherwise share one."""
     stems = [for_file_name(photo.stem) for photo in photos]
@@ -34,12 +26,12 @@ def for_file_name(text: str) -> str:
     return safe.encode(errors="replace")[:NAME_BYTES].decode(errors="ignore")
 
 
-def check_model_file(path: Path) -> None:
+def check_model_file(path: Path, option: str = "model") -> None:
     refuse_older_format(path)
     if not path.is_file():
         cause = "is a folder" if path.is_dir() else "does not exist"
         raise InputError(
-            f"`model={path}` {cause}. Give a run's folder, or a .keras or .tflite file."
+            f"`{option}={path}` {cause}. Give a run's folder, or a .keras or .tflite file."
         )
 
 

@@ -1,5 +1,6 @@
-"""Labels a list of image files, and saves their class maps."""
+"""Labels photos, and saves the answers and their class maps."""
 
+import json
 import logging
 from collections.abc import Sequence
 from itertools import chain
@@ -13,10 +14,13 @@ from nin_keras.errors import InputError
 from nin_keras.evaluation import Ensemble, map_classes, rank
 from nin_keras.evaluation.class_maps import MapPredictor
 from nin_keras.evaluation.class_order import unnamed_outputs_warning
-from nin_keras.files import atomic_path, check_writable
+from nin_keras.files import atomic_path, check_writable, write_atomically
 from nin_keras.progress import progress
 from trainers.inference.classifiers import Classifiers
-from trainers.inference.paths import check_files, distinct_stems, for_file_name
+from trainers.inference.output_file import COLUMNS, check_output, is_csv
+from trainers.inference.paths import distinct_stems, for_file_name
+from trainers.inference.photo_files import PixelBudget, list_photos
+from trainers.report.spreadsheet import write_csv
 
 log = logging.getLogger(__name__)
 
@@ -51,21 +55,37 @@ class MapWriter:
 
 
 def label_files(
-    images: Sequence[Path], crops: int, top: int, maps: Path | None = None, **naming: Any
+    images: Sequence[Path],
+    crops: int,
+    top: int,
+    maps: Path | None = None,
+    output: Path | None = None,
+    min_score: float = 0.0,
+    **naming: Any,
 ) -> list[dict[str, Any]]:
     """An answer for each file. One that cannot be read gets an "error" and costs no others."""
-    check_files(images)
+    photos = list_photos(images, maps)
+    if output:
+        check_output(output, COLUMNS, "predictions")
     models = Classifiers(**naming)
     predictors = models.predictors()
     ensemble = Ensemble(predictors, crops=crops)
     warning = unnamed_outputs_warning(ensemble.labels)
     if warning and not models.labels and warning not in ensemble.warnings:
         log.warning(warning)
-    return _answers(ensemble, images, top, MapWriter(predictors, maps, images) if maps else None)
+    writer = MapWriter(predictors, maps, photos) if maps else None
+    answers = _answers(ensemble, photos, top, min_score, writer)
+    if output:
+        if is_csv(output):
+            _write_rows(output, answers, min(top, len(ensemble.labels)))
+        else:
+            write_atomically(output, json.dumps(answers, indent=1) + "\n")
+        log.info("Wrote %s.", output)
+    return answers
 
 
 def _answers(
-    ensemble: Ensemble, paths: Sequence[Path], top: int, maps: MapWriter | None
+    ensemble: Ensemble, paths: Sequence[Path], top: int, min_score: float, maps: MapWriter | None
 ) -> list[dict[str, Any]]:
     errors: dict[int, str] = {}
 
@@ -77,13 +97,16 @@ def _answers(
             return np.zeros((1, 1, 3), np.uint8)  # keeps its place in the batch
 
     answers: list[dict[str, Any]] = []
-    rows = chain.from_iterable(ensemble.stream(range(len(paths)), read))
+    budget = PixelBudget()
+    batches = ensemble.stream(range(len(paths)), read, lambda i: budget.room_for(paths[i]))
+    rows = chain.from_iterable(batches)
     for index, probabilities in enumerate(progress(rows, "Labelling", total=len(paths))):
         if index in errors:
             answers.append({"path": str(paths[index]), "predictions": [], "error": errors[index]})
             continue
-        classes, scores = (array.tolist() for array in rank(probabilities, top))
-        extras = maps.write(index, classes) if maps else [{}] * len(classes)
+        count = min(top, int((probabilities >= min_score).sum())) if min_score else top
+        classes, scores = (array.tolist() for array in rank(probabilities, count))
+        extras = maps.write(index, classes) if maps and classes else [{}] * len(classes)
         predictions = [
             {"label": ensemble.labels.names[position], "score": score, **extra}
             for position, score, extra in zip(classes, scores, extras, strict=True)
@@ -96,3 +119,15 @@ def _answers(
     for message in messages:
         log.error(message)
     return answers
+
+
+def _write_rows(path: Path, answers: Sequence[dict[str, Any]], top: int) -> None:
+    """A row for each photo, with its classes side by side."""
+
+    def row(answer: dict[str, Any]) -> list[Any]:
+        pairs = [(guess["label"], round(guess["score"], 6)) for guess in answer["predictions"]]
+        pairs += [("", "")] * (top - len(pairs))
+        return [answer["path"], *chain.from_iterable(pairs), answer.get("error", "")]
+
+    runners_up = [f"{name}_{place}" for place in range(2, top + 1) for name in ("label", "score")]
+    write_csv(path, [*COLUMNS, *runners_up, "error"], map(row, answers))

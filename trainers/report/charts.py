@@ -5,6 +5,8 @@ from collections.abc import Callable, Mapping, Sequence
 from dataclasses import dataclass
 from typing import Any, Self
 
+from nin_keras.evaluation import Evaluation
+
 MOST_INTERVALS = 5
 CURVES = {
     "Top-1 accuracy": {"top1": "training", "val_top1": "validation"},
@@ -117,6 +119,19 @@ def precision_chart(title: str, precision: Sequence[float]) -> Chart:
     axis = _accuracy_axis([0, 1])
     points = [Point(n / (len(precision) - 1), value, "") for n, value in enumerate(precision)]
     return Chart(title, "Recall", axis, axis, [Series("precision", "blue", points)])
+
+
+def threshold_chart(evaluation: Evaluation) -> Chart:
+    rows = [evaluation.at_threshold(hundredths / 100) for hundredths in range(100)]
+    series = [
+        Series(name, style, [Point(r["min_score"], r[key], "") for r in rows if r[key] is not None])
+        for name, style, key in [
+            ("answered", "amber", "answered"),
+            ("right, of those", "blue", "top1"),
+        ]
+    ]
+    y = _accuracy_axis([1, *(point.y for line in series for point in line.points)])
+    return Chart("Images", "Minimum score", _axis_from_zero([1]), y, series)
 
 
 def _time_axis(history: Sequence[Mapping[str, Any]]) -> tuple[str, Axis]:

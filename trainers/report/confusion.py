@@ -23,6 +23,9 @@ class ClassRow:
     index: int
     images: int
     top1: float
+    """Its recall."""
+    answers: int
+    precision: float | None
     taken_for: Confusion | None
     """Its commonest mistake."""
 
@@ -50,8 +53,15 @@ def class_rows(evaluation: Evaluation) -> list[ClassRow]:
     taken_for = {pair.true: pair for pair in reversed(commonest_confusions(evaluation, None))}
     present = np.unique(evaluation.targets).tolist()
     rows = [
-        ClassRow(index, scores["images"], scores["top1"], taken_for.get(index))
-        for index, scores in zip(present, evaluation.per_class(), strict=True)
+        ClassRow(
+            index,
+            row["images"],
+            row["top1"],
+            row["answers"],
+            row["precision"],
+            taken_for.get(index),
+        )
+        for index, row in zip(present, evaluation.per_class(), strict=True)
     ]
     return sorted(rows, key=lambda row: (row.top1, -row.images))
 

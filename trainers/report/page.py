@@ -8,10 +8,12 @@ from typing import TYPE_CHECKING, Any
 import jinja2
 
 from nin_keras.evaluation import Evaluation
+from nin_keras.evaluation.statistics import interval_text
 from nin_keras.files import write_atomically
 from nin_keras.labels import Labels
-from trainers.report.charts import budget_charts, learning_curves
+from trainers.report.charts import budget_charts, learning_curves, threshold_chart
 from trainers.report.confusion import class_rows, commonest_confusions, confusion_matrix
+from trainers.report.findings import findings
 from trainers.report.pictures import class_map_pictures, worst_mistakes
 
 if TYPE_CHECKING:
@@ -51,6 +53,7 @@ def write_report(
         budget=budget,
         budget_charts=budget_charts(budget) if budget else [],
         stages=metrics.get("stages"),
+        threshold_chart=threshold_chart(evaluation),
         classes=class_rows(evaluation),
         matrix=confusion_matrix(evaluation),
         confusions=commonest_confusions(evaluation),
@@ -66,6 +69,7 @@ def write_page(
     mode = phone and ("float32" if phone["quantization"] == "none" else phone["quantization"])
     curves = learning_curves(metrics["history"])
     parts |= {"title": title, "metrics": metrics, "phone": phone, "mode": mode, "curves": curves}
+    parts |= {"findings": findings(metrics["keras"]), "warnings": metrics.get("warnings", [])}
     write_atomically(path, render(template, **parts))
 
 
@@ -85,6 +89,7 @@ def _templates() -> jinja2.Environment:
     )
     environment.filters |= {
         "percent": lambda share: ABSENT if share is None else f"{share:.1%}",
+        "interval": interval_text,
         "whole": lambda number: f"{number:,}",
         "ms": lambda ms: ABSENT if ms is None else f"{ms:,.{2 if ms < 10 else 1}f} ms",
         "size": lambda size: ABSENT if size is None else jinja2.filters.do_filesizeformat(size),

@@ -86,6 +86,18 @@ def test_an_unknown_class_is_named_with_its_nearest_spelling():
         matched(named("daisy", "rose"), named("daisy", "roses"))
 
 
+def test_only_a_class_called_unknown_matches_the_added_one_unless_foreign_ones_may():
+    model = named("cat", "dog").with_unknown()
+    assert matched(named("UNKNOWN", "dog", "unknown"), model) == [2, 1, 2]
+    assert matched(named("dog", "cat").with_unknown(), model) == [1, 0, 2]
+    assert matched(named("unknown"), named("Unknown", "cat").with_unknown()) == [0]
+    assert match_classes(named("car", "cat"), model, allow_foreign=True) == {0: 2, 1: 0}
+    with pytest.raises(InputError, match=r"'car'\. Its classes are 'cat', 'dog'\."):
+        matched(named("car"), model)
+    with pytest.raises(InputError, match="does not know"):
+        matched(model, named("cat", "dog", "unknown"))
+
+
 def test_a_model_without_names_is_told_to_get_some():
     with pytest.raises(InputError, match="`labels`"):
         matched(named("cat"), named("0", "1"))

@@ -5,6 +5,7 @@ from dataclasses import dataclass, field
 import keras
 import numpy as np
 import pytest
+from sklearn.metrics import precision_recall_fscore_support
 
 from nin_keras.errors import InputError
 from nin_keras.evaluation import Ensemble, evaluate, rank
@@ -89,16 +90,78 @@ def test_a_subset_of_the_classes_in_another_order_is_scored_by_name():
     result = evaluate(model, NumberedImages(np.array([0, 2, 2])), data_labels)
 
     assert result.targets.tolist() == [3, 1, 1]
-    assert json.loads(json.dumps(result.to_json())) == {
-        "images": 3,
-        "top1": 2 / 3,
-        "top5": 1,
-        "crops": 1,
-        "per_class": [
-            {"id": "b", "label": "b", "images": 2, "top1": 0.5},
-            {"id": "d", "label": "d", "images": 1, "top1": 1},
-        ],
+    scores = json.loads(json.dumps(result.to_json()))
+    assert [scores[key] for key in ("images", "top1", "top5", "crops")] == [3, 2 / 3, 1, 1]
+    rows = [[row[key] for key in ("id", "label", "images", "top1")] for row in scores["per_class"]]
+    assert rows == [["b", "b", 2, 0.5], ["d", "d", 1, 1]]
+    assert "unknown" not in scores
+
+
+@pytest.mark.parametrize("seed", range(4))
+def test_precision_recall_and_thresholds_match_a_count_by_other_means(seed):
+    random = np.random.default_rng(seed)
+    probabilities = random.dirichlet([0.4, 0.4, 0.4, 1e-3], 200).astype(np.float32)
+    probabilities[:, 3] = 0  # a class that is never the answer
+    targets, answers = random.integers(4, size=200), probabilities.argmax(1)
+
+    scores = evaluate(Table(probabilities, numbered(4)), NumberedImages(targets), numbered(4))
+
+    precision, recall, *_ = precision_recall_fscore_support(targets, answers, zero_division=np.nan)
+    rows = scores.per_class()
+    assert [row["precision"] for row in rows] == [*precision[:3], None]
+    assert [row["recall"] for row in rows] == list(recall)
+    for row in scores.to_json()["thresholds"]:
+        kept = probabilities.max(1) >= row["min_score"]
+        assert (row["images"], row["answered"]) == (kept.sum(), kept.mean())
+        assert row["top1"] == (answers == targets)[kept].mean()
+
+
+def test_classes_that_a_model_lacks_should_be_called_unknown():
+    a, b, unknown = [0.7, 0.2, 0.1], [0.2, 0.7, 0.1], [0.1, 0.2, 0.7]
+    answers = np.array([a, b, unknown, unknown, unknown, unknown, a])
+    model = Table(answers, Labels.from_names("ab").with_unknown())
+    data = Labels.from_names(["B", "car", "a", "Unknown"])
+
+    scores = evaluate(model, NumberedImages(np.array([2, 0, 0, 2, 1, 3, 3])), data).to_json()
+
+    assert scores["top1"] == 4 / 7
+    assert {k: v for k, v in scores["unknown"].items() if not k.endswith("interval")} == {
+        "known_images": 4,
+        "known_called_unknown": 2 / 4,
+        "top1_without": 3 / 4,
+        "foreign_classes": ["car", "Unknown"],
+        "foreign_images": 3,
+        "foreign_called_unknown": 2 / 3,
     }
+    assert (scores["thresholds"][0]["images"], scores["thresholds"][0]["top1"]) == (3, 2 / 3)
+
+
+def test_only_the_mark_makes_a_class_the_unknown_one():
+    model = Table(np.eye(2), Labels.from_names(["a", "unknown"]))
+    assert "unknown" not in evaluate(model, NumberedImages(np.arange(2)), model.labels).to_json()
+    with pytest.raises(InputError, match="'car'"):
+        evaluate(model, NumberedImages(np.arange(2)), Labels.from_names(["a", "car"]))
+
+
+def test_a_misspelt_class_does_not_pass_quietly_for_a_foreign_one():
+    model = Table(np.eye(3), Labels.from_names(["daisy", "roses"]).with_unknown())
+    split = NumberedImages(np.arange(3))
+    [warning] = evaluate(model, split, Labels.from_names(["daisy", "rose", "car"])).warnings
+    assert "'rose'" in warning
+    assert "'roses'" in warning
+    assert not evaluate(model, split, Labels.from_names(["daisy", "rose", "roses"])).warnings
+
+
+@pytest.mark.parametrize("step", [1, -1])
+def test_members_without_the_unknown_class_do_not_outvote_one_with_it(step):
+    plain = Table(np.array([[0.9, 0.1]]), Labels.from_names("ba"))
+    wary = Table(np.array([[0.2, 0.2, 0.6]]), Labels.from_names("ab").with_unknown())
+    ensemble = Ensemble([plain, wary][::step])
+    found = dict(zip(ensemble.labels.names, ensemble(NumberedImages([]).image(0)), strict=True))
+    assert ensemble.labels.has_unknown
+    assert found == pytest.approx({"a": 0.12, "b": 0.28, "unknown": 0.6})
+    with pytest.raises(InputError):
+        Ensemble([wary, Table(None, Labels.from_names(["a", "b", "unknown"]))][::step])
 
 
 def test_an_ensemble_averages_members_of_any_size_and_class_order():

@@ -1,5 +1,7 @@
 """Networks whose answers are known: each names the strongest colour channel."""
 
+import csv
+
 import keras
 import numpy as np
 import pytest
@@ -47,12 +49,20 @@ def models(tmp_path_factory):
     calibration = [np.zeros((16, 16, 3), np.uint8), np.full((16, 16, 3), 255, np.uint8)]
     (root / "ours.tflite").write_bytes(convert(ours, "int8", calibration))
     (root / "maps.tflite").write_bytes(convert(ours, "int8", calibration, class_maps=True))
+    wary = nin_keras.Labels.from_names(COLOURS[:2]).with_unknown()  # blue is unknown to it
+    wary = nin_keras.Classifier(images, colour_network(images, 1 / 50), labels=wary)
+    (root / "unknown.tflite").write_bytes(convert(wary, "int8", calibration, class_maps=True))
 
     # The same function, of pixels from -1 to 1 and of any size, with no softmax and no names.
     images = keras.Input((None, None, 3))
     keras.Model(images, colour_network(images, 127.5 / 50, False)).save(root / "foreign.keras")
     (root / "labels.txt").write_text("\n".join(COLOURS), "utf-8")
     return root
+
+
+@pytest.fixture(scope="session")
+def read_table():
+    return lambda path: list(csv.DictReader(path.read_text("utf-8-sig").splitlines(True)))
 
 
 @pytest.fixture

@@ -17,26 +17,80 @@ from tflite.runtime import TFLitePredictor
 def test_a_folder_with_some_of_the_classes_is_scored_whole(command, models, photos, files, crops):
     chosen = [f"--model={models / file}" for file in files]
     scores = command("evaluate", *chosen, f"--data={photos}", f"--crops={crops}", "--json").json
-    assert scores == {
-        "images": 10,
-        "top1": 0.9,
-        "top5": 1,
-        "crops": crops,
-        "per_class": [
-            {"id": "red", "label": "red", "images": 5, "top1": 0.8},
-            {"id": "green", "label": "green", "images": 5, "top1": 1},
-        ],
-        "left_out": [],
-        "warnings": [],
-    }
+    keys = ("images", "top1", "top5", "crops", "left_out", "warnings")
+    assert [scores[key] for key in keys] == [10, 0.9, 1, crops, [], []]
+    rows = [[row[key] for key in ("id", "label", "images", "top1")] for row in scores["per_class"]]
+    assert rows == [["red", "red", 5, 0.8], ["green", "green", 5, 1]]
 
 
 def test_a_model_from_elsewhere_is_scored_and_its_weak_class_named(command, foreign, photos):
-    assert command("evaluate", *foreign, f"--data={photos}").stdout.splitlines() == [
-        "Top-1 90.0%, top-5 100.0% on 10 images.",
-        "Weakest classes:",
-        "   80.0%  red (5 images)",
-    ]
+    first, _, *weak = command("evaluate", *foreign, f"--data={photos}").stdout.splitlines()
+    assert first == "Top-1 90.0% (59.6–98.2%), top-5 100.0% (72.2–100.0%) on 10 images."
+    assert weak == ["Weakest classes:", "   80.0% (37.6–96.4%)  red (5 images)"]
+
+
+def test_two_models_are_compared_photo_by_photo(command, models, photos, tmp_path, read_table):
+    images = keras.Input((8, 8, 3))
+    green = keras.layers.Dense(2, "softmax", kernel_initializer="zeros")
+    outputs = green(keras.layers.Flatten()(images))
+    nin_keras.Classifier(images, outputs, labels=["green", "red"]).save(tmp_path / "green.keras")
+    flags = [f"--model={models / 'ours.tflite'}", f"--compare={tmp_path / 'green.keras'}"]
+    table = tmp_path / "rows.csv"
+
+    scores = command("evaluate", *flags, f"--data={photos}", f"--output={table}", "--json").json
+
+    test = scores["comparison"]
+    assert (test["only_first"], test["only_second"], test["significant"]) == (4, 0, False)
+    assert (test["p_value"], test["difference"]) == pytest.approx((2 / 2**4, 0.4))
+    assert (scores["top1"], test["second"]["top1"]) == (0.9, 0.5)
+    rows = {row.pop("path"): row for row in read_table(table)}
+    assert set(rows) == set(map(str, photos.rglob("*.png")))
+    wrong = rows[str(photos / "Red" / "4.png")]
+    assert float(wrong.pop("score")) == pytest.approx(0.927, abs=0.01)
+    assert list(wrong.values()) == ["синий/blue", "Red", "0", "green", "0.5", "0"]
+
+    shutil.copytree(photos / "Red", tmp_path / "more" / "red")
+    shutil.copytree(photos / "Red", tmp_path / "more" / "red" / "again")
+    text = command("evaluate", *flags, f"--data={tmp_path / 'more'}", f"--output={table}").stdout
+    assert "The first is better, by more than noise: 80.0 points, p = 0.0078." in text
+
+
+def test_a_keras_model_from_elsewhere_is_compared_with_a_phone_file(
+    command, foreign, models, photos
+):
+    flags = [f"--compare={models / 'ours.tflite'}", f"--data={photos}"]
+    assert "could be noise: 0.0 points, p = 1." in command("evaluate", *foreign, *flags).stdout
+
+
+def test_photos_of_other_things_should_be_called_unknown(command, models, photos, tmp_path):
+    shutil.copytree(photos, tmp_path, dirs_exist_ok=True)
+    for folder, source in (("sky", "Red/4.png"), ("unknown", "green/0.png")):
+        (tmp_path / folder).mkdir()
+        shutil.copy(photos / source, tmp_path / folder)
+    flags = [f"--model={models / 'unknown.tflite'}", f"--data={tmp_path}"]
+
+    text = command("evaluate", *flags).stdout
+
+    assert "Called unknown: 10.0% (1.8–40.4%) of 10 images of its own classes." in text
+    assert "50.0% (9.5–90.5%) of 2 images of classes that it lacks: 'sky', 'unknown'." in text
+    refused = command("evaluate", *flags, f"--compare={models / 'ours.tflite'}")
+    assert refused.stderr.startswith("error: --compare does not fit the data.")
+
+
+@pytest.mark.parametrize(
+    ("flag", "message"),
+    [
+        ("--output={}/labels.csv", "was not written by this command"),
+        ("--output={}/rows.json", "ends in .csv."),
+        ("--compare={}/absent.keras", "--compare={}/absent.keras does not exist"),
+    ],
+)
+def test_a_mistake_is_named_and_costs_no_file(command, models, photos, tmp_path, flag, message):
+    (table := tmp_path / "labels.csv").write_text(mine := "path,label,score\na.png,red,1\n")
+    flags = [f"--model={models / 'ours.tflite'}", f"--data={photos}", flag.format(tmp_path)]
+    outcome = command("evaluate", *flags)
+    assert (outcome.status, list(tmp_path.iterdir()), table.read_text()) == (2, [table], mine)
+    assert message.format(tmp_path) in outcome.stderr
 
 
 def test_only_the_validation_split_is_scored_and_bad_files_are_listed(
@@ -73,7 +127,7 @@ def test_a_run_scored_on_its_own_training_images_is_told_so(command, photos, tmp
     assert (held_out["images"], held_out["warnings"]) == (4, [])
     assert held_out["top1"] == trained.json["tflite"]["top1"]
     shutil.copytree(photos / "green", tmp_path / "other" / "green")
-    assert score(tmp_path / "other")["warnings"] == []
+    assert "trained on 3 of the 5" in score(tmp_path / "other")["warnings"][0]
 
 
 @pytest.mark.parametrize("int8", [False, True])

@@ -1,4 +1,6 @@
 import json
+import shutil
+import tracemalloc
 from pathlib import Path
 
 import numpy as np
@@ -6,6 +8,7 @@ import pytest
 from PIL import Image
 
 import nin_keras
+from trainers import api
 
 # The networks' logits for Red/0.png, whose pixels are (200, 50, 50), are (4, 1, 1).
 RED = np.exp(4) / (np.exp(4) + 2 * np.e)
@@ -76,6 +79,84 @@ def test_an_unreadable_file_fails_the_command_but_costs_no_other_answers(
     assert (alone.status, alone.stdout, alone.stderr) == (2, "", f"error: {bad['error']}\n")
 
 
+def test_a_folder_becomes_a_table_with_a_row_for_every_photo(
+    command, models, photos, tmp_path, read_table, monkeypatch
+):
+    monkeypatch.chdir(tmp_path)
+    shutil.copytree(photos / "green", "in/deep")
+    shutil.copy(photos / "Red" / "4.png", "in/=1+1.PNG")
+    Image.new("RGB", (9, 9), "grey").save("in/grey.jpg")
+    for name in ("broken.jpg", "._clutter.jpg", "notes.txt"):
+        Path("in", name).write_text("not a photo")
+    monkeypatch.chdir("in")
+    flags = [f"--model={models / 'maps.tflite'}", "--min_score=0.5", "--top=2", "--maps=maps"]
+
+    for _ in range(2):  # the second finds the pictures and the table of the first
+        outcome = command("predict", ".", *flags, "--output=answers.csv")
+        formula, broken, grey, *green = rows = read_table(Path("answers.csv"))
+
+        assert list(rows[0]) == ["path", "label", "score", "label_2", "score_2", "error"]
+        assert (formula["path"], formula["label"]) == ("'=1+1.PNG", "синий/blue")
+        assert float(formula["score"]) == pytest.approx(0.927, abs=0.01)
+        assert (outcome.status, broken["label"], "damaged" in broken["error"]) == (2, "", True)
+        assert list(grey.values()) == ["grey.jpg", "", "", "", "", ""]
+        assert [(Path(row["path"]), row["label"]) for row in green] == [
+            (Path(f"deep/{index}.png"), "green") for index in range(5)
+        ]
+        assert "5  green" in outcome.stdout
+
+
+def test_the_json_file_is_what_is_printed_and_never_replaces_another(
+    command, models, photos, tmp_path
+):
+    output = tmp_path / "answers.json"
+    flags = [photos, f"--model={models / 'unknown.tflite'}", f"--output={output}", "--json"]
+    for _ in range(2):
+        answers = command("predict", *flags, f"--maps={tmp_path}", "--top=1").json
+        assert json.loads(output.read_text()) == answers
+    assert [labels(answer) for answer in answers[3:6]] == [["red"], ["unknown"], ["green"]]
+    assert Path(answers[4]["predictions"][0]["picture"]).is_file()
+    output.write_text("[1]")
+    assert (command("predict", *flags).status, output.read_text()) == (2, "[1]")
+
+
+def test_many_large_photos_need_the_memory_of_one(models, tmp_path, monkeypatch):
+    monkeypatch.setattr("trainers.inference.photo_files.PIXELS_AT_ONCE", 1000 * 1000)
+    Image.new("RGB", (1000, 1000), "red").save(photo := tmp_path / "large.jpg")
+
+    def peak(count):
+        tracemalloc.start()
+        api.predict([photo] * count, model=models / "ours.tflite")
+        peak = tracemalloc.get_traced_memory()[1]
+        tracemalloc.stop()
+        return peak
+
+    assert 3_000_000 < peak(16) < 1.2 * peak(1)
+
+
+def test_a_detector_takes_a_folder_and_writes_a_row_for_each_box(command, tmp_path, read_table):
+    pytest.importorskip("pycocotools")
+    stored = Path(__file__).parents[2] / "contract" / "stored"
+    shutil.copytree(stored / "shapes" / "val", folder := tmp_path / "photos")
+    Image.new("RGB", (2000, 1700)).save(folder / "4 blank.png")
+    (folder / "0 broken.jpg").write_text("not a photo")
+    flags = [f"--model={stored / 'v1-detector/model.tflite'}", f"--output_dir={tmp_path / 'out'}"]
+
+    outcome = command("detector", "predict", folder, *flags, f"--output={tmp_path}/b.csv", "--json")
+
+    coco, (broken, *rows, blank) = json.loads(outcome.stdout), read_table(tmp_path / "b.csv")
+    assert [broken["error"]] == coco["errors"]
+    assert list(blank.values()) == [str(folder / "4 blank.png"), *[""] * 7]
+    assert (coco["images"][-1]["width"], coco["images"][-1]["height"]) == (2000, 1700)
+    files = {image["id"]: image["file_name"] for image in coco["images"]}
+    names = {category["id"]: category["name"] for category in coco["categories"]}
+    assert len(rows) >= 4
+    for row, box in zip(rows, coco["annotations"], strict=True):
+        path, label, *numbers, _ = row.values()
+        assert (path, label) == (files[box["image_id"]], names[box["category_id"]])
+        assert list(map(float, numbers)) == [box["score"], *box["bbox"]]
+
+
 def test_an_architecture_with_weights_stands_in_for_a_model(command, models, photos, tmp_path):
     model = nin_keras.NIN(variant="small", classes=3)
     model.save_weights(weights := tmp_path / "nin.weights.h5")
@@ -114,7 +195,9 @@ def test_weights_without_a_top_are_not_given_a_random_one(command, photos, tmp_p
         ("{photo} --model={m}/maps.tflite --model={m}/maps.tflite --maps={out}", "one --model"),
         ("{photo} --model={m}/ours.tflite --crops=5", "--crops"),
         ("{photo} {m}/absent.jpg --model={m}/ours.tflite", "absent.jpg does not exist"),
-        ("{m} --model={m}/ours.tflite", "Name the images in it"),
+        ("{m} --model={m}/ours.tflite", "holds no images"),
+        ("{photo} --model={m}/ours.tflite --output={out}.txt", "ends in .csv or .json"),
+        ("{photo} --model={m}/ours.tflite --min_score=80", "from 0 to 1"),
     ],
 )
 def test_a_mistake_is_named_and_nothing_is_written(

@@ -113,6 +113,7 @@ def render(tmp_path, without_maps):
     def run(evaluation, *, model=without_maps, title="run", split=None, **changes):
         metrics = {"settings": {"arch": "nin", "drops": [0.5]}, "steps": 9, "seconds": 3.0}
         metrics |= {"history": [epoch(1), epoch(2)], "parameters": 100}
+        metrics |= {"keras": evaluation.to_json()}
         write_report(
             tmp_path / "report.html",
             title=title,
@@ -135,6 +136,7 @@ def test_users_text_stays_text_and_the_page_loads_nothing(render):
         data=DATA | {"source": MARKUP, "left_out": [MARKUP]},
         tflite=PHONE | {"warnings": [MARKUP], "worst_layers": [{"layer": MARKUP, "error": 0.1}]},
         settings={"weights": MARKUP},
+        warnings=[MARKUP],
     )
 
     for section in ("top", "phone", "classes", "confusion", "mistakes", "left-out", "settings"):
@@ -144,6 +146,32 @@ def test_users_text_stays_text_and_the_page_loads_nothing(render):
         assert tag not in ("script", "link")
         assert attributes.get("src", "data:").startswith("data:")
         assert attributes.get("href", "#").startswith("#")
+
+
+def test_every_warning_opens_the_page_once(render):
+    evaluation, leak = scored(numbered(3), images=300, skill=20), f"Leaked:\n  {MARKUP}"
+    assert "No problem found" in render(evaluation).text["top"]
+    phone = PHONE | {"warnings": ["Slow.", "Old."]}
+    text = render(evaluation, warnings=[leak, "Slow.", "Old."], tflite=phone).text["top"]
+    assert f"Warning. Leaked: {MARKUP} Warning. Slow. Warning. Old. Keras top-1" in text
+    assert "No problem found" not in text
+
+
+def test_findings_thresholds_and_the_unknown_class_are_shown(render):
+    probabilities = np.repeat([[0.9, 0.05, 0.05], [0.6, 0.3, 0.1], [0.1, 0.2, 0.7]], [70, 8, 2], 0)
+    probabilities[:30] = [0.05, 0.9, 0.05]
+    labels = Labels.from_names(["cat", MARKUP]).with_unknown()
+    targets = np.repeat([1, 0, 1], [30, 40, 10])
+
+    text = render(Evaluation(labels, targets, *rank(probabilities))).text
+
+    assert "Too few validation images to tell: 80." in text["top"]
+    assert "0.6 97.5% 89.7% 81.0–94.7% 0.7 87.5% 100.0% 94.8–100.0%" in text["thresholds"]
+    assert "0.95 0.0% – 0.99" in text["thresholds"]
+    assert "called unknown 80 2.5%" in text["unknown"]
+    assert "ignores unknown 80 90.0%" in text["unknown"]
+    assert "cat 40 100.0% 91.2–100.0% 83.3% 70.4–91.3%" in text["classes"]
+    assert "not shown" not in text["classes"]
 
 
 def test_the_worst_mistakes_are_the_surest_wrong_answers(render):
@@ -171,7 +199,7 @@ def test_a_perfect_model_has_maps_of_every_class_and_no_mistakes(render):
 def test_keras_stands_beside_tflite_with_what_went_wrong(render):
     failed = {"passed": False, "worst_layers": [{"layer": "conv2", "error": 0.31}]}
     page = render(scored(numbered(10)), tflite=PHONE | failed)
-    assert "Keras 82.2% 96.6% TFLite, int8 81.1% 95.5%" in page.text["phone"]
+    assert "Keras 82.2% 70.7–89.8% 96.6% 88.5–99.1% TFLite, int8 81.1%" in page.text["phone"]
     assert "as MediaPipe does 73.3%" in page.text["phone"]
     assert "conv2 31.0%" in page.text["phone"]
     assert "No TFLite file was written" in page.text["top"]
@@ -204,7 +232,7 @@ def test_compression_has_a_table_and_curves_by_stage(render):
         ]
     ]
     page = render(scored(numbered(2)), history=history, stages=stages)
-    assert "prune 90.0% 99.0% 6.0 MB 4.0 MB 12.0 ms" in page.text["stages"]
+    assert "prune 90.0% 79.9–95.3% 99.0% 6.0 MB 4.0 MB 12.0 ms" in page.text["stages"]
     assert "2.0 MB 40.0% of plain int8's" in page.text["top"]
     assert "Keras, before compression 82.2%" in page.text["phone"]
     assert "start prune qat End of stage" in page.text["curves"]
@@ -220,7 +248,7 @@ def test_a_run_without_history_has_no_curves(render):
 def test_a_thousand_classes_make_a_small_page(render, tmp_path):
     page = render(scored(["crane", "crane", *numbered(998)], images=5000))
     assert "crane (id1)" in page.text["classes"]
-    assert (tmp_path / "report.html").stat().st_size < 500_000
+    assert (tmp_path / "report.html").stat().st_size < 600_000
 
 
 @pytest.mark.parametrize("classes", [2, 7, 20, 21, 300])
