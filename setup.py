@@ -51,6 +51,7 @@ setup(
         "pillow-heif>=1.9",  # its libheif, 1.23.7, has the fix for CVE-2026-84383
         "platformdirs",
         "protobuf",
+        "psutil",
         "pyyaml",
         "rawpy",
         "safetensors",

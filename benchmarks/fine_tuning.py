@@ -1,118 +1,172 @@
-"""Fine-tuning on flowers: by default, within MobileNetV2's budget, and with few photos.
+"""Fine-tuning on flowers, in float32: whole commands, timed, beside timm.
 
-NIN_KERAS_DATA=FOLDER python -m benchmarks.fine_tuning [default] [budget] [few] [unbalanced]
+NIN_KERAS_DATA=FOLDER python -m benchmarks.fine_tuning [CASE ...]
 
-The folder holds bvlc_googlenet.caffemodel and flowers/. A run that is already in --output_dir is
-resumed or reported, not repeated.
+The folder holds bvlc_googlenet.caffemodel, flowers/ and imagenet-sample/. The case `mobilenet`
+needs the `benchmarks` extra.
 """
 
 import argparse
+import os
 import shutil
+import subprocess
+import sys
+import time
+from collections.abc import Callable
 from pathlib import Path
 from typing import Any
 
-import keras
 import numpy as np
+from PIL import Image
 
 from benchmarks.commands import conclude, reference_data, run
-from benchmarks.int8 import stock_int8
-from nin_keras.data import load_dataset
-from nin_keras.files import write_atomically
-from nin_keras.models import load_classifier
 from tflite.benchmark.latency import cpu_name, latencies
-from tflite.converter import convert
 
-CASES = ("default", "budget", "few", "unbalanced")
-PHOTOS_PER_CLASS = {"few": (20, 20, 20, 20, 20), "unbalanced": (200, 100, 40, 20, 10)}
-ROUNDS = 7
 RUNS = Path("runs/fine_tuning")
+MOBILENET = ("--arch=mobilenet_v4", "--weights=imagenet")
+SEEDS = range(3)
+TIMM_RATES = (2e-4, 5e-4, 1.5e-3)
+FEW = 20
+ROUNDS = 7
+
+Targets = dict[str, bool]
 
 
 def fine_tune(data: Path, folder: Path, *flags: str) -> dict[str, Any]:
-    weights = reference_data() / "bvlc_googlenet.caffemodel"
-    flags = (f"--data={data}", "--arch=googlenet", f"--weights={weights}", *flags)
-    metrics: dict[str, Any] = run("train", *flags, f"--output_dir={folder}")
-    settings, phone = metrics["settings"], metrics["tflite"]
-    weakest = min(row["top1"] for row in metrics["keras"]["per_class"])
+    """The run's metrics, with the whole command's time as "wall"."""
+    start = time.perf_counter()
+    where = (f"--data={data}", f"--output_dir={folder}", "--overwrite")
+    metrics: dict[str, Any] = run("train", *where, "--precision=float32", *flags)
+    metrics["wall"], phone = time.perf_counter() - start, metrics["tflite"]
     print(
-        f"{folder.name}: to {settings['last_module'] or '5b'} at {settings['image_size']} px, "
-        f"{settings['epochs']} epochs in {metrics['seconds']:.0f} s; "
-        f"Keras {metrics['keras']['top1']:.1%} (weakest class {weakest:.0%}), "
-        f"int8 {phone['top1']:.1%} on {phone['images']} photos, {phone['size_bytes'] / 1e6:.2f} MB"
+        f"{folder.name}: {metrics['wall']:.0f} s; Keras {metrics['keras']['top1']:.1%}, int8 "
+        f"{phone['top1']:.1%}, agreement {phone['agreement']:.1%}; {phone['size_bytes'] / 1e6:.2f} MB",
+        flush=True,
     )
     return metrics
 
 
-def thinned(flowers: Path, folder: Path, counts: tuple[int, ...]) -> Path:
-    """A copy of the data with only the first few training photos of each class."""
-    shutil.copytree(flowers / "val", folder / "val", dirs_exist_ok=True)
-    for source, count in zip(sorted((flowers / "train").iterdir()), counts, strict=True):
-        (folder / "train" / source.name).mkdir(parents=True, exist_ok=True)
-        for photo in sorted(source.iterdir())[:count]:
-            shutil.copyfile(photo, folder / "train" / source.name / photo.name)
-    return folder
+def timm(*arguments: object) -> tuple[float, float]:
+    """Its top-1, and the whole command's time."""
+    line = [sys.executable, "-m", "benchmarks.peers.timm_fine_tuning", *map(str, arguments)]
+    start = time.perf_counter()
+    top1, seconds = float(subprocess.check_output(line)), time.perf_counter() - start
+    print(f"timm {' '.join(line[3:])}: {seconds:.0f} s, {top1:.1%}", flush=True)
+    return top1, seconds
 
 
-def mobilenets(flowers: Path) -> list[bytes]:
-    """MobileNetV2 in int8 from TensorFlow's converter and from ours; the better sets the budget."""
-    data = load_dataset(flowers)
-    model = keras.applications.MobileNetV2(weights=None, classes=len(data.labels))
-    # Weights change neither time nor size, unless their biases are zero and the converter shares
-    # them, or their activations fade to nothing.
-    random = np.random.default_rng(0)
-    for layer in model.layers:
-        if isinstance(layer, keras.layers.BatchNormalization):
-            layer.beta.assign(random.normal(0, 0.5, layer.beta.shape))
-    classifier = load_classifier(model, input_range=(-1, 1))
-    photos = [classifier.resize_rule.apply(data.train.image(index)) for index in range(8)]
-    return [stock_int8(classifier, photos), convert(classifier, "int8", photos)]
+def score_file(folder: Path, data: Path) -> dict[str, Any]:
+    scores: dict[str, Any] = run("evaluate", f"--model={folder}/model.tflite", f"--data={data}")
+    return scores
 
 
-def timed(files: list[bytes]) -> np.ndarray:
-    """Median milliseconds, by file and round."""
-    return np.transpose([[own.median_ms for own in latencies(files)] for _ in range(ROUNDS)])
-
-
-def within_mobilenets_budget(flowers: Path, folder: Path) -> dict[str, bool]:
-    peers = mobilenets(flowers)
-    size = min(map(len, peers))
-    # Kept, since a run resumes only with the same flags.
-    budget = folder.with_suffix(".flags")
-    if not budget.exists():
-        milliseconds = np.median(timed(peers), axis=1).min()
-        write_atomically(budget, f"--max_latency_ms={milliseconds:.2f} --max_size_mb={size / 1e6}")
-    metrics = fine_tune(flowers, folder, *budget.read_text().split())
-    times = timed([(folder / "model.tflite").read_bytes(), *peers])
-    low, ratio, high = np.percentile(times[0] / times[1:].min(0), [0, 50, 100])
+def mobilenet(flowers: Path, flags: argparse.Namespace) -> Targets:
+    """Ours and timm take turns. timm's rate is chosen on held-out training photos."""
+    rate = flags.timm_rate or max(
+        TIMM_RATES, key=lambda rate: timm(flowers / "train", f"--learning_rate={rate}")[0]
+    )
+    ours, theirs = [], []
+    for seed in (f"--seed={seed}" for seed in SEEDS):
+        ours.append(fine_tune(flowers, flags.output_dir / f"mobilenet{seed[-1]}", *MOBILENET, seed))
+        theirs.append(timm(flowers / "train", flowers / "val", f"--learning_rate={rate}", seed))
+    (peer_top1, peer_seconds), seconds = np.transpose(theirs), [own["wall"] for own in ours]
+    top1, keras_top1 = (np.mean([own[key]["top1"] for own in ours]) for key in ("tflite", "keras"))
+    low, ratio, high = np.sort(peer_seconds / seconds)
+    error = score_file(flags.output_dir / "mobilenet0", flowers)["calibration_error"]
     print(
-        f"MobileNetV2: {size / 1e6:.2f} MB, {np.median(times[1:], axis=1).min():.2f} ms on one "
-        f"thread of {cpu_name()}. Ours takes {ratio:.2f}× its time ({low:.2f} to {high:.2f})."
+        f"Means: int8 {top1:.1%}, Keras {keras_top1:.1%}, timm {peer_top1.mean():.1%}. Ours is "
+        f"{ratio:.2f}× as fast ({low:.2f} to {high:.2f}). Calibration error in int8: {error:.3f}."
     )
     return {
-        "87% within the budget": metrics["tflite"]["top1"] >= 0.87,
-        "no slower than MobileNetV2": ratio <= 1,
-        "no larger than MobileNetV2": metrics["tflite"]["size_bytes"] <= size,
+        "92% in int8": top1 >= 0.92,
+        "within a point of Keras": top1 >= keras_top1 - 0.01,
+        "twice as fast as timm": ratio >= 2,
+        "calibration error of 0.04": error <= 0.04,
     }
+
+
+def unknown(flowers: Path, flags: argparse.Namespace, *network: str) -> Targets:
+    folder = flags.output_dir / ("googlenet" if network else "unknown")
+    fine_tune(flowers, folder, *network or MOBILENET, "--unknown=true")
+    own, foreign = (score_file(folder, flowers.parent / n) for n in ("flowers", "imagenet-sample"))
+    print(
+        f"In int8, flowers: {own['unknown']}, with a calibration error of "
+        f"{own['calibration_error']:.3f}. Other photos: {foreign['unknown']}."
+    )
+    return {}
+
+
+def googlenet(flowers: Path, flags: argparse.Namespace) -> Targets:
+    weights = f"--weights={flowers.parent / 'bvlc_googlenet.caffemodel'}"
+    unknown(flowers, flags, "--arch=googlenet", weights)
+    if not (other := flags.output_dir / "unknown/model.tflite").exists():
+        return {}
+    files = [(flags.output_dir / "googlenet/model.tflite").read_bytes(), other.read_bytes()]
+    slow, fast = np.transpose([[own.median_ms for own in latencies(files)] for _ in range(ROUNDS)])
+    low, ratio, high = np.percentile(slow / fast, [0, 50, 100])
+    print(
+        f"On one thread of {cpu_name()}, MobileNetV4's file takes {np.median(fast):.2f} ms and "
+        f"GoogLeNet's {np.median(slow):.1f} ms: {ratio:.1f}× ({low:.1f} to {high:.1f})."
+    )
+    return {"a file four times as fast as GoogLeNet's": ratio >= 4}
+
+
+def few(flowers: Path, flags: argparse.Namespace) -> Targets:
+    photos = flags.output_dir / "few_photos"
+    shutil.copytree(flowers / "val", photos / "val", dirs_exist_ok=True)
+    for folder in (flowers / "train").iterdir():
+        (photos / "train" / folder.name).mkdir(parents=True, exist_ok=True)
+        for photo in sorted(folder.iterdir())[:FEW]:
+            shutil.copyfile(photo, photos / photo.relative_to(flowers))
+    metrics = fine_tune(photos, flags.output_dir / "few", *MOBILENET)
+    return {f"85% from {FEW} photos a class": metrics["tflite"]["top1"] >= 0.85}
+
+
+def budget(flowers: Path, flags: argparse.Namespace) -> Targets:
+    metrics = fine_tune(flowers, flags.output_dir / "budget", *MOBILENET, "--max_size_mb=1.5")
+    print("It is cut after {last_module}, at {image_size} px.".format(**metrics["settings"]))
+    return {"within 1.5 MB": metrics["tflite"]["size_bytes"] <= 1.5e6}
+
+
+def memory(flowers: Path, flags: argparse.Namespace) -> Targets:
+    """With one epoch, since more only repeat it. The larger set has ten crops of each photo."""
+    peaks = []
+    for copies in (1, 10):
+        photos = flags.output_dir / f"photos_times_{copies}"
+        shutil.copytree(flowers / "val", photos / "val", dirs_exist_ok=True)
+        for photo in (flowers / "train").glob("*/*"):
+            (folder := photos / photo.parent.relative_to(flowers)).mkdir(
+                parents=True, exist_ok=True
+            )
+            with Image.open(photo) as image:
+                for edge in range(copies):
+                    image.crop((edge, 0, *image.size)).save(folder / f"{edge}-{photo.name}")
+        line = [sys.executable, "-m", "trainers.train", f"--data={photos}", *MOBILENET]
+        line += [f"--output_dir={photos}_run", "--overwrite", "--epochs=1", "--precision=float32"]
+        _, status, usage = os.wait4(os.spawnv(os.P_NOWAIT, line[0], line), 0)
+        if status:
+            sys.exit(f"The run on {photos} failed.")
+        peaks.append(usage.ru_maxrss * (1 if sys.platform == "darwin" else 1024) / 1e6)
+    print(f"Peak memory: {peaks[0]:,.0f} MB at 1,000 photos and {peaks[1]:,.0f} MB at 10,000.")
+    return {"memory within 1.5×": peaks[1] <= 1.5 * peaks[0]}
+
+
+CASES: dict[str, Callable[[Path, argparse.Namespace], Targets]] = {
+    case.__name__: case for case in (mobilenet, unknown, googlenet, few, budget, memory)
+}
 
 
 def main() -> None:
     parser = argparse.ArgumentParser(description=__doc__)
-    parser.add_argument("cases", nargs="*", metavar="CASE", help=f"of {CASES}; default: all")
+    parser.add_argument("cases", nargs="*", metavar="CASE", help=f"of {[*CASES]}; default: all")
     parser.add_argument("--output_dir", type=Path, default=RUNS)
+    parser.add_argument("--timm_rate", type=float, help="in place of the best of three")
     flags = parser.parse_args()
-    if unknown := set(flags.cases) - set(CASES):
-        parser.error(f"unknown cases: {unknown}")
-    flowers = reference_data() / "flowers"
-    targets = {}
+    if others := set(flags.cases) - set(CASES):
+        parser.error(f"unknown cases: {others}")
+    targets: Targets = {}
     for case in flags.cases or CASES:
-        folder = flags.output_dir / case
-        if case == "default":
-            targets["91% by default"] = fine_tune(flowers, folder)["tflite"]["top1"] >= 0.91
-        elif case == "budget":
-            targets |= within_mobilenets_budget(flowers, folder)
-        else:
-            photos = flags.output_dir / f"{case}_photos"
-            fine_tune(thinned(flowers, photos, PHOTOS_PER_CLASS[case]), folder)
+        targets |= CASES[case](reference_data() / "flowers", flags)
     conclude(targets)
 
 

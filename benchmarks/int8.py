@@ -3,7 +3,7 @@
 NIN_KERAS_DATA=FOLDER python -m benchmarks.int8
 
 The folder holds bvlc_googlenet.caffemodel, imagenet-sample/ to score and flowers/ to calibrate on.
-MobileNetV4's weights come from the Hugging Face hub, which needs the `benchmarks` extra.
+MobileNetV4's weights come from the Hugging Face hub.
 """
 
 import argparse
@@ -114,11 +114,13 @@ def googlenet(data: Path, flags: argparse.Namespace) -> dict[str, bool]:
 
 
 def mobilenet(data: Path, flags: argparse.Namespace) -> dict[str, bool]:
-    from benchmarks.peers.mobilenet_v4 import mobilenet_v4
-
-    scores, _, _ = compare("mobilenet_v4", mobilenet_v4(), data, flags)
+    model = nin_keras.MobileNetV4(weights="imagenet")
+    scores, _, speed_up = compare("mobilenet_v4", model, data, flags)
     lost = round((scores.keras_top1 or 0) - (scores.top1 or 0), 6)
-    return {f"MobileNetV4 within {100 * MOST_TOP1_LOST:g} points": lost <= MOST_TOP1_LOST}
+    return {
+        f"MobileNetV4 within {100 * MOST_TOP1_LOST:g} points": lost <= MOST_TOP1_LOST,
+        "no slower than stock": speed_up >= 1,
+    }
 
 
 def main() -> None:

@@ -8,14 +8,14 @@ import numpy as np
 import pytest
 from PIL import Image
 
-from tests.nin_keras.weights.conftest import blobs, encode, headless_blobs  # noqa: F401
+from tests.nin_keras.weights.conftest import blobs, encode, headless_blobs, timm_arrays, timm_file  # noqa: F401
 
 ROOT = Path(__file__).parents[2]
 COLOURS = {"n01440764": (200, 40, 40), "n01443537": (40, 40, 200)}
 
 
 @pytest.fixture(scope="package")
-def workspace(tmp_path_factory, encode, headless_blobs):  # noqa: F811
+def workspace(tmp_path_factory, encode, headless_blobs, timm_file):  # noqa: F811
     """The working folder. Pages run in the manual's order, and use what earlier ones wrote."""
     root, random = tmp_path_factory.mktemp("manual"), np.random.default_rng(0)
     for name, colour in COLOURS.items():
@@ -38,7 +38,10 @@ def workspace(tmp_path_factory, encode, headless_blobs):  # noqa: F811
 
     weights = root / "bvlc_googlenet.caffemodel"
     weights.write_bytes(encode(headless_blobs))
+    stand_ins = {path.suffix: path for path in (weights, timm_file)}
     with pytest.MonkeyPatch.context() as patch:
-        patch.setattr("nin_keras.weights.pretrained.Pretrained.path", lambda _: weights)
+        patch.setattr(
+            "nin_keras.weights.pretrained.Pretrained.path", lambda record: stand_ins[record.suffix]
+        )
         patch.chdir(root)
         yield root

@@ -33,6 +33,14 @@ ARGUMENTS = {
     "MaxoutConv": {"filters": 3, "kernel_size": 2, "pieces": 3},
     # PyTorch cannot train even a stock 5×5 Conv2D of one filter in half precision on some CPUs.
     "NaiveInception": {"filters_1x1": 4, "filters_3x3": 3, "filters_5x5": 2},
+    "UniversalInvertedBottleneck": {
+        "filters": 5,
+        "expansion": 2,
+        "start_kernel": 3,
+        "middle_kernel": 5,
+        "strides": 2,
+        "epsilon": 1e-5,
+    },
     "ZCAWhitening": {"epsilon": 0.5},
 }
 # Large enough that a sum of squares overflows float16.
@@ -108,6 +116,8 @@ def test_refuses_what_is_not_a_batch_of_images(name):
         (lambda: layers.MaxoutConv(8, pieces=1), "pieces"),
         (lambda: layers.GlobalAveragePoolingHead(relu=True), "classes"),
         (lambda: layers.LocalContrastNormalization(kernel_size=4), "odd"),
+        (lambda: layers.UniversalInvertedBottleneck(8, middle_kernel=4), "odd"),
+        (lambda: layers.UniversalInvertedBottleneck(8, middle_kernel=None, strides=2), "strides"),
         (lambda: layers.ZCAWhitening(epsilon=0), "epsilon"),
     ],
 )

@@ -62,6 +62,26 @@ def test_mlpconv_is_a_perceptron_on_each_patch(rng):
     assert_close(layer(x), hidden)
 
 
+@pytest.mark.parametrize(("start", "middle", "stride"), [(3, 5, 2), (None, 3, 1), (3, None, 2)])
+def test_universal_inverted_bottleneck(rng, start, middle, stride):
+    x = images(rng)
+    layer = layers.UniversalInvertedBottleneck(
+        x.shape[-1], 2, start, middle, stride, batch_norm=False
+    )
+    weights = iter(randomize(layer, x, rng))
+
+    def depthwise(x, size, stride):
+        kernel, bias = next(weights)
+        windows = patches(x, size)[:, ::stride, ::stride]
+        return np.einsum("nhwcij,ijc->nhwc", windows, kernel[..., 0]) + bias
+
+    y = depthwise(x, start, 1 if middle else stride) if start else x
+    y = relu(convolve(y, *next(weights)))
+    y = relu(depthwise(y, middle, stride)) if middle else y
+    y = convolve(y, *next(weights))
+    assert_close(layer(x), y if stride > 1 else x + y)
+
+
 def test_maxout(rng):
     x, pieces = images(rng), int(rng.integers(2, 5))
     layer = layers.MaxoutConv(3, int(rng.integers(1, 5)), pieces)

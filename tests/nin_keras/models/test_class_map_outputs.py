@@ -12,6 +12,8 @@ from nin_keras.models import with_class_maps
         ("NIN", {}, (16, 24)),
         ("NIN", {"batch_norm": True, "classifier_activation": None}, (16, 24)),
         ("GoogLeNet", {"aux_heads": True}, (2, 3)),
+        ("MobileNetV4", {}, (2, 3)),
+        ("MobileNetV4", {"batch_norm": False}, (2, 3)),
         ("MaxoutNetwork", {"head": "average"}, (8, 12)),
     ],
 )

@@ -2,6 +2,7 @@
 
 import numpy as np
 import pytest
+from safetensors.numpy import save_file
 
 from nin_keras.models.architectures.googlenet import MODULES
 
@@ -77,3 +78,45 @@ def blobs():
 @pytest.fixture(scope="session")
 def headless_blobs(blobs):
     return {name: pair for name, pair in blobs.items() if not name.startswith(("loss1", "loss2"))}
+
+
+@pytest.fixture(scope="session")
+def timm_arrays():
+    """Random weights under timm's names and in PyTorch's layout, for MobileNetV4-Conv-S."""
+    random, arrays = np.random.default_rng(0), {}
+
+    def add(convolution, normalization, *shape):
+        kernel = random.standard_normal(shape, "float32")
+        arrays[f"{convolution}.weight"] = kernel / np.float32(np.sqrt(kernel[0].size))
+        for name, value in {"weight": 1, "bias": 0.1, "running_mean": 0, "running_var": 1}.items():
+            arrays[f"{normalization}.{name}"] = np.full(shape[0], value, "float32")
+
+    add("conv_stem", "bn1", 32, 3, 3, 3)
+    plain = {"0.0": (32, 32, 3), "0.1": (32, 32, 1), "1.0": (96, 32, 3), "1.1": (64, 96, 1)}
+    for name, (filters, inputs, size) in (plain | {"4.0": (960, 128, 1)}).items():
+        add(f"blocks.{name}.conv", f"blocks.{name}.bn1", filters, inputs, size, size)
+    inputs = 64
+    # Each block's expansion and its two depthwise kernels.
+    for stage, filters, blocks in (
+        (2, 96, "355 203 203 203 203 430"),
+        (3, 128, "633 455 405 305 403 403"),
+    ):
+        for index, block in enumerate(blocks.split()):
+            expansion, start, middle = map(int, block)
+            wide = inputs * expansion
+            shapes = {"dw_start": (inputs, 1, start), "pw_exp": (wide, inputs, 1)}
+            shapes |= {"dw_mid": (wide, 1, middle), "pw_proj": (filters, wide, 1)}
+            for part, shape in shapes.items():
+                if shape[-1]:
+                    name = f"blocks.{stage}.{index}.{part}"
+                    add(f"{name}.conv", f"{name}.bn", *shape, shape[-1])
+            inputs = filters
+    add("conv_head", "norm_head", 1280, 960, 1, 1)
+    arrays["classifier.weight"] = random.standard_normal((1000, 1280), "float32") / 30
+    return arrays | {"classifier.bias": np.zeros(1000, "float32")}
+
+
+@pytest.fixture(scope="session")
+def timm_file(timm_arrays, tmp_path_factory):
+    save_file(timm_arrays, path := tmp_path_factory.mktemp("timm") / "model.safetensors")
+    return path
