@@ -19,7 +19,7 @@ from nin_keras.files import cache_folder, write_atomically
 log = logging.getLogger(__name__)
 
 # Raise it when the rows, or the way from a file to pixels, change.
-FORMAT_VERSION = 1
+FORMAT_VERSION = 2
 REMEDY = "Set NIN_KERAS_CACHE to a folder that you can write to and that has room."
 
 
@@ -37,6 +37,7 @@ class Entry(NamedTuple):
     is_jpeg: bool = False
     digest: str = ""
     pixel_hash: int = 0
+    is_dim: bool = False
 
 
 class Cache:

@@ -1,6 +1,7 @@
 """Checks a data set's files, through the cache, and lists where each usable image lies."""
 
 import io
+import logging
 import stat
 import sys
 import time
@@ -14,11 +15,14 @@ import numpy as np
 
 from nin_keras.data.dataset import LeftOut
 from nin_keras.data.images.cache import Cache, Entry, open_cache
-from nin_keras.data.images.photos import AccessError, UnreadableError
+from nin_keras.data.images.photos import DIM_REMEDY, AccessError, UnreadableError
 from nin_keras.data.images.storage import ENCODED_IMAGE, EncodedImages
 from nin_keras.data.images.validation import check
 from nin_keras.data.threads import parallel_map
+from nin_keras.data.wording import lines, printable
 from nin_keras.progress import progress
+
+log = logging.getLogger(__name__)
 
 SECONDS_BETWEEN_COMMITS = 2
 BYTES_PER_TASK = 200_000
@@ -101,6 +105,7 @@ class _Builder:
         self._paths: list[str] = []
         self._names: list[str] = []
         self._class_ids: list[str] = []
+        self._dim: list[str] = []
 
     def add(self, position: int, path: str, file_size: int, entries: list[Entry]) -> None:
         for entry in entries:
@@ -108,6 +113,8 @@ class _Builder:
             if entry.problem:
                 self.unreadable.append(LeftOut(name, entry.problem))
                 continue
+            if entry.is_dim:
+                self._dim.append(printable(name))
             span = (entry.offset, entry.length, entry.length if entry.is_copy else file_size)
             picture = (entry.height, entry.width, entry.is_jpeg)
             hashes = (bytes.fromhex(entry.digest), entry.pixel_hash)
@@ -119,6 +126,11 @@ class _Builder:
 
     def finish(self) -> Index:
         """In the order of the files, whichever of them the cache knew."""
+        if self._dim:
+            log.warning(
+                f"Images of 16 bits or more are nearly black ({len(self._dim):,}). {DIM_REMEDY}"
+                + lines(sorted(self._dim), 5)
+            )
         files = np.array(self._files, np.int64)
         order = np.argsort(files, kind="stable")
         images = EncodedImages(self._paths, self._names, np.frombuffer(self._rows, ENCODED_IMAGE))

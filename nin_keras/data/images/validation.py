@@ -5,10 +5,12 @@ import io
 import math
 from typing import BinaryIO, NamedTuple
 
+import numpy as np
 import tensorflow as tf
-from PIL import ExifTags, Image
+from PIL import Image
 
-from nin_keras.data.images.photos import opened, upright_rgb
+from nin_keras.data.images.colour_profiles import transform_to_srgb
+from nin_keras.data.images.photos import DIM, is_deep, opened, orientation, upright_rgb
 
 MAX_PIXELS_IN_PLACE = 2_100_000
 SHRUNK_PIXELS = 1024 * 768
@@ -24,13 +26,14 @@ class Checked(NamedTuple):
     height: int
     width: int
     is_jpeg: bool
+    is_dim: bool
     copy: bytes | None
 
 
 def check(file: BinaryIO) -> Checked:
     """Raises `UnreadableError` unless the whole photo decodes."""
     with opened(file) as photo:
-        is_jpeg = photo.format in ("JPEG", "MPO")
+        is_jpeg, deep = photo.format in ("JPEG", "MPO"), is_deep(photo)
         if photo.width * photo.height > MAX_PIXELS_IN_PLACE:
             in_place, pixels = False, _shrunk(photo)
         else:
@@ -46,6 +49,7 @@ def check(file: BinaryIO) -> Checked:
             pixels.height,
             pixels.width,
             is_jpeg,
+            deep and bool(np.max(pixels) <= DIM),
             copy,
         )
 
@@ -55,12 +59,14 @@ def pixel_hash(pixels: bytes) -> int:
 
 
 def _is_plain(photo: Image.Image) -> bool:
-    """Whether TensorFlow sees the same picture. It ignores rotation and drops transparency."""
+    """Whether TensorFlow sees the same picture. It ignores rotation, transparency and profiles."""
+    photo.load()  # a PNG may hold its EXIF after its pixels
     return (
         photo.format in ("JPEG", "MPO", "PNG")
         and photo.mode in ("RGB", "L")
         and not photo.has_transparency_data
-        and photo.getexif().get(ExifTags.Base.Orientation) not in range(2, 9)
+        and orientation(photo) == 1
+        and not transform_to_srgb(photo.info.get("icc_profile"), photo.mode)
     )
 
 

@@ -41,7 +41,7 @@ def checked(monkeypatch):
 
 
 def copies(cache_folder):
-    return sorted(cache_folder.glob("images-v1/*/??/*"))
+    return sorted(cache_folder.glob("images-v2/*/??/*"))
 
 
 def test_files_are_checked_once_and_only_unusual_ones_are_copied(photos, checked, cache_folder):

@@ -6,7 +6,7 @@ from pathlib import Path
 import numpy as np
 import pillow_heif
 import pytest
-from PIL import Image, ImageOps, TiffImagePlugin
+from PIL import Image, ImageOps, PngImagePlugin, TiffImagePlugin
 
 from nin_keras.data import Augmentation, load_dataset, read_image
 from nin_keras.errors import InputError
@@ -51,6 +51,12 @@ def png(width, height, depth, colour_type, rows):
     return b"\x89PNG\r\n\x1a\n" + chunk(header) + chunk(pixels) + chunk(b"IEND")
 
 
+def white_is_zero(image):
+    order = ">" if image.mode == "I;16B" else "<"
+    usual, inverted = (struct.pack(f"{order}HHIH", 262, 3, 1, value) for value in (1, 0))
+    return encode(image, "TIFF").replace(usual, inverted)
+
+
 def forms(colour):
     """File name: its bytes, what a viewer shows, and the mean error that its codec may add."""
     grey, palette = colour.convert("L"), colour.quantize()
@@ -62,6 +68,13 @@ def forms(colour):
     keyed = np.where(np.asarray(palette)[..., None] == 0, 255, palette.convert("RGB"))
     frames = {"save_all": True, "append_images": [ImageOps.invert(colour)]}
     fine = {"quality": 95}
+    negative = 65535 - np.asarray(deep_grey)
+    # Rotated, with its resolution stored as text.
+    entries = struct.pack("<HHI4sHHI4s", 274, 3, 1, b"\6", 282, 2, 3, b"72")
+    odd_exif = b"Exif\0\0II*\0\x08\0\0\0\2\0" + entries + bytes(4)
+    sideways = colour.transpose(Image.Transpose.ROTATE_90)
+    history = PngImagePlugin.PngInfo()
+    history.add_itxt("XML:com.adobe.xmp", "<rdf:li>0123</rdf:li>" * 100_000, zip=True)
     return {
         "plain.jpg": (encode(colour, "JPEG", **fine), colour, LOSSY),
         "progressive.JPG": (encode(colour, "JPEG", progressive=True, **fine), colour, LOSSY),
@@ -77,6 +90,11 @@ def forms(colour):
         "turned.tiff": (turned(colour, 8, "TIFF"), colour, LOSSLESS),
         "turned.webp": (turned(colour, 6, "WEBP", lossless=True), colour, LOSSLESS),
         "turned.avif": (turned(colour, 6, "AVIF", **fine), colour, LOSSY),
+        "odd exif.jpg": (encode(sideways, "JPEG", exif=odd_exif, **fine), colour, LOSSY),
+        "broken exif.png": (encode(colour, "PNG", exif=b"Exif\0\0nothing"), colour, LOSSLESS),
+        "large xmp.png": (encode(colour, "PNG", pnginfo=history), colour, LOSSLESS),
+        "white is zero.tif": (white_is_zero(Image.fromarray(negative)), grey, LOSSLESS),
+        "big-endian.tif": (white_is_zero(Image.fromarray(negative.astype(">u2"))), grey, LOSSLESS),
         "really png.JPEG": (encode(colour, "PNG"), colour, LOSSLESS),
         "really webp.jpg": (encode(colour, "WEBP", **fine), colour, LOSSY),
         "alpha.png": (encode(cut_out, "PNG"), on_white, LOSSLESS),
@@ -166,6 +184,8 @@ def test_a_large_photo_is_cached_small_and_upright(tmp_path, picture):
         (lambda jpeg: b"", "it is empty"),
         (lambda jpeg: b"<html>Not found</html>", "not in a known image format"),
         (lambda jpeg: b"%!PS-Adobe-3.0 EPSF-3.0\n%%BoundingBox: 0 0 9 9\n", "known image format"),
+        (lambda jpeg: b"\0\0\0\x14ftypqt  " + bytes(99), "it is a video"),
+        (lambda jpeg: b"RIFF\n\0\0\0AVI LIST" + bytes(99), "it is a video"),
         (lambda jpeg: jpeg[:-100], "damaged.*truncated"),
         (lambda jpeg: encode(Image.open(io.BytesIO(jpeg)), "HEIF")[:-100], "damaged"),
         (lambda jpeg: encode(Image.new("F", (4, 4), 300.0), "TIFF"), "no known scale"),
@@ -209,3 +229,32 @@ def test_whatever_passes_the_check_also_decodes_in_training(tmp_path, picture, a
     assert (
         len(as_trained(split)) == len(as_trained(split, None, Augmentation("area"))) == len(split)
     )
+
+
+@pytest.mark.parametrize("kind", ["JPEG", "PNG", "WEBP"])
+@pytest.mark.filterwarnings("ignore::UserWarning")
+def test_no_fault_in_the_exif_spoils_a_whole_photo(tmp_path, picture, kind):
+    random, exif = np.random.default_rng(0), Image.Exif()
+    exif.update({0x010F: "Maker", 0x0112: 6, 0x011A: 72, 0x0128: 2, 0x8769: {0x9003: "2024"}})
+    for _ in range(150):
+        spoilt = bytearray(exif.tobytes())
+        spoilt[random.integers(6, len(spoilt))] = random.choice([1, 2, 5, 7, 12, 255])
+        (tmp_path / "1").write_bytes(encode(picture(0), kind, exif=bytes(spoilt)))
+        assert read_image(tmp_path / "1").size == 24 * 32 * 3
+
+
+@pytest.mark.parametrize(("white", "is_dim"), [(255, True), (4095, True), (65535, False)])
+def test_shallow_values_in_a_deep_file_are_reported(tmp_path, caplog, white, is_dim):
+    values = np.linspace(0, white, 48).reshape(4, 4, 3)
+    (tmp_path / "a").mkdir()
+    Image.fromarray(values[..., 2].astype(np.uint16)).save(tmp_path / "a/grey.png")
+    Image.fromarray(values[..., 2].astype(np.int32)).save(tmp_path / "a/grey.tif")
+    (tmp_path / "a/colour.png").write_bytes(png(4, 4, 16, 2, values.astype(">u2")))
+    Image.new("L", (4, 4), 3).save(tmp_path / "a/night.png")
+
+    for _ in ("checked", "remembered"):
+        caplog.clear()
+        load_dataset(tmp_path)
+        assert ("nearly black (3)" in caplog.text) == is_dim
+    read_image(tmp_path / "a/grey.png")
+    assert ("grey.png has 16 bits" in caplog.text) == is_dim

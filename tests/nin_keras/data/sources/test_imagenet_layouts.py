@@ -8,7 +8,7 @@ from types import SimpleNamespace
 import numpy as np
 import pytest
 import tensorflow as tf
-from PIL import Image
+from PIL import Image, ImageCms
 from tensorflow_datasets.datasets.imagenet2012 import imagenet_common
 
 from nin_keras.data import Augmentation, load_dataset
@@ -127,8 +127,12 @@ def test_every_layout_gives_the_same_images_and_labels(imagenet, layout, as_trai
         for index, target in enumerate(split.targets):
             wnid, content = files[split.name(index).replace("#", "/").rpartition("/")[2]]
             assert dataset.labels.ids[target] == wnid
-            expected = Image.open(io.BytesIO(content)).convert("RGB")
-            np.testing.assert_array_equal(split.image(index), expected)
+            photo = Image.open(io.BytesIO(content))
+            if icc := photo.info.get("icc_profile"):
+                srgb = ImageCms.createProfile("sRGB")
+                photo = ImageCms.profileToProfile(photo, io.BytesIO(icc), srgb, outputMode="RGB")
+            error = np.abs(split.image(index) - np.float32(photo.convert("RGB"))).mean()
+            assert error <= (2 if icc else 0)  # a large copy is a JPEG
     how = ResizeRule(16, 16), Augmentation("area")
     np.testing.assert_array_equal(as_trained(dataset.train, *how), as_trained(folders.train, *how))
 
