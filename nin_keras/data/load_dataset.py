@@ -4,18 +4,22 @@ import difflib
 import logging
 from pathlib import Path
 
+from nin_keras.data.archives import unpacked
 from nin_keras.data.dataset import Dataset
 from nin_keras.data.sources import folders, idx, kaggle, records, sample, tfds
+from nin_keras.data.sources.box_files import DETECTOR
 from nin_keras.data.sources.csv import tables
 from nin_keras.data.sources.image_files import children, has_picture_suffix
+from nin_keras.data.sources.split_folders import unwrapped
 from nin_keras.data.splits import Collection, assemble
 from nin_keras.errors import InputError
 
 log = logging.getLogger(__name__)
 
-SOURCES = "The data can be `sample`, a folder, a CSV file or tfds:NAME."
+SOURCES = "The data can be `sample`, a folder, a zip or tar file, a CSV file or tfds:NAME."
 NOT_TABLES = {
-    (".zip", ".tar", ".tgz", ".xz", ".7z", ".rar", ".tar.gz", ".bz2"): "Unpack it first.",
+    (".gz", ".xz", ".bz2", ".zst", ".7z", ".rar"): "Unpack it first.",
+    (".yaml", ".yml", ".xml", ".json"): f"A table must be CSV or JSON lines (.jsonl). {DETECTOR}",
     (".xlsx", ".xls", ".ods", ".numbers"): 'Save it as "CSV UTF-8".',
 }
 
@@ -30,10 +34,12 @@ def load_dataset(
     """Finds and checks a data set's images. What it leaves out is logged as a warning.
 
     Args:
-        source: "sample", a folder, a CSV file or "tfds:NAME". See docs/data.md for the layouts.
+        source: "sample", a folder, an archive, a table or "tfds:NAME". See docs/data.md.
         validation_fraction: The fraction of each class to hold out if the source has no validation
             or test split. With None, all of such a source is validation.
         seed: Decides which images are held out.
+        label_column: The heading of the column that has the classes, where a table labels the
+            images. For a 0/1 column for each class, list their headings with commas.
 
     Raises:
         InputError: The source is missing, ambiguous, or too much of it is unreadable.
@@ -48,13 +54,13 @@ def load_dataset(
             f"validation_fraction must be from 0 to below 1. Received: {validation_fraction}."
         )
     try:
-        found = _read(str(source))
+        found = _read(str(source), label_column)
     except OSError as error:
         raise InputError(f"Cannot read {source}: {error}. Check its path and access.") from error
     return assemble(found, str(source), validation_fraction, seed)
 
 
-def _read(source: str) -> Collection:
+def _read(source: str, label_column: str | None) -> Collection:
     if source == "sample":
         if Path(source).is_dir():
             log.warning('"sample" is the bundled data. For the folder of that name, say ./sample.')
@@ -66,32 +72,33 @@ def _read(source: str) -> Collection:
     if "://" in source:
         raise InputError(f"{source} is an address. Download or mount it, and give the local path.")
     path = (Path(source).expanduser() if source[:2] in ("~", "~/") else Path(source)).absolute()
+    path = unpacked(path)
     if path.is_dir():
-        return _read_folder(path)
+        return _read_folder(path, label_column)
     if path.is_file():
-        return _read_file(path)
+        return _read_file(path, label_column)
     beside = [sibling.name for sibling in path.parent.glob("*")]
     close = difflib.get_close_matches(path.name, beside, n=1, cutoff=0.8)
     hint = f" Did you mean {Path(source).with_name(close[0])}?" if close else ""
     raise InputError(f"{source} does not exist, as a folder or a file.{hint} {SOURCES}")
 
 
-def _read_folder(folder: Path) -> Collection:
-    folder = folders.unwrapped(kaggle.images_folder(folder))
+def _read_folder(folder: Path, label_column: str | None) -> Collection:
+    folder = unwrapped(kaggle.images_folder(folder))
     if solution := kaggle.find_solution(folder):
         return kaggle.read_kaggle(folder, solution)
     if files := [Path(f) for f in children(folder)[1] if idx.IMAGES_FILE.fullmatch(f.name)]:
         return idx.read_idx(files)
     if shards := records.find_shards(folder):
         return records.read_imagenet_shards(folder, shards)
-    return folders.read_folders(folder)
+    return folders.read_folders(folder, label_column)
 
 
-def _read_file(file: Path) -> Collection:
+def _read_file(file: Path, label_column: str | None) -> Collection:
     name = file.name.lower()
+    if has_picture_suffix(name) or records.SHARD.fullmatch(name) or "-ubyte" in name:
+        raise InputError(f"{file} is one file of a data set. Give the data set's folder.")
     for suffixes, remedy in NOT_TABLES.items():
         if name.endswith(suffixes):
             raise InputError(f"{file} cannot be read as it is. {remedy} {SOURCES}")
-    if has_picture_suffix(name) or records.SHARD.fullmatch(name) or "-ubyte" in name:
-        raise InputError(f"{file} is one file of a data set. Give the data set's folder.")
-    return tables.read_table(file)
+    return tables.read_table(file, label_column)

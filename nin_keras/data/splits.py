@@ -3,8 +3,10 @@
 import hashlib
 import json
 import logging
+import re
 from collections.abc import Sequence
 from dataclasses import dataclass
+from pathlib import Path
 
 import numpy as np
 
@@ -18,6 +20,8 @@ from nin_keras.labels import Labels
 log = logging.getLogger(__name__)
 
 MAX_UNREADABLE_FRACTION = 0.1
+# Roboflow calls the augmented copies of 1.jpg 1_jpg.rf.HASH.jpg.
+COPY_MARK = re.compile(r"\.rf\.\w+\.\w+$")
 
 
 @dataclass(frozen=True)
@@ -44,12 +48,20 @@ def assemble(found: Collection, source: str, fraction: float | None, seed: int) 
     labels = _labels(found)
     positions = {class_id: position for position, class_id in enumerate(labels.ids)}
     targets = np.fromiter((positions[class_id] for class_id in found.class_ids), np.int32)
-    held_out = found.held_out if found.held_out.any() else hold_out(targets, fraction, seed)
     everything = Split(found.images, np.arange(len(targets)), targets)
+    held_out = found.held_out
+    if held_out.any():
+        warn_of_parted_copies(everything, held_out)
+    else:
+        firsts, original = np.unique(_first_copies(everything), return_inverse=True)
+        held_out = hold_out(targets[firsts], fraction, seed)[original]
     train, validation = (everything.take(np.flatnonzero(rows)) for rows in (~held_out, held_out))
+    hashes = found.images.pixel_hashes()
+    _warn_of_two_labels(everything, hashes, labels)
     if len(train) and len(validation):
         _compare_classes(train, validation, labels, source)
-        warn_of_duplicates(train, validation, found.images.pixel_hashes(), held_out)
+        # Under another label, a copy makes the accuracy worse and not better.
+        warn_of_duplicates(train, validation, hashes + targets.astype(np.uint64), held_out)
 
     fingerprint = hashlib.sha256(found.images.digest() + json.dumps(labels.ids).encode())
     fingerprint.update(targets.astype("<i4").tobytes() + held_out.tobytes())
@@ -99,6 +111,46 @@ def hold_out(targets: np.ndarray, fraction: float | None, seed: int) -> np.ndarr
     held_out = np.empty(len(targets), bool)
     held_out[shuffled] = places_in_class(targets[shuffled]) < quotas[targets[shuffled]]
     return held_out
+
+
+def _first_copies(images: Split) -> np.ndarray:
+    """For each image, the position of the first in its class that was made from the same photo."""
+    firsts, seen = np.arange(len(images)), dict[tuple[str, int], int]()
+    for index, target in enumerate(images.targets.tolist()):
+        if mark := COPY_MARK.search(name := images.name(index)):
+            firsts[index] = seen.setdefault((name[: mark.start()], target), index)
+    return firsts
+
+
+def warn_of_parted_copies(images: Split, held_out: np.ndarray) -> None:
+    trained, pairs = dict[tuple[str, int], str](), []
+    for index in np.argsort(held_out, kind="stable").tolist():
+        if COPY_MARK.search(name := images.name(index)):
+            original = COPY_MARK.sub("", Path(name).name), int(images.targets[index])
+            if not held_out[index]:
+                trained[original] = name
+            elif original in trained:
+                pairs.append(f"{name} and {trained[original]}")
+    if pairs:
+        log.warning(
+            f"Validation images named as copies of a training image ({len(pairs):,}) may make the "
+            f"accuracy look better than it is. Keep a photo's copies in one split:{lines(pairs, 5)}"
+        )
+
+
+def _warn_of_two_labels(images: Split, hashes: np.ndarray, labels: Labels) -> None:
+    order = np.lexsort((images.targets, hashes))
+    differ = (np.diff(hashes[order]) == 0) & (np.diff(images.targets[order]) != 0)
+    if pairs := [
+        " and ".join(
+            f"{images.name(i)} ({labels.ids[images.targets[i]]})" for i in order[at : at + 2]
+        )
+        for at in np.flatnonzero(differ).tolist()
+    ]:
+        log.warning(
+            f"The same photo is under two labels ({len(pairs):,}), and one of them must be wrong. "
+            f"Remove that copy:{lines(pairs, 5)}"
+        )
 
 
 def _compare_classes(train: Split, validation: Split, labels: Labels, source: str) -> None:

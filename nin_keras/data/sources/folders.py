@@ -1,139 +1,157 @@
-"""A folder for each class, alone or under train/ and val/."""
+"""Photos in a folder, labelled by a folder for each class or else by tables."""
 
 import itertools
 import logging
-from collections.abc import Iterator
+import os
 from pathlib import Path
 
 from nin_keras.data.dataset import LeftOut
+from nin_keras.data.sources.box_files import DETECTOR, file_of_boxes
+from nin_keras.data.sources.class_folders import (
+    LAYOUT,
+    add_classes,
+    add_splits,
+    class_names,
+    with_class_folders,
+)
+from nin_keras.data.sources.csv.columns import NoPhotosError
+from nin_keras.data.sources.csv.folder_tables import FolderTables, is_table, read_folder_tables
+from nin_keras.data.sources.csv.tables import folder_order
+from nin_keras.data.sources.csv.typed_labels import class_ids, gist
 from nin_keras.data.sources.image_files import Walker, children, has_photos
 from nin_keras.data.sources.listing import Listing
-from nin_keras.data.sources.naming import Role, as_text, held_out_role, role_of
+from nin_keras.data.sources.masks import MASKS
+from nin_keras.data.sources.naming import Role
+from nin_keras.data.sources.split_folders import (
+    split_folders,
+    warn_of_misplaced_splits,
+    with_photos,
+)
 from nin_keras.data.splits import Collection
 from nin_keras.data.wording import some
 from nin_keras.errors import InputError
 
 log = logging.getLogger(__name__)
 
-LAYOUT = "Give each class a folder of its own, as in photos/cats/1.jpg and photos/dogs/2.jpg."
 
-
-def read_folders(root: Path) -> Collection:
+def read_folders(root: Path, label_column: str | None = None) -> Collection:
     listing, walker = Listing(), Walker()
     splits = split_folders(root)
-    if splits:
-        _add_splits(listing, walker, root, splits)
+    parts = splits or {"train": root}
+    by_class = with_class_folders(parts)
+    is_complete = len(by_class) == len(parts) or ("train" in by_class and len(by_class) > 1)
+    tables = FolderTables()
+    if label_column or not is_complete:
+        tables = read_folder_tables(root, splits, label_column, () if label_column else by_class)
+        _require_labels(root, parts, {} if label_column else by_class, tables, label_column)
+    elif stray := [file.name for file in children(root)[1] if is_table(file.name)]:
+        log.info(f"{root} has class folders, so {some(stray)} is used only with `label_column`.")
+
+    if tables.labels:
+        _add_labelled(listing, walker, root, parts, by_class, tables)
+    elif splits:
+        add_splits(listing, walker, root, splits)
     else:
         add_classes(listing, walker, root, held_out=False)
-        _warn_of_misplaced_splits(root)
+        warn_of_misplaced_splits(root)
+    if splits:
+        walker.note_dangling(children(root)[1])
+    listing.unlabelled += walker.dangling.values()
     if not listing.paths:
         found = "no images"
-        if listing.unlabelled or has_photos(root):
+        if has_photos(root):
             found = "images, but none in a class folder"
+        elif walker.dangling:
+            found += f", and links that lead nowhere ({some(list(walker.dangling))})"
         elif walker.others:
             found += f", only other files ({some(list(walker.others))})"
-        raise InputError(f"{root} holds {found}. {_remedy(root)}")
+        raise InputError(f"{root} holds {found}. {LAYOUT}")
     if walker.others:
         counts = ", ".join(f"{kind} ({count:,})" for kind, count in walker.others.most_common(8))
         log.info(f"Passing over files that are not images: {counts}.")
     return listing.collect(root)
 
 
-def split_folders(root: Path) -> dict[Role, Path]:
-    """The folders of the splits, or nothing if `root`'s folders are classes."""
-    folders = [Path(entry) for entry in children(root)[0]]
-    named = [(role, path) for path in folders if (role := role_of(path.name)) and has_photos(path)]
-    splits = dict(named)
-    others = [path.name for path in folders if not role_of(path.name) and has_photos(path)]
-    if others and not any(has_classes(path) for path in splits.values()):
-        return {}  # a "train" among buses and cars
-    if len(splits) < len(named):
-        raise InputError(
-            f"{root} has several folders for the same split among "
-            f"{some([path.name for _, path in named])}. Merge them, or move the spare ones away."
-        )
-    if others and len(splits) == 1:
-        name = named[0][1].name
-        raise InputError(
-            f"In {root}, {name!r} could be a split, or a class like {some(others)}. If it is a "
-            f"split, use {root / name} as the data. If it is a class, rename it."
-        )
-    if others:
-        log.warning(f"Folders of {root} that are not splits are left out: {some(others)}.")
-    return {role: unwrapped(path) for role, path in splits.items()}
+def _require_labels(
+    root: Path,
+    parts: dict[Role, Path],
+    by_class: dict[Role, Path],
+    tables: FolderTables,
+    label_column: str | None,
+) -> None:
+    """Refuses what would otherwise train on nonsense, or lose a split. Warns of the rest."""
+    has_labels = bool(by_class or tables.labels)
+    if not has_labels and (file := file_of_boxes(root)):
+        raise InputError(f"{root} has no class folders, and {file} holds boxes. {DETECTOR}")
+    may_be_classes = not label_column and any(map(class_names, parts.values()))
+    for role, error in tables.failures:
+        is_stray = isinstance(error, NoPhotosError)
+        is_needed = role in ("train", "validation") and role not in tables.labels
+        is_needed = not has_labels or (is_needed and "train" not in by_class)
+        if is_needed and not (is_stray and may_be_classes):
+            raise error
+        log.log(logging.INFO if is_stray and not role else logging.WARNING, f"Not used: {error}")
+    if label_column and not has_labels:
+        raise InputError(f"{root} holds no table. Drop `label_column`.")
+    names = [path.name for folder in parts.values() for path in with_photos(folder)]
+    if not has_labels and not may_be_classes and any(map(MASKS.fullmatch, names)):
+        raise InputError(f"{root} holds images and masks, but no classes. {LAYOUT}")
 
 
-def has_classes(folder: Path) -> bool:
-    return any(_with_photos(folder))
+def _add_labelled(
+    listing: Listing,
+    walker: Walker,
+    root: Path,
+    parts: dict[Role, Path],
+    by_class: dict[Role, Path],
+    tables: FolderTables,
+) -> None:
+    """Each split takes its labels from the tables, or from its class folders if they have none."""
+    listed = {os.path.normpath(path) for labels in tables.labels.values() for path in labels}
+    by_class = {
+        role: folder
+        for role, folder in by_class.items()
+        if not any(path.startswith(f"{folder}{os.sep}") for path in listed)
+    }
+    listing.unlabelled += tables.unlabelled
+    for folder in (folder for role, folder in parts.items() if role not in by_class):
+        listing.unlabelled += _unlisted(list(walker.under(folder)), listed)
+    if "train" in parts and "train" not in {*by_class, *tables.labels} and len(parts) > 1:
+        raise InputError(f"No table labels the images in {parts['train']}. {LAYOUT}")
+    for role in ("train", "validation", "test"):
+        labels = tables.labels.get(role, {})
+        if any(listing.held_out) and (labels or role in by_class):
+            log.info(f"The test split of {root} is not used, since it has a validation split.")
+        elif role in by_class:
+            add_classes(listing, walker, by_class[role], held_out=role != "train")
+        elif labels:
+            _add_rows(listing, labels, root, role)
 
 
-def add_classes(listing: Listing, walker: Walker, folder: Path, held_out: bool) -> None:
-    folders, files = children(folder)
-    listing.unlabelled += [
-        LeftOut(path, "it is in no class folder") for path in walker.among(files)
-    ]
-    empty = []
-    for class_folder in folders:
-        class_id, before = as_text(class_folder.name), len(listing.paths)
-        for path in walker.under(class_folder.path, above=(folder.resolve(),)):
-            listing.add(path, class_id, held_out)
-        if len(listing.paths) == before:
-            empty.append(class_id)
-    if empty and listing.paths:
-        log.warning(f"Folders of {folder} that hold no images are not classes: {some(empty)}.")
-
-
-def _warn_of_misplaced_splits(root: Path) -> None:
-    """Names like "val" where a split cannot be. A "train" alone may well be a vehicle."""
-    classes = list(_with_photos(root))
-    layout = "To keep splits apart, lay them out as photos/train/cats and photos/val/cats."
-    if named := [path.name for path in classes if role_of(path.name) not in (None, "train")]:
-        log.warning(f"In {root}, {some(named)} is read as a class, not as a split. {layout}")
-    inner = [Path(folder) for path in classes for folder in children(path)[0]]
-    if nested := [path for path in inner if role_of(path.name) not in (None, "train")]:
+def _add_rows(listing: Listing, labels: dict[str, str], root: Path, role: Role) -> None:
+    classes = class_ids(labels.values(), f"The {role} split of {root}")
+    # A table's 7 is the class folder 00007.
+    trained = {gist(class_id): class_id for class_id in sorted(set(listing.class_ids))}
+    if trained and trained.keys().isdisjoint(map(gist, classes.values())):
         log.warning(
-            f"Folders inside a class, such as {nested[0]}, are not read as splits: all of a "
-            f"class's images are pooled. {layout}"
+            f"The {role} split of {root} is left out, since none of its labels is a class of "
+            f"training: {some(sorted(classes))}."
         )
+        return
+    known = set(listing.class_ids)
+    classes = {k: v if v in known else trained.get(gist(v), v) for k, v in classes.items()}
+    for path in sorted(labels, key=folder_order):
+        listing.add(path, classes[labels[path]], held_out=role != "train")
 
 
-def _add_splits(listing: Listing, walker: Walker, root: Path, splits: dict[Role, Path]) -> None:
-    if "train" in splits and not has_classes(splits["train"]):
-        raise InputError(
-            f"{splits['train']} holds images, but none in a class folder. {_remedy(root)}"
-        )
-    labelled = {role: path for role, path in splits.items() if has_classes(path)}
-    scored = held_out_role(labelled)
-    for role, path in splits.items():
-        if role not in labelled:
-            log.warning(f"{path} is left out, since its images are in no class folders.")
-        elif role in ("train", scored):
-            add_classes(listing, walker, path, held_out=role == scored)
+def _unlisted(photos: list[str], listed: set[str]) -> list[LeftOut]:
+    """One entry for a folder that has no labels at all, as Kaggle's test/."""
+    left_out = []
+    for folder, group in itertools.groupby(photos, os.path.dirname):
+        paths = list(group)
+        unlisted = [path for path in paths if os.path.normpath(path) not in listed]
+        if len(unlisted) == len(paths):
+            left_out.append(LeftOut(folder, f"no table labels its images ({len(paths):,})"))
         else:
-            log.info(f"{path} is not used, since {root} has a validation split.")
-
-
-def unwrapped(folder: Path) -> Path:
-    """Unpacking an archive often adds a level: pets/pets/cats, or download/pets/train/cats."""
-    inner = list(itertools.islice(_with_photos(folder), 2))
-    if len(inner) != 1 or inner[0].is_symlink() or any(Walker().among(children(folder)[1])):
-        return folder
-    if inner[0].name == folder.name and has_classes(inner[0]):
-        return unwrapped(inner[0])
-    if role_of(inner[0].name):
-        return folder
-    # Without splits below it, a lone folder is one class, whose subfolders are mere nesting.
-    core = unwrapped(inner[0])
-    has_splits = any(role_of(f.name) and has_classes(Path(f)) for f in children(core)[0])
-    return core if has_splits else folder
-
-
-def _remedy(root: Path) -> str:
-    if any(any(root.glob(pattern)) for pattern in ("*.xml", "*/*.xml", "*/*coco.json")):
-        return f"{LAYOUT} For photos with boxes, use `python -m trainers.detector`."
-    tables = [file.path for file in children(root)[1] if file.name.lower().endswith(".csv")]
-    return LAYOUT + (f" Or, if {tables[0]} labels them, give it as the data." if tables else "")
-
-
-def _with_photos(folder: Path) -> Iterator[Path]:
-    return (Path(entry) for entry in children(folder)[0] if has_photos(entry.path))
+            left_out += [LeftOut(path, "no table labels it") for path in unlisted]
+    return left_out

@@ -1,16 +1,20 @@
 """Finds the photos under a folder."""
 
 import os
+import re
 from collections import Counter
 from collections.abc import Iterator
 from pathlib import Path
 
+from nin_keras.data.dataset import LeftOut
 from nin_keras.data.images.photos import RAW_SUFFIXES, UnreadableError, opened
 from nin_keras.data.sources.naming import as_text
+from nin_keras.data.wording import printable
 from nin_keras.errors import InputError
 
 # Besides these, every name that starts with a dot.
 CLUTTER = {"__macosx", "thumbs.db", "desktop.ini", "@eadir", "$recycle.bin", "lost+found", "icon\r"}
+TOOLS_FOLDER = re.compile(r"\.(.*(cache|checkpoints|env)|git|dvc|thumb.*|trash.*|tmp.*)", re.I)
 # Files so named are meant as pictures, so one that cannot be read is reported.
 PICTURE_SUFFIXES = (
     *(".jpg", ".jpeg", ".jpe", ".jfif", ".pjpeg", ".pjp", ".mpo", ".png", ".apng", ".webp"),
@@ -38,6 +42,7 @@ class Walker:
     def __init__(self, kept_suffixes: tuple[str, ...] = ()) -> None:
         self.others: Counter[str] = Counter()
         self.kept: list[Path] = []
+        self.dangling: dict[str, LeftOut] = {}
         self._kept_suffixes = kept_suffixes
 
     def under(self, folder: str | Path, above: tuple[Path, ...] = ()) -> Iterator[str]:
@@ -51,6 +56,7 @@ class Walker:
             yield from self.under(subfolder.path, (*above, real))
 
     def among(self, files: list[os.DirEntry[str]]) -> Iterator[str]:
+        self.note_dangling(files)
         # A camera set to "RAW + JPEG" saves every photo twice.
         raw = {file.name for file in files if file.name.lower().endswith(RAW_SUFFIXES)}
         others = (file.name for file in files if raw and file.name not in raw)
@@ -63,6 +69,20 @@ class Walker:
                 yield file.path
             else:
                 self.others[Path(file.name).suffix.lower() or "no suffix"] += 1
+
+    def note_dangling(self, files: list[os.DirEntry[str]]) -> None:
+        """Such a link may be a whole class or split, on a disk that is not mounted."""
+        for file in files:
+            if file.is_symlink() and not (has_picture_suffix(file.name) or Path(file).exists()):
+                cause = f"it is a link to {printable(str(Path(file).readlink()))}, which is missing"
+                self.dangling[file.path] = LeftOut(file.path, cause)
+
+
+def hidden_folders(folder: Path) -> list[str]:
+    """Those with photos that no known tool made. A class may start with a dot, as ".308" does."""
+    hidden = (path for path in folder.glob(".*") if not TOOLS_FOLDER.fullmatch(path.name))
+    readable = (path for path in hidden if path.is_dir() and os.access(path, os.R_OK | os.X_OK))
+    return sorted(str(path) for path in readable if has_photos(path))
 
 
 def has_picture_suffix(name: str) -> bool:

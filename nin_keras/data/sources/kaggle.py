@@ -4,10 +4,11 @@ import re
 from pathlib import Path
 
 from nin_keras.data.dataset import LeftOut
+from nin_keras.data.sources.class_folders import add_classes
 from nin_keras.data.sources.csv.spreadsheets import heading, read_rows, require_plain_text
-from nin_keras.data.sources.folders import add_classes, has_classes
 from nin_keras.data.sources.image_files import Walker, has_picture_suffix
 from nin_keras.data.sources.listing import Listing
+from nin_keras.data.sources.split_folders import has_classes
 from nin_keras.data.splits import Collection
 from nin_keras.data.wording import some
 from nin_keras.errors import InputError
@@ -54,6 +55,7 @@ def read_kaggle(folder: Path, solution: Path) -> Collection:
     # Listed and not there: these are reported with the other unreadable files.
     for image_id, class_id in class_ids.items():
         listing.add(str(folder / "val" / f"{image_id}.JPEG"), class_id, held_out=True)
+    listing.unlabelled += walker.dangling.values()
     return listing.collect(folder)
 
 

@@ -81,10 +81,49 @@ def test_the_same_picture_on_both_sides_is_reported(tmp_path, write_photos, pict
     assert "cannot be scored: 'b'" in caplog.text
     assert "cannot be learnt: 'c'" in caplog.text
 
-    picture(0).save(tmp_path / "train/b/twin.png")
+    picture(0).save(tmp_path / "train/a/twin.png")
     picture(0).save(tmp_path / "val/a/twin.bmp")
     load_dataset(tmp_path)
-    assert f"{tmp_path}/val/a/twin.bmp = {tmp_path}/train/b/twin.png" in caplog.text
+    assert f"{tmp_path}/val/a/twin.bmp = {tmp_path}/train/a/twin.png" in caplog.text
+    assert "two labels" not in caplog.text
+
+
+@pytest.mark.parametrize("other", ["train/b/twin.bmp", "val/b/twin.bmp"])
+def test_one_photo_under_two_labels_is_no_leak(tmp_path, write_photos, picture, caplog, other):
+    write_photos(tmp_path, "train/a/1.png", "train/b/1.png", "val/a/1.png", "val/b/1.png")
+    picture(0).save(tmp_path / "train/a/twin.png")
+    picture(0).save(tmp_path / other)
+
+    load_dataset(tmp_path)
+
+    [warning] = caplog.messages
+    assert "under two labels (1)" in warning
+    assert f"{tmp_path}/train/a/twin.png (a) and {tmp_path}/{other} (b)" in warning
+
+
+def copies(folder, photos, count):
+    return [f"{folder}/{n}_jpg.rf.{n:x}{c:031x}.png" for n in range(photos) for c in range(count)]
+
+
+def test_roboflows_copies_of_a_photo_stay_in_one_split(tmp_path, write_photos, contents):
+    write_photos(tmp_path, *copies("a", 5, 3), *copies("b", 10, 2))
+    for seed in range(10):
+        dataset = load_dataset(tmp_path, seed=seed)
+        train, held = ({n.split(".")[0] for n in split} for split in contents(dataset, tmp_path))
+        assert not train & held
+        assert np.bincount(dataset.validation.targets).tolist() == [3, 4]
+
+
+def test_roboflows_names_alone_do_not_move_the_split(tmp_path, write_photos):
+    before = load_dataset(write_photos(tmp_path, *numbered("a", 9), *numbered("b", 9)))
+    for path in list(tmp_path.glob("*/*")):
+        path.rename(path.with_stem(f"{path.stem}_png.rf.abc"))
+    assert load_dataset(tmp_path).fingerprint == before.fingerprint
+
+
+def test_copies_that_the_data_itself_parts_are_reported(tmp_path, write_photos, caplog):
+    load_dataset(write_photos(tmp_path, "train/a/1_jpg.rf.aa.png", "val/a/1_jpg.rf.bb.png"))
+    assert "named as copies of a training image (1)" in caplog.text
 
 
 @pytest.mark.parametrize(
@@ -96,7 +135,9 @@ def test_the_same_picture_on_both_sides_is_reported(tmp_path, write_photos, pict
         ("empty", "holds no images. Give each class a folder"),
         ("photos/cat", "none in a class folder"),
         ("photos/cat/1.jpg", "Give the data set's folder"),
-        ("photos.zip", "Unpack it"),
+        ("photos.zip", "is damaged"),
+        ("photos.7z", "Unpack it"),
+        ("data.yaml", "trainers.detector"),
         ("photos.xlsx", "Save it as"),
         ("gs://bucket/photos", "Download or mount"),
         ("x" * 5000, "Cannot read|does not exist"),
@@ -106,7 +147,7 @@ def test_the_same_picture_on_both_sides_is_reported(tmp_path, write_photos, pict
 def test_mistakes_get_a_remedy(tmp_path, monkeypatch, write_photos, source, message):
     monkeypatch.chdir(write_photos(tmp_path, "photos/cat/1.jpg"))
     (tmp_path / "empty").mkdir()
-    (tmp_path / "photos.zip").touch()
-    (tmp_path / "photos.xlsx").touch()
+    for name in ("photos.zip", "photos.7z", "photos.xlsx", "data.yaml"):
+        (tmp_path / name).touch()
     with pytest.raises(InputError, match=message):
         load_dataset(source)

@@ -1,15 +1,28 @@
-"""A CSV file that lists photos with their classes."""
+"""A table that lists photos with their classes."""
 
 import itertools
 import logging
 import os
-import unicodedata
-from collections import Counter
-from collections.abc import Iterator
-from dataclasses import dataclass
+from collections.abc import Callable, Iterator
+from dataclasses import dataclass, field
+from functools import cache
 from pathlib import Path
 
 from nin_keras.data.dataset import LeftOut
+from nin_keras.data.sources.csv import json_lines
+from nin_keras.data.sources.csv.columns import (
+    ID_HEADINGS,
+    ONES,
+    PATH_HEADINGS,
+    ZEROS,
+    Columns,
+    Header,
+    NoPhotosError,
+    find_header,
+    other_columns,
+    path_column,
+)
+from nin_keras.data.sources.csv.photo_finder import PhotoFinder
 from nin_keras.data.sources.csv.spreadsheets import (
     OPENING_ROWS,
     Row,
@@ -22,172 +35,149 @@ from nin_keras.data.sources.image_files import has_picture_suffix
 from nin_keras.data.sources.listing import Listing
 from nin_keras.data.sources.naming import Role, as_text, held_out_role, role_of
 from nin_keras.data.splits import Collection
-from nin_keras.data.wording import lines, some
+from nin_keras.data.wording import lines
 from nin_keras.errors import InputError
 
 log = logging.getLogger(__name__)
 
-# The likelier first.
-PATH_HEADINGS = (
-    *("path", "filepath", "imagepath", "imgpath", "paths", "filepaths", "file", "filename"),
-    *("image", "imagefile", "imagename", "img", "photo", "picture"),
-)
-LABEL_HEADINGS = ("label", "labels", "class", "classname", "labelname", "category", "target")
-SPLIT_HEADINGS = ("split", "set", "subset", "partition", "dataset")
-REMEDY = 'Start it with a row that names the columns "path" and "label".'
+
+@dataclass
+class Table:
+    """The label of each photo, by its path and by the split that its row names, if any."""
+
+    labels: dict[tuple[str, Role | None], str] = field(default_factory=dict)
+    unlabelled: list[LeftOut] = field(default_factory=list)
 
 
-@dataclass(frozen=True)
-class Columns:
-    path: int
-    label: int
-    split: int | None
-    width: int
-    first_line: int
-    header: list[str]
-
-
-def read_table(table: Path) -> Collection:
-    rows = read_rows(table, lambda c: has_picture_suffix(c) or heading(c) in PATH_HEADINGS)
-    opening = list(itertools.islice(rows, OPENING_ROWS))
-    columns = _columns(table, opening)
-    listing = Listing()
-    photos: dict[tuple[str, Role], tuple[str, int]] = {}
-    repeats = []
-    locator = _Locator(table.parent)
-    for row in _body(table, itertools.chain(opening, rows), columns):
-        name, class_id = row.cell(columns.path), as_text(row.cell(columns.label))
-        if not (name and class_id) or FORMULA_ERROR.fullmatch(class_id):
-            shown = name or class_id or row.cells[-1]
-            cause = f"{shown!r} has no {'label' if name else 'path'}"
-            listing.unlabelled.append(LeftOut(f"{table}, line {row.line}", cause))
-            continue
-        key = locator.locate(name), _role(table, row, columns)
-        earlier_class, earlier_line = photos.setdefault(key, (class_id, row.line))
-        if earlier_class != class_id:
-            raise InputError(
-                f"{table} labels {name} as {earlier_class!r} on line {earlier_line} and as "
-                f"{class_id!r} on line {row.line}. Keep one class for each image."
-            )
-        if earlier_line != row.line:
-            repeats.append(f"line {row.line}: {name}")
-    if not photos:
-        raise InputError(f"{table} lists no image with a label. Add a row for each image.")
-    if repeats:
-        log.warning(f"{table} repeats images, and each counts once:{lines(repeats, 5)}")
-
-    roles = {role for _, role in photos}
+def read_table(file: Path, label_column: str | None = None) -> Collection:
+    table = read_labels(file, PhotoFinder(file.parent), label_column)
+    roles = {role or "train" for _, role in table.labels}
     if {"validation", "test"} <= roles:
-        log.info(f"The test rows of {table} are not used, since it has a validation split.")
-    scored = held_out_role(roles)
-    classes = class_ids({label for label, _ in photos.values()}, table)
-    # Sorted as folders are, so that sorting the spreadsheet changes nothing.
-    for path, role in sorted(photos, key=lambda key: as_text(key[0]).replace(os.sep, "\0")):
-        if role in ("train", scored):
-            listing.add(path, classes[photos[path, role][0]], role == scored)
-    hint = f"A path in {table.name} is absolute, or starts from {table.parent}."
-    if not any(map(os.path.lexists, listing.paths)):
-        raise InputError(f"None of the listed images exists, such as {listing.paths[0]}. {hint}")
-    return listing.collect(table)
+        log.info(f"The test rows of {file} are not used, since it has a validation split.")
+    scored, classes = held_out_role(roles), class_ids(table.labels.values(), file)
+    listing = Listing(unlabelled=table.unlabelled)
+    for path, role in sorted(table.labels, key=lambda key: folder_order(key[0])):
+        if role in (None, "train", scored):
+            listing.add(path, classes[table.labels[path, role]], role == scored)
+    return listing.collect(file)
 
 
-def _columns(table: Path, opening: list[Row]) -> Columns:
-    first = next((row for row in opening if any(map(has_picture_suffix, row.cells))), None)
-    above = [row for row in opening if first is None or row.line < first.line]
-    known = {*PATH_HEADINGS, *LABEL_HEADINGS}
-    candidates = [row for row in above if sum(map(bool, row.cells)) > 1]
-    named = [row for row in candidates if known & set(map(heading, row.cells))]
-    # A header in another language is the row just above the images.
-    header = (named or (candidates if first else []) or [Row(0, [])])[-1]
-    body = [row for row in opening if row.line >= (header.line + 1 if named else 0)]
-    if first and not named:
-        body = [row for row in body if row.line >= first.line]
-    if not body:
-        raise InputError(f"{table} lists no images. Add a row for each, with its path and label.")
-    headings = [heading(cell) for cell in header.cells]
-
-    def find(names: tuple[str, ...]) -> list[int]:
-        found = [c for name in names for c, text in enumerate(headings) if text == name]
-        if found and headings.count(headings[found[0]]) > 1:
-            twice = header.cells[found[0]]
-            raise InputError(f"{table} has two columns called {twice!r}. Remove or rename one.")
-        return found
-
-    pictures = Counter(
-        c for r in body for c, text in enumerate(r.cells) if has_picture_suffix(text)
-    )
-    by_name = find(PATH_HEADINGS)
-    paths = (
-        [column for column in by_name if column in pictures][:1] or list(pictures) or by_name[:1]
-    )
-    split = next(iter(find(SPLIT_HEADINGS)), None)
-    filled = {column for row in body for column, text in enumerate(row.cells) if text}
-    labels = find(LABEL_HEADINGS)[:1] or list(filled - {*paths, split})
-    for role, found in (("paths", paths), ("labels", labels)):
-        if len(found) != 1:
-            raise InputError(f"It is not clear which column of {table} has the {role}. {REMEDY}")
-    if unused := [t for c, t in enumerate(header.cells) if t and c not in (*paths, *labels, split)]:
-        log.info(f"Columns of {table} that are not used: {some(unused)}.")
-    width = max(len(headings), paths[0] + 1, labels[0] + 1)
-    return Columns(paths[0], labels[0], split, width, body[0].line, headings)
+def folder_order(path: str) -> str:
+    """Photos are sorted as folders are, so that sorting the spreadsheet changes nothing."""
+    return as_text(path).replace(os.sep, "\0")
 
 
-def _body(table: Path, rows: Iterator[Row], columns: Columns) -> Iterator[Row]:
-    for row in rows:
-        # Joining two files repeats the header.
-        if row.line < columns.first_line or list(map(heading, row.cells)) == columns.header:
+def read_labels(
+    file: Path, finder: PhotoFinder, label_column: str | None, role: Role | None = None
+) -> Table:
+    """`role` tells between photos of the same name in several splits."""
+    opening = list(itertools.islice(_rows(file), OPENING_ROWS))
+    is_photo = _test_for_photos(file, opening, finder)
+    header = find_header(file, opening, is_photo)
+    path = path_column(header, is_photo)
+    names = [name for row in header.body if (name := row.cell(path))]
+    are_paths = any(_is_file(finder.follow(file, name)) for name in names)
+    foreign_folders = None if are_paths else finder.foreign_folders(names)
+    if names and not are_paths and foreign_folders is None:
+        raise NoPhotosError(
+            f"None of the listed images exists, such as {finder.follow(file, names[0])}. Put "
+            f"{file.name} beside them, or give a folder that holds both it and them as the data."
+        )
+    columns = other_columns(header, path, _body(header), label_column)
+    used = (path, *columns.labels)
+    # With no header, a row that is longer than others has a delimiter inside a cell.
+    lengths = [len(row.cells) for row in header.body if len(row.cells) > max(used)]
+    width = max(len(header.cells) or min(lengths, default=0), max(used) + 1)
+
+    table, repeats = Table(), []
+    first_lines: dict[tuple[str, Role | None], int] = {}
+    for row in _body(header):
+        _require_tidy(file, row, used, width)
+        name, label = row.cell(path), as_text(_label(header, row, columns))
+        if not (name and label) or FORMULA_ERROR.fullmatch(label):
+            cause = f"{name or label or row.cells[-1]!r} has no {'label' if name else 'path'}"
+            table.unlabelled.append(LeftOut(f"{file}, line {row.line}", cause))
             continue
-        if len(row.cells) > columns.width:
+        split = _role(header, row, columns)
+        if foreign_folders is None:
+            key = finder.follow(file, name), split
+        else:
+            key = finder.search(file, name, foreign_folders, split or role), split
+        earlier, line = table.labels.setdefault(key, label), first_lines.setdefault(key, row.line)
+        if earlier != label:
             raise InputError(
-                f"{table}, line {row.line}, has {len(row.cells)} cells where {columns.width} are "
-                "expected. Name every column, and put quotation marks around a path or label "
-                "that holds the delimiter."
+                f"{file} labels {name} as {earlier!r} on line {line} and as {label!r} on line "
+                f"{row.line}. Keep one class for each image.{header.hint_of_boxes()}"
             )
-        require_plain_text(table, row, (columns.path, columns.label))
-        yield row
+        if line != row.line:
+            repeats.append(f"line {row.line}: {name}")
+    if not table.labels:
+        raise InputError(f"{file} lists no image with a label. Add a row for each image.")
+    if repeats:
+        log.warning(f"{file} repeats images, and each counts once:{lines(repeats, 5)}")
+    return table
 
 
-def _role(table: Path, row: Row, columns: Columns) -> Role:
+def _is_file(path: str) -> bool:
+    return os.path.lexists(path) and not Path(path).is_dir()
+
+
+def _rows(file: Path) -> Iterator[Row]:
+    if file.suffix.lower() in json_lines.SUFFIXES:
+        return json_lines.read_json_lines(file)
+    headings = (*PATH_HEADINGS, *ID_HEADINGS)
+    return read_rows(file, lambda cell: has_picture_suffix(cell) or heading(cell) in headings)
+
+
+def _test_for_photos(file: Path, opening: list[Row], finder: PhotoFinder) -> Callable[[str], bool]:
+    """A cell names a photo by its suffix or, in a table of bare ids, by matching one."""
+    named = {cell for row in opening for cell in row.cells if has_picture_suffix(cell)}
+    # Beside an id there may be the address that its photo was downloaded from.
+    if any("://" not in cell for cell in named):
+        return has_picture_suffix
+    return cache(lambda cell: finder.foreign_folders([cell]) is not None)
+
+
+def _body(header: Header) -> Iterator[Row]:
+    headings = list(map(heading, header.cells))
+    for row in _rows(header.table):
+        # Joining two files repeats the header.
+        is_header = len(row.cells) == len(headings) and all(
+            heading(cell) == text for cell, text in zip(row.cells, headings, strict=True)
+        )
+        if row.line >= header.body[0].line and not is_header:
+            yield row
+
+
+def _require_tidy(file: Path, row: Row, used: tuple[int, ...], width: int) -> None:
+    if len(row.cells) > width:
+        raise InputError(
+            f"{file}, line {row.line}, has {len(row.cells)} cells where {width} are "
+            "expected. Name every column, and put quotation marks around a path or label that "
+            "holds the delimiter."
+        )
+    require_plain_text(file, row, used)
+
+
+def _label(header: Header, row: Row, columns: Columns) -> str:
+    if len(columns.labels) == 1:
+        return row.cell(columns.labels[0])
+    marked = [column for column in columns.labels if row.cell(column).lower() not in ZEROS]
+    if odd := [column for column in marked if row.cell(column).lower() not in ONES]:
+        raise InputError(
+            f"{header.table}, line {row.line}, has {row.cell(odd[0])!r} in its column "
+            f"{header.name(odd[0])!r}. Write 0 or 1."
+        )
+    # Roboflow has a column for the photos that nobody labelled.
+    return ",".join(name for name in map(header.name, marked) if name != "Unlabeled")
+
+
+def _role(header: Header, row: Row, columns: Columns) -> Role | None:
     if columns.split is None:
-        return "train"
+        return None
     if role := role_of(row.cell(columns.split)):
         return role
     raise InputError(
-        f"{table}, line {row.line}, has {row.cell(columns.split)!r} in its column "
-        f"{columns.header[columns.split]!r}. Write train, val or test, or rename the column."
+        f"{header.table}, line {row.line}, has {row.cell(columns.split)!r} in its column "
+        f"{header.name(columns.split)!r}. Write train, val or test, or rename the column."
     )
-
-
-class _Locator:
-    """Finds a file as Windows and macOS would, whatever the slashes, letter case or accents."""
-
-    def __init__(self, base: Path) -> None:
-        self._base = base
-        self._listings: dict[Path, dict[str, list[Path]]] = {}
-
-    def locate(self, name: str) -> str:
-        return str(self._spelt_as_on_disk(self._base / name.replace("\\", "/")))
-
-    def _spelt_as_on_disk(self, path: Path) -> Path:
-        if os.path.lexists(path):
-            return path
-        folder = Path(path.anchor)
-        for part in path.parts[1:]:
-            matches = [folder / part]
-            if not os.path.lexists(matches[0]):
-                matches = self._listing(folder).get(_fold(part), [])
-            if len(matches) != 1:
-                return path
-            folder = matches[0]
-        return folder
-
-    def _listing(self, folder: Path) -> dict[str, list[Path]]:
-        if folder not in self._listings:
-            listing = self._listings.setdefault(folder, {})
-            for child in folder.glob("*"):
-                listing.setdefault(_fold(child.name), []).append(child)
-        return self._listings[folder]
-
-
-def _fold(name: str) -> str:
-    return unicodedata.normalize("NFD", name).casefold()

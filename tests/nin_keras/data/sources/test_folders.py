@@ -20,6 +20,10 @@ def two_classes(folder):
         ("training_set", "Validation Images", None),
         ("train", "valid", "test"),
         ("train", "val", "spare"),
+        ("pets_train", "pets_test", None),
+        ("pets_train", "pets_val", "pets_pred"),
+        ("download/Train v2", "download/myTestPhotos", None),
+        ("train", "val_old", None),
         ("seg_train/seg_train", "seg_test/seg_test", None),
         ("archive/pets/train", "archive/pets/val", None),
     ],
@@ -104,6 +108,7 @@ def test_names_that_are_not_utf8_still_train(tmp_path, write_photos, as_trained)
         (["train/steam/1.jpg", "bus/1.jpg"], "could be a split, or a class"),
         (["train/a/1.jpg", "val/a/1.jpg", "valid/a/1.jpg"], "several folders for the same split"),
         (["train/a/1.jpg", "val/images/1.jpg"], "no class in common"),
+        (["images/1.jpg", "masks/1.png"], "images and masks, but no classes"),
     ],
 )
 def test_an_unclear_layout_is_refused(tmp_path, write_photos, names, message):
@@ -116,6 +121,8 @@ def test_an_unclear_layout_is_refused(tmp_path, write_photos, names, message):
     [
         (["cat/1.jpg", "dog/1.jpg", "test/1.jpg"], "is read as a class"),
         (["cat/train/1.jpg", "cat/val/1.jpg", "dog/train/1.jpg"], "not read as splits"),
+        (["toy_train/1.jpg", "test_tube/1.jpg"], "is read as a class"),
+        ([*two_classes("entrenamiento"), *two_classes("prueba")], "holds the folders 'cat', 'dog'"),
     ],
 )
 def test_splits_in_the_wrong_place_are_reported(tmp_path, write_photos, caplog, photos, words):
@@ -128,3 +135,66 @@ def test_a_folder_called_sample_is_not_passed_over_silently(tmp_path, monkeypatc
     monkeypatch.chdir(tmp_path)
     load_dataset("sample")
     assert "./sample" in caplog.text
+
+
+def test_masks_are_no_photos(tmp_path, write_photos, contents):
+    photos = {"a/images/1.png": "a", "b/2024/Images/1.jpg": "b", "masks/1.jpg": "masks"}
+    photos |= {"people/mask/1.jpg": "people", "people/hat/1.jpg": "people"}
+    write_photos(tmp_path, *photos, "a/masks/1.png", "b/2024/lung masks/x/1.png")
+
+    dataset = load_dataset(tmp_path, validation_fraction=None)
+
+    assert contents(dataset, tmp_path) == ({}, photos)
+    assert list(map(str, dataset.left_out)) == [
+        f"{tmp_path}/{folder}: its images (1) are masks"
+        for folder in ("a/masks", "b/2024/lung masks")
+    ]
+
+
+@pytest.mark.parametrize("mask", ["a/1_mask.png", "a/masks/1.png"])
+def test_what_may_be_a_mask_is_reported(tmp_path, write_photos, caplog, mask):
+    load_dataset(write_photos(tmp_path, "a/1.jpg", mask, "b/1.jpg", "b/2_mask.jpg"))
+    assert caplog.text.count("named like masks") == 1
+    assert f"{tmp_path}/{mask} are named" in caplog.text
+
+
+YOLO, VOC = "\ufeff0 0.5 0.5 0.25 0.25\r\n", "<annotation><object><bndbox>"
+
+
+@pytest.mark.parametrize(
+    ("photos", "file", "text"),
+    [
+        (["images/1.jpg"], "labels/1.txt", YOLO),
+        (["images/train/1.jpg", "images/val/2.jpg"], "labels/val/2.txt", YOLO),
+        (["train/images/1.jpg", "valid/images/2.jpg"], "train/labels/1.txt", YOLO),
+        (["obj_Train_data/1.jpg", "obj_Test_data/2.jpg"], "obj_Train_data/1.txt", YOLO),
+        (["1.jpg"], "1.txt", "3 0.5 0.5 1 1"),
+        (["JPEGImages/1.jpg", "SegmentationClass/1.png"], "Annotations/1.xml", VOC),
+        (["train/1.jpg"], "train/_annotations.coco.json", '{"annotations": [{"bbox": []}]}'),
+    ],
+)
+def test_boxes_are_sent_to_the_detector(tmp_path, write_photos, photos, file, text):
+    (tmp_path / file).parent.mkdir(parents=True, exist_ok=True)
+    (tmp_path / file).write_text(text, "utf-8")
+    (tmp_path / "train.txt").write_text(photos[0])
+    with pytest.raises(InputError, match=r"trainers\.detector"):
+        load_dataset(write_photos(tmp_path, *photos))
+
+
+def test_class_folders_with_boxes_are_still_classes(tmp_path, write_photos):
+    write_photos(tmp_path, "cat/1.jpg", "dog/1.jpg")
+    (tmp_path / "cat/1.txt").write_text(YOLO, "utf-8")
+    assert load_dataset(tmp_path).labels.ids == ("cat", "dog")
+
+
+@pytest.mark.parametrize("link", ["val", "train/emu", "train/cat/2024"])
+def test_a_folder_that_is_a_dangling_link_is_reported(tmp_path, write_photos, link):
+    write_photos(tmp_path, *two_classes("train"))
+    (tmp_path / link).symlink_to("not-mounted")
+    [lost] = load_dataset(tmp_path).left_out
+    assert str(lost) == f"{tmp_path}/{link}: it is a link to not-mounted, which is missing"
+
+
+def test_a_class_that_starts_with_a_dot_is_reported(tmp_path, write_photos):
+    [lost] = load_dataset(write_photos(tmp_path, ".308/1.jpg", "9mm/1.jpg")).left_out
+    assert str(lost) == f"{tmp_path}/.308: it is hidden: remove the dot to use it"

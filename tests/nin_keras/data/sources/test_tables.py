@@ -93,6 +93,9 @@ def test_rows_without_a_label_or_a_path_are_reported(load, root):
         ("cat cat. ｃａｔ", "cat cat. ｃａｔ", "almost alike.*'cat', 'cat.', 'ｃａｔ'"),
         ("1 1E+00 2", "1 1E+00 2", "almost alike"),
         ("cat dog NaN", "NaN cat dog", "missing value.*: 'NaN'"),
+        ("#1 #cat #FFF", "#1 #FFF #cat", None),
+        ("a,b c d", "a,b c d", "multi-label.*: 'a,b'"),
+        ("a|b c d", "a|b c d", "multi-label.*: 'a.b'"),
         ("1 2 unsure", "1 2 unsure", "missing value.*: 'unsure'"),
     ],
 )
@@ -110,25 +113,51 @@ def test_labels_that_look_like_slips_are_kept_and_named(load, caplog, labels, cl
     [
         ("", "lists no images"),
         ("path,label\n", "lists no image"),
-        ("path\npets/a 1.jpg\n", "which column .* has the labels"),
+        ("path\npets/a 1.jpg\n", "no column for the labels"),
         ("a,b\n1,2\n", "which column .* has the paths"),
         ("path,colour,size\npets/a 1.jpg,red,big\n", "which column .* has the labels"),
         ("path,label,Label\npets/a 1.jpg,a,b\n", "two columns called 'label'"),
         (CLEAN + "pets/a 1.jpg,dog\n", "'cat' on line 2 and as 'dog' on line 5"),
         (CLEAN + "pets/x.jpg,chat, noir\n", "line 5, has 3 cells"),
+        ("pets/a 1.jpg,chat, noir\npets/été.jpg,dog\n", "line 1, has 3 cells|not clear"),
         (CLEAN + 'pets/x.jpg,"cat\npets/y.jpg,cat\n', "line 5.*quotation marks"),
         (CLEAN + "pets/x.jpg,\x1b[32mcat\n", "line 5, has .* control character"),
         ("path,label,split\npets/a 1.jpg,cat,maybe\n", "line 2, has 'maybe'"),
         ("path,label\nC:\\Users\\me\\1.jpg,cat\n", "None of the listed images exists"),
         (CLEAN + "pets/gone.jpg,cat\n", r"(?s)1 of the 4 .*gone.jpg"),
     ],
-    ids=range(13),
+    ids=range(14),
 )
 def test_an_unclear_list_is_refused(load, text, message):
     with pytest.raises(InputError, match=message):
         load(text)
 
 
-def test_a_legacy_code_page_is_not_guessed(load):
+@pytest.mark.parametrize("encoding", ["cp1252", "utf-16-le", "utf-32"])
+def test_another_encoding_is_not_guessed(load, encoding):
     with pytest.raises(InputError, match="CSV UTF-8"):
-        load(CLEAN, "cp1252")
+        load(CLEAN, encoding)
+
+
+@pytest.mark.parametrize(
+    "error", ["#NV", "#WERT!", "#¡VALOR!", "#¿NOMBRE?", "#N/D", "#ДЕЛ/0!", "#Н/Д", "#PUUTTUU!"]
+)
+def test_a_spreadsheets_error_in_any_language_is_no_class(load, root, contents, error):
+    dataset = load(f"{CLEAN}pets/x.jpg,{error}\n")
+    assert (contents(dataset, root)[1], len(dataset.left_out)) == (EXPECTED, 1)
+
+
+@pytest.mark.parametrize(
+    ("labels", "is_multiple"),
+    [("a, b|a|c", True), ("a b|a|b", True), ("hot dog|dog|cat", False), ("a, b|c|d", False)],
+)
+def test_labels_with_spaces_are_multiple_if_their_parts_recur(load, caplog, labels, is_multiple):
+    load("".join(f"{p};{label}\n" for p, label in zip(EXPECTED, labels.split("|"), strict=True)))
+    assert ("multi-label" in caplog.text) == is_multiple
+
+
+def test_captions_are_reported(tmp_path, write_photos, caplog):
+    write_photos(tmp_path, *(f"{n}.png" for n in range(20)))
+    (tmp_path / "metadata.csv").write_text("".join(f"{n}.png,photo no. {n}\n" for n in range(20)))
+    load_dataset(tmp_path)
+    assert "nearly every image a class of its own" in caplog.text
