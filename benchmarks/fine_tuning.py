@@ -40,7 +40,8 @@ def fine_tune(data: Path, folder: Path, *flags: str) -> dict[str, Any]:
     metrics["wall"], phone = time.perf_counter() - start, metrics["tflite"]
     print(
         f"{folder.name}: {metrics['wall']:.0f} s; Keras {metrics['keras']['top1']:.1%}, int8 "
-        f"{phone['top1']:.1%}, agreement {phone['agreement']:.1%}; {phone['size_bytes'] / 1e6:.2f} MB",
+        f"{phone['top1']:.1%}, agreement {phone['agreement']:.1%}; "
+        f"{phone['size_bytes'] / 1e6:.2f} MB",
         flush=True,
     )
     return metrics
@@ -88,12 +89,14 @@ def mobilenet(flowers: Path, flags: argparse.Namespace) -> Targets:
 def unknown(flowers: Path, flags: argparse.Namespace, *network: str) -> Targets:
     folder = flags.output_dir / ("googlenet" if network else "unknown")
     fine_tune(flowers, folder, *network or MOBILENET, "--unknown=true")
-    own, foreign = (score_file(folder, flowers.parent / n) for n in ("flowers", "imagenet-sample"))
+    own, other = (score_file(folder, flowers.parent / n) for n in ("flowers", "imagenet-sample"))
+    lost, found = own["unknown"]["known_called_unknown"], other["unknown"]["foreign_called_unknown"]
     print(
-        f"In int8, flowers: {own['unknown']}, with a calibration error of "
-        f"{own['calibration_error']:.3f}. Other photos: {foreign['unknown']}."
+        f"The int8 file calls {lost:.1%} of the flowers unknown, and {found:.1%} of other photos. "
+        f"Top-1 without that class is {own['unknown']['top1_without']:.1%}, and the calibration "
+        f"error {own['calibration_error']:.3f}."
     )
-    return {}
+    return {} if network else {"7% of flowers unknown": lost <= 0.07, "90% of others": found >= 0.9}
 
 
 def googlenet(flowers: Path, flags: argparse.Namespace) -> Targets:

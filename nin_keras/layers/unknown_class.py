@@ -6,17 +6,16 @@ from keras import ops
 
 from nin_keras.layers.normalization import deviation
 
-# Of the centred features. It leaves room for their squares in a phone's float16.
-TYPICAL_DEVIATION = 0.25
+# Of the scaled features. It leaves room for their squares in a phone's float16.
+TYPICAL_SIZE = 0.25
 
 
 @keras.saving.register_keras_serializable("nin_keras")
 class UnknownClass(keras.layers.Layer):
     """Takes `[logits, features]` and adds a last logit, for images unlike any class.
 
-    An image's likeness is the cosine between its features and the nearest class's mean, both
-    measured from the centre of all classes. The added logit leads exactly when that is below a
-    threshold. Until it is adapted, it never does.
+    An image's likeness is the cosine between its features and the nearest class's mean. The added
+    logit leads exactly when that is below a threshold. Until the layer is adapted, it never does.
     """
 
     scope = "likeness"
@@ -29,7 +28,6 @@ class UnknownClass(keras.layers.Layer):
             start = keras.initializers.Constant(value)
             return self.add_weight(shape, start, trainable=False, name=name)
 
-        self.centre = constant("centre", (channels,), 0)
         self.scale = constant("scale", (), 1)
         self.kernel = constant("kernel", (channels, classes), 0)
         self.threshold = constant("threshold", (), -1)
@@ -37,19 +35,16 @@ class UnknownClass(keras.layers.Layer):
 
     def adapt(self, features: np.ndarray, targets: np.ndarray) -> None:
         """Measures the mean of each class. `threshold` and `slope` are left to the caller."""
-        present = np.unique(targets)
-        means = np.stack([features[targets == target].mean(0) for target in present])
-        centre = means.mean(0)
-        lengths = np.linalg.norm(means - centre, axis=1, keepdims=True)
         kernel = np.zeros(self.kernel.shape, np.float32)
-        kernel[:, present] = ((means - centre) / np.maximum(lengths, 1e-30)).T
-        self.centre.assign(centre)
-        self.scale.assign(TYPICAL_DEVIATION / ((features - centre).std() or 1))
-        self.kernel.assign(kernel / np.sqrt(len(centre)))
+        for target in np.unique(targets):
+            mean = features[targets == target].mean(0)
+            kernel[:, target] = mean / (np.linalg.norm(mean) or 1)
+        self.scale.assign(TYPICAL_SIZE / (np.sqrt(np.square(features).mean()) or 1))
+        self.kernel.assign(kernel / np.sqrt(len(kernel)))
 
     def likeness(self, features: Any) -> Any:
         """`[images, 1]`, from -1 to 1."""
-        x = (features - self.centre) * self.scale
+        x = features * self.scale
         spread = deviation(ops.mean(x * x, -1, keepdims=True), 0.0)
         return ops.max(ops.matmul(x, self.kernel), -1, keepdims=True) / spread
 

@@ -23,9 +23,8 @@ def test_the_added_logit_leads_exactly_below_the_threshold(seed):
     layer.adapt(features, targets)
 
     means = np.stack([features[targets == each].mean(0) for each in range(4)])
-    ours, theirs = features - means.mean(0), means - means.mean(0)
-    lengths = np.outer(np.linalg.norm(ours, axis=1), np.linalg.norm(theirs, axis=1))
-    cosines = (ours @ theirs.T / lengths).max(1)
+    lengths = np.outer(np.linalg.norm(features, axis=1), np.linalg.norm(means, axis=1))
+    cosines = (features @ means.T / lengths).max(1)
     layer.threshold.assign(np.median(cosines))
     found = layer([logits, features]).numpy()
     np.testing.assert_allclose(layer.likeness(np.float32(features))[:, 0], cosines, atol=1e-5)
@@ -35,7 +34,7 @@ def test_the_added_logit_leads_exactly_below_the_threshold(seed):
 
 def fitted(model):
     layer = unknown_layer(model := with_unknown(model))
-    layer.adapt(np.random.default_rng(0).normal(size=(4, layer.centre.shape[0])), np.arange(4) % 2)
+    layer.adapt(np.random.default_rng(0).normal(size=(4, layer.kernel.shape[0])), np.arange(4) % 2)
     layer.threshold.assign(0.2)
     return model
 

@@ -11,7 +11,7 @@ from scipy.special import log_softmax
 
 from nin_keras import Classifier
 from nin_keras.data import Dataset, Split, evaluation_batches
-from nin_keras.data.dataset import places_in_class
+from nin_keras.data.dataset import pixel_hashes, places_in_class
 from nin_keras.errors import InputError
 from nin_keras.evaluation.matching import fold, match_classes
 from nin_keras.labels import UNKNOWN
@@ -59,7 +59,7 @@ def hold_out(dataset: Dataset, count: int) -> tuple[Dataset, Split]:
     split = dataset.train
     if not count:
         return dataset, split.take([])
-    order = np.argsort(split._images.pixel_hashes()[split._rows], kind="stable")
+    order = np.argsort(pixel_hashes(split), kind="stable")
     targets = split.targets[order]
     sizes = np.bincount(targets)[targets]
     # The same fraction of each class, and never its last image.
