@@ -1,0 +1,118 @@
+"""The pictures that "Check this device" runs, and LiteRT's answers to them on this machine."""
+
+import logging
+from collections.abc import Callable, Iterator
+from dataclasses import dataclass
+from itertools import islice
+from pathlib import Path
+from typing import Any
+
+import numpy as np
+from PIL import Image, ImageDraw, ImageFilter
+
+from nin_keras.data import Dataset, load_dataset, read_image
+from nin_keras.data.dataset import places_in_class
+from nin_keras.data.sources.image_files import Walker, has_picture_suffix
+from nin_keras.detection.data.load_detection_dataset import load_detection_dataset
+from nin_keras.errors import InputError
+from nin_keras.evaluation import Ensemble, rank
+from tflite.detection.runtime import TFLiteDetector
+from tflite.runtime import TFLitePredictor
+
+log = logging.getLogger(__name__)
+
+PICTURES = 6
+CANDIDATES = 36
+LONG_SIDE = 400
+MOST_FINDINGS = 100
+
+Findings = list[dict[str, Any]]
+"""Best first. Each has a class's `index`, a `score`, and a detector's `box`."""
+
+
+@dataclass(frozen=True, eq=False)
+class KnownAnswer:
+    picture: np.ndarray
+    findings: Findings
+
+
+def known_answers(
+    content: bytes, is_detector: bool, data: str | Dataset | None
+) -> list[KnownAnswer]:
+    """The candidates whose answers are surest and most varied, since those show a fault best."""
+    answer = _detect(content) if is_detector else _classify(content)
+    pictures = _generated() if data is None else map(_shrunk, _photos(data, is_detector))
+    known = [KnownAnswer(picture, answer(picture)) for picture in islice(pictures, CANDIDATES)]
+    if not known:
+        raise InputError(f"`data={data}` has no photo that can be read. Give another, or drop it.")
+    known.sort(key=lambda each: -each.findings[0]["score"] if each.findings else 0)
+    best = np.array([each.findings[0]["index"] if each.findings else np.inf for each in known])
+    turns = places_in_class(best) + np.isinf(best) * len(known)
+    return [known[index] for index in np.argsort(turns, kind="stable")[:PICTURES]]
+
+
+def _classify(content: bytes) -> Callable[[np.ndarray], Findings]:
+    model = Ensemble(TFLitePredictor(content))
+
+    def answer(picture: np.ndarray) -> Findings:
+        classes, scores = (part.tolist() for part in rank(model(picture), MOST_FINDINGS))
+        return [{"index": i, "score": score} for i, score in zip(classes, scores, strict=True)]
+
+    return answer
+
+
+def _detect(content: bytes) -> Callable[[np.ndarray], Findings]:
+    model = TFLiteDetector(content)
+
+    def answer(picture: np.ndarray) -> Findings:
+        found = next(model.detect([picture]))
+        rows = zip(found.classes.tolist(), found.scores.tolist(), found.boxes.tolist(), strict=True)
+        return [{"index": index, "score": score, "box": box} for index, score, box in rows]
+
+    return answer
+
+
+def _generated() -> Iterator[np.ndarray]:
+    """Blobs of a few colours. To a network, all pictures of noise look alike."""
+    random = np.random.default_rng(0)
+    width, height = LONG_SIDE, LONG_SIDE * 3 // 4
+    while True:
+        ground, *colours = map(tuple, random.integers(0, 256, (4, 3)).tolist())
+        picture = Image.new("RGB", (width, height), ground)
+        pen, size = ImageDraw.Draw(picture), random.uniform(8, 60)
+        for turn in range(round(4000 / size**1.5)):
+            centre, radii = random.random(2) * (width, height), size * random.uniform(0.5, 1, 2)
+            shape = pen.ellipse if turn % 4 else pen.rectangle
+            shape([*(centre - radii), *(centre + radii)], colours[turn % 3])
+        yield np.asarray(picture.filter(ImageFilter.GaussianBlur(1)))
+
+
+def _photos(data: str | Dataset, is_detector: bool) -> Iterator[np.ndarray]:
+    """In a random order. They need no labels, so a folder may have any layout."""
+    random = np.random.default_rng(0)
+    if files := [] if isinstance(data, Dataset) else _photo_files(Path(data).expanduser()):
+        for index in random.permutation(len(files)):
+            try:
+                yield read_image(files[index])
+            except InputError as error:
+                log.warning("%s", error)
+        return
+    if isinstance(data, Dataset):
+        split = data.train
+    elif is_detector:
+        split = load_detection_dataset(data, None).validation.split
+    else:
+        split = load_dataset(data, validation_fraction=None).validation
+    yield from map(split.image, random.permutation(len(split)))
+
+
+def _photo_files(path: Path) -> list[str]:
+    if path.is_dir():
+        return list(Walker().under(path))
+    return [str(path)] if has_picture_suffix(path.name) else []
+
+
+def _shrunk(photo: np.ndarray) -> np.ndarray:
+    picture = Image.fromarray(photo)
+    picture.thumbnail((LONG_SIDE, LONG_SIDE))
+    return np.asarray(picture)

@@ -1,0 +1,56 @@
+// The ways in which a file arrives: picked, dropped, pasted or downloaded.
+
+/** @param {(files: File[]) => void} receive */
+export function onFiles(receive) {
+  const pass = (/** @type {FileList | null | undefined} */ files) => {
+    if (files?.length) receive([...files]);
+  };
+  for (const button of document.querySelectorAll("button[data-picks]")) {
+    const input = document.getElementById(button.getAttribute("data-picks") ?? "");
+    if (!(input instanceof HTMLInputElement)) continue;
+    button.addEventListener("click", () => input.click());
+    input.addEventListener("change", () => {
+      pass(input.files);
+      input.value = ""; // or the same file could not be picked twice
+    });
+    pass(input.files); // picked before this module arrived
+  }
+  addEventListener("paste", (event) => pass(event.clipboardData?.files));
+  addEventListener("dragover", (event) => {
+    event.preventDefault();
+    document.body.classList.add("dragging");
+  });
+  addEventListener("dragleave", () => document.body.classList.remove("dragging"));
+  addEventListener("drop", (event) => {
+    event.preventDefault();
+    document.body.classList.remove("dragging");
+    pass(event.dataTransfer?.files);
+  });
+}
+
+/**
+ * One of the site's own files.
+ * @param {string} name
+ * @param {(fraction: number) => void} [report]
+ */
+export async function download(name, report) {
+  // A cached model must not meet a newer site's answers.
+  const response = await fetch(name, { cache: "no-cache" });
+  if (!response.ok || !response.body) throw new Error(`${name} gave status ${response.status}.`);
+  const size = Number(response.headers.get("Content-Length"));
+  const reader = response.body.getReader();
+  const parts = [];
+  let received = 0;
+  for (let part = await reader.read(); !part.done; part = await reader.read()) {
+    parts.push(part.value);
+    received += part.value.length;
+    if (size) report?.(Math.min(1, received / size));
+  }
+  return new File(parts, name);
+}
+
+/** @param {File} file */
+export async function isModel(file) {
+  const identifier = await file.slice(4, 8).text().catch(String); // a folder cannot be read
+  return identifier === "TFL3" || /\.tflite$/i.test(file.name);
+}

@@ -1,0 +1,143 @@
+"""Writes the site: the page, the model, the known answers and perhaps the runtime."""
+
+import base64
+import hashlib
+import io
+import json
+import logging
+import zipfile
+from importlib import resources
+from pathlib import Path
+from typing import Any
+
+import jinja2
+from PIL import Image
+
+from nin_keras.data import Dataset
+from nin_keras.data.wording import printable
+from nin_keras.errors import InputError
+from nin_keras.files import check_writable, write_atomically
+from tflite.archive import DETAILS_FILES, read_details
+from tflite.benchmark.latency import latency
+from tflite.detection.metadata import DETAILS_FILE as DETECTOR_FILE
+from tflite.interpreter import open_interpreter, read_file
+from trainers.website import litert, server
+from trainers.website.known_answers import PICTURES, KnownAnswer, known_answers
+
+log = logging.getLogger(__name__)
+
+PAGE = resources.files("trainers.website") / "page"
+REPORT_STYLE = resources.files("trainers.report") / "templates" / "report.css"
+ANSWERS_FILE = "known-answers.json"
+PICTURE_FILES = [f"check/{number}.png" for number in range(PICTURES)]
+
+
+def make_site(
+    model: Path,
+    output_dir: Path | None = None,
+    runtime: Path | None = None,
+    data: str | Dataset | None = None,
+    serve: bool = False,
+    host: str | None = None,
+    port: int | None = None,
+) -> dict[str, Any]:
+    if not serve and (host, port) != (None, None):
+        raise InputError("`host` and `port` are for serving the site. Add `serve`, or drop them.")
+    content = read_file(model)
+    kind, details = _kind_and_details(content, str(model))
+    of_run = model.name == "model.tflite"
+    folder = output_dir or model.with_name("site" if of_run else f"{model.stem}-site")
+    _check_folder(folder)
+    copied = litert.read_install(runtime) if runtime else {}
+    known = known_answers(content, kind == DETECTOR_FILE, data)
+
+    title = printable(model.absolute().parent.name if of_run else model.stem)
+    milliseconds = latency(content).median_ms
+    # The answers go first, since they mark the folder as a site, and the page goes last.
+    files = _answer_files(known, details, milliseconds) | {"model.tflite": content} | copied
+    files |= _page_files(title, local=bool(runtime))
+    for name, file in files.items():
+        write_atomically(folder / name, file)
+    # An earlier site's photos must not be published with this one.
+    for name in {*PICTURE_FILES, *litert.copied_names()} - set(files):
+        (folder / name).unlink(missing_ok=True)
+
+    warnings = _warnings(known, data is not None, folder)
+    for warning in warnings:
+        log.warning("%s", warning)
+    if serve:
+        log.info("The site is in %s.", folder)
+        port = server.PORT if port is None else port
+        server.serve_until_interrupted(folder, host or server.HOST, port)
+    return {
+        "folder": str(folder),
+        "size_bytes": sum(map(len, files.values())),
+        "offline": bool(runtime),
+        "latency_ms": milliseconds,
+        "warnings": warnings,
+    }
+
+
+def _kind_and_details(content: bytes, source: str) -> tuple[str, dict[str, Any]]:
+    open_interpreter(content, source=source)  # refuses a damaged file
+    for name in DETAILS_FILES if zipfile.is_zipfile(io.BytesIO(content)) else ():
+        if details := read_details(content, source, name):
+            return name, details
+    raise InputError(
+        f"{source} was not exported by nin-keras, so the page cannot read its labels and its "
+        "resize rule. Export the Keras model with `python -m trainers.export`."
+    )
+
+
+def _check_folder(folder: Path) -> None:
+    """Another folder's files would be overwritten, or served to the network."""
+    check_writable("output_dir", folder, folder)
+    if any(folder.glob("[!.]*")) and not (folder / ANSWERS_FILE).is_file():
+        raise InputError(
+            f"{folder} has other files, and all of a site's folder gets published. Give "
+            "`output_dir` a new or empty folder."
+        )
+
+
+def _answer_files(
+    known: list[KnownAnswer], details: dict[str, Any], milliseconds: float
+) -> dict[str, bytes]:
+    pictures, answers = {}, []
+    for name, each in zip(PICTURE_FILES, known, strict=False):
+        # Every browser decodes a PNG to the same pixels.
+        Image.fromarray(each.picture).save(picture := io.BytesIO(), "png")
+        pictures[name] = picture.getvalue()
+        answers.append({"picture": name, "findings": each.findings})
+    document = {"names": details["labels"].names, "latency_ms": milliseconds, "answers": answers}
+    return {ANSWERS_FILE: json.dumps(document).encode(), **pictures}
+
+
+def _page_files(title: str, local: bool) -> dict[str, bytes]:
+    imports = {name: litert.address(name, "dist/index.js", local) for name in litert.FILES}
+    import_map = json.dumps({"imports": imports})
+    template = jinja2.Template((PAGE / "index.html").read_text("utf-8"), autoescape=True)
+    page = template.render(
+        title=title,
+        import_map=import_map,
+        import_map_hash=base64.b64encode(hashlib.sha256(import_map.encode()).digest()).decode(),
+        wasm=litert.address(litert.CORE, "wasm/", local),
+        cdn=[] if local else [litert.address(name, "", local) for name in litert.FILES],
+    )
+    static = [file for file in PAGE.iterdir() if file.name.endswith((".js", ".css"))]
+    files = {file.name: file.read_bytes() for file in [*static, REPORT_STYLE]}
+    return files | {"index.html": page.encode()}
+
+
+def _warnings(known: list[KnownAnswer], has_photos: bool, folder: Path) -> list[str]:
+    warnings = []
+    if has_photos:
+        warnings.append(
+            f"Small copies of photos from `data` are in {folder / 'check'}, and anyone who can "
+            "open the site can see them. If they are private, write it again without `data`."
+        )
+    if not any(each.findings for each in known):
+        warnings.append(
+            "The detector finds nothing in the pictures of the device check, so that check says "
+            "little. Give `data` photos of its objects."
+        )
+    return warnings
