@@ -12,10 +12,9 @@ from pathlib import Path
 from typing import NamedTuple
 
 import numpy as np
-from PIL import ExifTags
 
 from nin_keras.data.dataset import LeftOut
-from nin_keras.data.images.photos import opened
+from nin_keras.data.images.photos import opened, orientation
 from nin_keras.detection.data.annotations import Annotation, Findings
 
 Size = tuple[float, float]
@@ -49,9 +48,9 @@ class Geometry(NamedTuple):
     def read(cls, photo: str, is_wide: bool) -> "Geometry":
         """Some formats give their size before the rotation and some after, hence `is_wide`."""
         with Path(photo).open("rb") as file, opened(file) as picture:
-            orientation = picture.getexif().get(ExifTags.Base.Orientation)
+            turn = orientation(picture)
             first, second = sorted(picture.size, reverse=is_wide)
-        return cls((first, second), orientation if orientation in TURNS else 1)
+        return cls((first, second), turn)
 
 
 @dataclass(frozen=True)

@@ -13,7 +13,12 @@ import numpy as np
 from nin_keras.data.dataset import Split
 from nin_keras.data.images.index import index_files
 from nin_keras.data.images.storage import EncodedImages
-from nin_keras.data.splits import MAX_UNREADABLE_FRACTION, hold_out, warn_of_duplicates
+from nin_keras.data.splits import (
+    MAX_UNREADABLE_FRACTION,
+    hold_out,
+    warn_of_duplicates,
+    warn_of_parted_copies,
+)
 from nin_keras.data.threads import parallel_map
 from nin_keras.data.wording import lines, some
 from nin_keras.detection.boxes import Objects, area
@@ -63,6 +68,8 @@ def load_detection_dataset(
     train, validation = everything.take(rows[~held_out]), everything.take(rows[held_out])
 
     _warn(findings)
+    if own_splits:
+        warn_of_parted_copies(everything.split, held_out)
     if ignored := sum(int((~each.counted).sum()) for each in objects):
         log.info(f"Objects marked difficult or a crowd are neither learnt nor scored: {ignored:,}.")
     if len(train) and len(validation):

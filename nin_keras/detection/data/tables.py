@@ -3,7 +3,7 @@
 import itertools
 import logging
 import re
-from collections.abc import Callable, Iterable, Sequence
+from collections.abc import Callable, Iterable, Iterator, Sequence
 from dataclasses import dataclass
 from pathlib import Path
 
@@ -56,7 +56,8 @@ OTHER_COLUMNS = {
     "score": "score|confidence",
 }
 ONLY_CLASS = "object"
-NUMBER = re.compile(r"-?\d+([.,]\d+)?")
+NUMBER = re.compile(r"-?\d+(([.,])\d+)?")
+THOUSANDS = re.compile(r"[1-9]([.,])\d{3}")
 REMEDY = (
     "name its columns filename, class, and either xmin, ymin, xmax, ymax, "
     "or xmin, ymin, w, h, or x_center, y_center, w, h"
@@ -93,8 +94,28 @@ def read_tables(files: Iterable[Path], findings: Findings, named: bool = False) 
             text for c, text in enumerate(columns.header.cells) if text and c not in used
         ]:
             log.info(f"Columns of {file} that are not used: {some(unused)}.")
-        annotations += _annotations(file, itertools.chain(opening, rows), columns, findings)
+        rows = _without_thousands(file, opening, rows, columns)
+        annotations += _annotations(file, rows, columns, findings)
     return annotations
+
+
+def _without_thousands(
+    file: Path, opening: list[Row], rest: Iterable[Row], columns: Columns
+) -> Iterator[Row]:
+    """Every row. "1,400" is a decimal only if other numbers show that mark to be the point."""
+    numeric = [*columns.box, *(c for k, c in columns.others.items() if k in ("width", "height"))]
+    cells = (row.cell(column) for row in opening for column in numeric)
+    points = {
+        m[2] for cell in cells if (m := NUMBER.fullmatch(cell)) and not THOUSANDS.fullmatch(cell)
+    }
+    for row in itertools.chain(opening, rest):
+        for found in filter(None, (THOUSANDS.fullmatch(row.cell(column)) for column in numeric)):
+            if found[1] not in points:
+                raise InputError(
+                    f"{file}, line {row.line}, has {found[0]!r}, which may be thousands or a "
+                    "decimal. Save it with no thousands separator, and one or two decimals at most."
+                )
+        yield row
 
 
 def _is_telling(cell: str) -> bool:

@@ -151,6 +151,7 @@ def _label_studio(file: Path) -> Config | None:
 
 def _names(names: list[Any] | dict[str, Any]) -> dict[int, str]:
     pairs = names.items() if isinstance(names, dict) else list(enumerate(names))
-    if not all(re.fullmatch("[0-9]{1,9}", str(n)) and isinstance(name, str) for n, name in pairs):
-        raise AnnotationError("write its names as a list, or as lines such as '0: cat'")
+    for n, name in pairs:
+        if not (re.fullmatch("[0-9]{1,9}", str(n)) and isinstance(name, str) and name.strip()):
+            raise AnnotationError("give every class a name, as a list or as lines such as '0: cat'")
     return {int(n): class_name(name) for n, name in pairs}

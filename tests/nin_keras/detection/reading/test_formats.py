@@ -141,6 +141,13 @@ def test_augmented_copies_stay_in_one_split(tmp_path, write_photo, seed):
     assert trained == set("012345") - scored
 
 
+def test_copies_that_the_data_itself_parts_are_named(tree, caplog):
+    for stem in ("train/a_jpg.rf.01", "valid/a_jpg.rf.02", "valid/b_jpg.rf.03"):
+        root = tree({f"{stem}.png": None, f"{stem}.txt": f"0 {YOLO_PATCH}"})
+    assert len(load(root, 0.2).validation) == 2
+    assert "copies of a training image (1)" in caplog.text
+
+
 def labelme(*shapes, **changes):
     shapes = [{"label": "cat", "group_id": None, "flags": {}} | shape for shape in shapes]
     return json.dumps({"shapes": shapes, "imagePath": "a.png"} | changes)

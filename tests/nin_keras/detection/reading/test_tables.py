@@ -20,6 +20,7 @@ HEADER, ROW = "filename,class,xmin,ymin,xmax,ymax\n", "a.png,cat,10,20,40,50\n"
         "label_name,bbox_x,bbox_y,bbox_width,bbox_height,image_name,image_width,image_height\n"
         "cat,10,20,30,30,a.png,80,60",
         "filename,width,height,class,xmin,ymin,xmax,ymax\na.png,320,240,cat,40,80,160,200",
+        HEADER + "a.png,cat,10.000,20.000,40.000,50.000\na.png,cat,1.400,2,9,9",
         "a.png,10,20,40,50,cat\n",
         ROW,
     ],
@@ -57,6 +58,8 @@ def test_predictions_are_labels_only_if_their_file_is_named(tree):
         (HEADER + ROW + "a.png,cat,10,5,20,40,50", "more cells"),
         (HEADER + ROW + "a.png,cat,10,,40,50", "line 3: its box is missing"),
         (HEADER + "a.png,#N/A,10,20,40,50", "spreadsheet's error"),
+        (HEADER + 'a.png,cat,10.5,20,"1,400",50', "'1,400', which may be thousands"),
+        (HEADER + "a.png,cat,10,20,1.400,50", "'1.400', which may be thousands"),
         (HEADER + "a.png,,10,20,40,50", "no class name"),
         (f"{HEADER.strip()},set\n{ROW.strip()},fold1", "'fold1' for its split"),
         (HEADER + ROW * 5001, "limit of 5,000 objects"),
