@@ -1,4 +1,4 @@
-"""The default detector against the paper's R-CNN on BCCD: accuracy, and photos a second.
+"""The default detector on both backbones, and the paper's R-CNN, on BCCD: accuracy and speed.
 
 NIN_KERAS_DATA=FOLDER python -m benchmarks.detection
 
@@ -13,9 +13,9 @@ from typing import Any
 import numpy as np
 
 from benchmarks.commands import conclude, reference_data, run
+from tflite.benchmark.latency import latencies
 from trainers.cli import environment
 
-METHODS = {"fast": [], "rcnn": ["--recipe=rcnn"]}
 ROUNDS = 5
 PHOTOS_A_ROUND = 16
 
@@ -24,9 +24,14 @@ def main() -> None:
     parser = argparse.ArgumentParser(description=__doc__)
     parser.add_argument("--output_dir", type=Path, default=Path("runs/detection"))
     folder, data = parser.parse_args().output_dir, reference_data()
-    given = ["train", f"--data={data / 'bccd'}", f"--weights={data / 'bvlc_googlenet.caffemodel'}"]
-    runs = {}
-    for name, flags in METHODS.items():
+    bvlc = f"--weights={data / 'bvlc_googlenet.caffemodel'}"
+    methods = {
+        "fast": [bvlc],
+        "mobilenet": ["--arch=mobilenet_v4", "--weights=imagenet"],
+        "rcnn": [bvlc, "--recipe=rcnn"],
+    }
+    given, runs = ["train", f"--data={data / 'bccd'}"], {}
+    for name, flags in methods.items():
         runs[name] = metrics = run("detector", *given, *flags, f"--output_dir={folder / name}")
         scores = metrics["keras"]
         classes = ", ".join(f"{row['label']} {row['ap50']:.3f}" for row in scores["per_class"])
@@ -35,7 +40,13 @@ def main() -> None:
             f"{metrics['seconds'] / 60:.1f} minutes of steps"
         )
     fast, phone = runs["fast"]["keras"], runs["fast"]["tflite"]
-    print(f"int8: map50 {phone['map50']:.3f}, map {phone['map']:.3f}, on {phone['cpu']}")
+    files = latency_of_files(folder, ("fast", "mobilenet"))
+    for name, milliseconds in files.items():
+        int8 = runs[name]["tflite"]
+        print(
+            f"{name} in int8: map50 {int8['map50']:.3f}, map {int8['map']:.3f}, "
+            f"{int8['size_bytes'] / 1e6:.1f} MB, {milliseconds:.1f} ms on {int8['cpu']}"
+        )
 
     seconds = seconds_a_photo(folder, data / "bccd")
     for name, times in seconds.items():
@@ -50,8 +61,16 @@ def main() -> None:
             "30 minutes": runs["fast"]["seconds"] <= 1800,
             "20× the speed": np.median(seconds["rcnn"] / seconds["fast"]) >= 20,
             "TFLite within 0.03": abs(fast["map50"] - phone["map50"]) <= 0.03,
+            "MobileNetV4's map50 0.87 in int8": runs["mobilenet"]["tflite"]["map50"] >= 0.87,
+            "MobileNetV4's file 3× as fast": files["fast"] >= 3 * files["mobilenet"],
         }
     )
+
+
+def latency_of_files(folder: Path, names: tuple[str, ...]) -> dict[str, float]:
+    contents = [(folder / name / "model.tflite").read_bytes() for name in names]
+    timed = latencies(contents, seconds=3)
+    return {name: each.median_ms for name, each in zip(names, timed, strict=True)}
 
 
 def seconds_a_photo(folder: Path, data: Path) -> dict[str, np.ndarray]:

@@ -71,7 +71,9 @@ class Detector(keras.Model):
         taps = [network.get_layer(stage.layer).output for stage in tapped]
         self.backbone = keras.Model(network.input, taps, name="backbone")
 
-        channels, units = (max(8, round(count * width)) for count in (CHANNELS, UNITS))
+        # A head wider than a small backbone would take most of the time.
+        channels = max(8, min(round(CHANNELS * width), *(tap.shape[-1] for tap in taps)))
+        units = max(8, round(UNITS * width))
         self.gains = self.add_weight((len(taps),), "ones", trainable=False, name="gains")
         self.laterals = [
             Conv2D(channels, 1, use_bias=False, name=f"lateral_{stage.name}") for stage in tapped

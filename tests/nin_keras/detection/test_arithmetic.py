@@ -163,3 +163,9 @@ def test_a_saved_detector_gives_the_same_answers(tmp_path):
     assert loaded.labels == LABELS
     for ours, expected in zip(loaded(images), model(images), strict=True):
         np.testing.assert_array_equal(ours, expected)
+
+
+@pytest.mark.parametrize(("arch", "channels"), [("googlenet", 32), ("mobilenet_v4", 16)])
+def test_the_head_is_no_wider_than_the_backbone(arch, channels):
+    model = Detector(LABELS, 32, arch=arch, last_module="3a", width=0.25)
+    assert model.features(np.zeros((2, 32, 32, 3), np.float32)).shape == (2, 4, 4, channels)

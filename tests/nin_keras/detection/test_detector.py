@@ -49,6 +49,9 @@ def test_it_learns_and_the_phone_file_keeps_up(run):
 def test_the_report_shows_curves_and_keeps_names_as_text(run):
     page = (run / "report.html").read_text(encoding="utf-8")
     assert page.count("by Recall") == 2
+    best = json.loads((run / "metrics.json").read_text())["keras"]["best_threshold"]
+    assert best["f1"] > 0.9
+    assert f"score {best['min_score']:.2f} or more" in page
     assert "&lt;b&gt;blue" in page
     assert "<b>blue" not in page
 
@@ -163,6 +166,13 @@ def test_the_papers_method_and_its_ensembles(command, run, shapes, photos, tmp_p
     scored = ["evaluate", rcnn, f"--data={data}", "--json"]
     assert command("detector", *scored, rcnn).json["map"] == metrics["keras"]["map"]
     assert command("detector", *scored, f"--model={run}/model.tflite").json["map50"] > 0.8
+
+
+def test_mobilenet_v4_learns_as_a_backbone_and_keeps_up_in_int8(command, shapes, tmp_path):
+    flags = ["--arch=mobilenet_v4", "--width=0.25", "--last_module=4a", "--precision=float32"]
+    flags += ["--image_size=64", "--epochs=10", "--learning_rate=0.004", "--json"]
+    outcome = command("detector", "train", f"--data={shapes}", f"--output_dir={tmp_path}", *flags)
+    assert min(outcome.json[kind]["map50"] for kind in ("keras", "tflite")) > 0.8
 
 
 def test_mistakes(command, run, shapes, photos, tmp_path, monkeypatch):

@@ -16,7 +16,8 @@ from nin_keras.detection.scoring import evaluate
 from nin_keras.errors import InputError
 from tflite.detection.exporting import export_detector
 from trainers.engine.distribute.cluster import Cluster
-from trainers.recipes import defaults, papers
+from trainers.recipes import papers
+from trainers.recipes.detection import detection
 from trainers.recipes.overrides import with_overrides
 from trainers.report.detector_page import write_detector_report
 from trainers.runs.job import Job, Phase
@@ -70,17 +71,16 @@ class DetectionJob(Job):
         if options.recipe:
             base, examples = papers.RCNN, REGIONS_PER_FOREGROUND * train.object_count
         else:
-            base, examples = defaults.detection(len(train), bool(options.weights)), len(train)
+            arch, examples = overrides.get("arch", "googlenet"), len(train)
+            base = detection(examples, arch, bool(options.weights))
             if "batch_size" not in overrides:
                 # On a CPU, one image at a time is hundreds of times slower than two.
                 least = 2 * replicas * overrides.get("accumulate", 1)
                 base = with_overrides(base, {"batch_size": max(base.batch_size, least)}, 1)
-        if overrides.get("arch", base.arch) != base.arch:
-            base = replace(base, last_module=None)
-        if overrides.get("batch_norm", base.batch_norm):
-            # An average of the weights would not suit the normalisation's moving statistics.
-            base = replace(base, average_decay=0.0)
         recipe = check_network(with_overrides(base, overrides, replicas), overrides)
+        if recipe.batch_norm and "average_decay" not in overrides:
+            # An average of the weights would not suit the normalisation's moving statistics.
+            recipe = replace(recipe, average_decay=0.0)
         inputs = {"detector": options.recipe or "fast"} | training_inputs(options, self.dataset)
         return Plan(recipe, examples, inputs)
 

@@ -1,0 +1,40 @@
+"""The recipe of the detector that runs the network once. Like any default, it may improve."""
+
+from dataclasses import replace
+
+from trainers.recipes.defaults import _epochs
+from trainers.recipes.recipe import Recipe
+
+
+def detection(images: int, arch: str, pretrained: bool) -> Recipe:
+    fine_tuned = Recipe(
+        arch=arch,
+        image_size=320,
+        last_module="4e" if arch == "googlenet" else None,
+        crop="area",
+        min_area=0.6,
+        mirror=True,
+        photometric=0.4,
+        epochs=_epochs(images, at_least=12, images_seen=4_000),
+        batch_size=4,
+        optimizer="adamw",
+        learning_rate=1e-4,
+        clip_norm=10.0,
+        top_rate=10.0,
+        frozen_share=0.5,
+        average_decay=0.99,
+        warmup=0.1,
+    )
+    if not pretrained:
+        return replace(
+            fine_tuned,
+            batch_norm=True,
+            epochs=_epochs(images, at_least=40, images_seen=20_000),
+            learning_rate=1e-3,
+            top_rate=1.0,
+            frozen_share=0.0,
+        )
+    if arch == "mobilenet_v4":
+        # Its features at stride 8 are five layers deep, and frozen they box small objects badly.
+        return replace(fine_tuned, learning_rate=1e-3, top_rate=2.0, frozen_share=0.0)
+    return fine_tuned
