@@ -35,6 +35,7 @@ class Job(ABC):
     """What is particular to a kind of run. `run_job` calls the methods in this order."""
 
     dataset: Any
+    """`load` sets it. The lifecycle may then divide it otherwise, and calls `plan` again."""
     keeps_checkpoints = True
 
     def __init__(self, options: RunOptions) -> None:

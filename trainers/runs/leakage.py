@@ -18,9 +18,7 @@ log = logging.getLogger(__name__)
 Data = TypeVar("Data", Dataset, DetectionDataset)
 
 
-def warn_of_leakage(
-    models: Iterable[Any], data: Any, dataset: AnyDataset, _load: Any = None
-) -> list[str]:
+def warn_of_leakage(models: Iterable[Any], data: Any, dataset: AnyDataset) -> list[str]:
     """Logs and returns warnings about scoring `dataset.validation`, which came from `data`."""
     warnings = []
     for origin in filter(None, map(Origin.of, models)):
@@ -57,9 +55,8 @@ def leakage(
     if is_complete or not len(scored):
         return []
     return [
-        f"Leakage cannot be checked: some of the training of {who} left no record of its photos, "
-        "and that data has changed or is gone. If any of them are among those scored, the accuracy "
-        "is too high."
+        f"Leakage cannot be checked: {who} has been trained on photos that were not recorded, and "
+        "that data has changed or is gone. If any are among those scored, the accuracy is too high."
     ]
 
 

@@ -1,8 +1,5 @@
 """From a model to the run that made it, and to the photos that it was trained on."""
 
-import logging
-from collections.abc import Iterator
-from contextlib import suppress
 from dataclasses import dataclass
 from pathlib import Path
 from typing import Any, Self
@@ -10,11 +7,10 @@ from weakref import WeakKeyDictionary
 
 import keras
 
-from nin_keras.data import load_dataset
-from nin_keras.detection.data.load_detection_dataset import load_detection_dataset
 from nin_keras.errors import InputError
 from trainers.options.config_file import START
 from trainers.runs.folder import SPLIT, RunFolder
+from trainers.runs.older_runs import rebuilt_dataset
 from trainers.runs.plan import data_setting
 from trainers.runs.split_record import AnyDataset, SplitRecord
 
@@ -60,30 +56,8 @@ class Origin:
         """
         if stored := SplitRecord.read(self.folder / SPLIT):
             return stored
-        own = next(filter(self.was_trained_on, self._candidates(data, dataset)), None)
+        own: AnyDataset | None = dataset if self.was_trained_on(dataset) else None
+        if not own and self.data:
+            sources = self.data["source"], data
+            own = rebuilt_dataset(self.settings, sources, self.data["validation_fraction"])
         return SplitRecord.of(own) if own else SplitRecord.unknown()
-
-    def _candidates(self, data: Any, dataset: AnyDataset) -> Iterator[AnyDataset]:
-        yield dataset
-        if not self.data:
-            return
-        load: Any = load_detection_dataset if "detector" in self.settings else load_dataset
-        split = {
-            "validation_fraction": self.data["validation_fraction"],
-            "seed": self.settings["seed"],
-        }
-        for source in dict.fromkeys([self.data["source"], data if isinstance(data, str) else None]):
-            # Nothing is downloaded for this.
-            if source and (source == "sample" or Path(source).expanduser().exists()):
-                with suppress(InputError):
-                    yield _without_warnings(load, source, **split)
-
-
-def _without_warnings(load: Any, source: str, **split: Any) -> Any:
-    """They would be taken for warnings about the data that the user gave."""
-    before = logging.root.manager.disable
-    logging.disable(max(before, logging.WARNING))
-    try:
-        return load(source, **split)
-    finally:
-        logging.disable(before)

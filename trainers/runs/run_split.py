@@ -11,9 +11,10 @@ import numpy as np
 from nin_keras.data.dataset import pixel_hashes
 from nin_keras.data.wording import lines, some
 from nin_keras.errors import InputError
-from trainers.runs.folder import REMEDY, SPLIT, RunFolder
+from trainers.runs.folder import SPLIT, RunFolder
 from trainers.runs.leakage import leakage
 from trainers.runs.lineage import Origin
+from trainers.runs.older_runs import rebuilt_dataset
 from trainers.runs.options import RunOptions
 from trainers.runs.plan import data_setting
 from trainers.runs.split_record import AnyDataset, SplitRecord, photo_splits
@@ -39,7 +40,8 @@ class RunSplit:
         self._options = options
         self._folder = folder
         self._loaded = loaded
-        self._setting = earlier["settings"]["data"] if earlier else None
+        self._settings = earlier["settings"] if earlier else {}
+        self._setting = self._settings.get("data")
 
     def held_out(self) -> list[int] | None:
         """As `SplitRecord.held_out`. A run that goes on follows only its own record."""
@@ -55,10 +57,13 @@ class RunSplit:
     def require_same_data(self, dataset: AnyDataset) -> None:
         if not self._has_changed(dataset) or self._options.accept_changed_data:
             return
+        is_misread = self._own and not self._stored
         raise InputError(
             f"The data has changed since the run in {self._options.folder} began:"
-            f"{lines(list(self._changes(dataset)))}\nPut it back as it was, or add "
-            f"`accept_changed_data` to go on with it as it is. {self._outcome(dataset)} {REMEDY}"
+            f"{lines(list(self._changes(dataset)))}\n"
+            f"{'Add' if is_misread else 'Put it back as it was, or add'} `accept_changed_data` to "
+            f"go on with it as it is. {self._outcome(dataset)}\n"
+            "To start again, use another `output_dir`, or `overwrite`."
         )
 
     def has_other_classes(self, dataset: AnyDataset) -> bool:
@@ -75,9 +80,9 @@ class RunSplit:
             log.warning(f"The run went on after its data had changed:{changes}")
             earlier: SplitRecord | None = self._before
         else:
-            earlier = (self._own if self._setting else None) or self._parent
+            earlier = (self._stored if self._setting else None) or self._parent
         record = SplitRecord.of(dataset, earlier)
-        remedy = "Take them out of the validation data, or add photos that it has not seen."
+        remedy = "For a fair figure, score photos that it has not seen."
         who = "the model that this run goes on from"
         for warning in leakage(record.inherited, record.is_complete, dataset, who, remedy):
             log.warning("%s", warning)
@@ -100,8 +105,16 @@ class RunSplit:
         return origin.record(options.data, self._loaded) if origin else None
 
     @cached_property
-    def _own(self) -> SplitRecord | None:
+    def _stored(self) -> SplitRecord | None:
         return SplitRecord.read(self._folder.path / SPLIT)
+
+    @cached_property
+    def _own(self) -> SplitRecord | None:
+        if self._stored:
+            return self._stored
+        options = self._options
+        then = rebuilt_dataset(self._settings, [options.data], options.validation_fraction)
+        return SplitRecord.of(then, self._parent) if then else None
 
     @cached_property
     def _before(self) -> SplitRecord:
@@ -129,7 +142,7 @@ class RunSplit:
         present = np.concatenate([now.train, now.validation])
         gone = [len(np.setdiff1d(hashes, present)) for hashes in (then.train, then.validation)]
         if any(gone):
-            yield f"photos that are gone or edited: {gone[0]:,} + {gone[1]:,}"
+            yield f"photos that are gone, edited or left out: {gone[0]:,} + {gone[1]:,}"
         known = np.concatenate([then.train, then.validation])
         new = [
             split.name(index)
@@ -138,7 +151,9 @@ class RunSplit:
         ]
         if new:
             yield f"photos that are new or edited: {some(new)}"
-        if not (new or any(gone)):
+        if not self._stored:
+            yield "The files are the same: the release that began the run misread them."
+        elif not (new or any(gone)):
             yield (
                 "The pictures are the same. Their labels, names, metadata or copies differ, or "
                 "the split or `validation_fraction` does."
@@ -146,9 +161,12 @@ class RunSplit:
 
     def _outcome(self, dataset: AnyDataset) -> str:
         if self.has_other_classes(dataset):
-            work = "The run then starts its schedule again, from the weights that it has"
+            work = "The run then starts its schedule again, but keeps its weights"
         else:
             work = "The run then keeps its work"
         if not self._own:
-            return f"{work}, and its validation score may be too high."
-        return f"{work}." if dataset.has_own_splits else f"{work}, and each photo keeps its split."
+            return f"{work}. Its validation score may be too high."
+        held_out = pixel_hashes(photo_splits(dataset)[1])
+        if np.isin(held_out, self._own.trained).any():
+            return f"{work}. It will be scored on some photos that it has trained on."
+        return f"{work}." if dataset.has_own_splits else f"{work} and its split."

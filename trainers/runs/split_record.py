@@ -10,6 +10,7 @@ from typing import Any, Self
 import numpy as np
 
 from nin_keras.data.dataset import Dataset, Split, joined, pixel_hashes
+from nin_keras.data.splits import COPY_MARK
 from nin_keras.detection.data.dataset import DetectionDataset, DetectionSplit
 from nin_keras.errors import InputError
 from nin_keras.files import atomic_path
@@ -94,8 +95,16 @@ class SplitRecord:
         held_out = np.where(trained | np.isin(photos.targets, in_both), held_out, usual)
         if (held_out == usual).all():
             return None
-        held_out &= ~trained & ~np.isin(hashes, hashes[~held_out])
-        return np.flatnonzero(held_out).tolist() or None
+        return np.flatnonzero(_without_copies(held_out & ~trained, photos)).tolist() or None
+
+
+def _without_copies(held_out: np.ndarray, photos: Split) -> np.ndarray:
+    """Gives training the copies of its photos: identical ones, and Roboflow's augmented ones."""
+    originals = [hash(COPY_MARK.sub("", photos.name(index))) for index in range(len(photos))]
+    kinds = pixel_hashes(photos), np.array(originals)
+    while (copies := held_out & np.any([np.isin(x, x[~held_out]) for x in kinds], 0)).any():
+        held_out = held_out & ~copies
+    return held_out
 
 
 def photo_splits(dataset: AnyDataset) -> tuple[Split, Split]:

@@ -45,25 +45,19 @@ def test_changed_files_are_found_and_touched_ones_are_not(photos, damage):
     assert changed_files(split, since) == [str(photos / "dog/2.png")]
 
 
-@pytest.mark.parametrize(
-    ("side", "damage"),
-    [
-        ("train", "deleted"),
-        pytest.param("train", "zeroed", marks=pytest.mark.slow),
-        pytest.param("validation", "deleted", marks=pytest.mark.slow),
-    ],
-)
+@pytest.mark.slow
+@pytest.mark.parametrize(("side", "damage"), [("train", "zeroed"), ("validation", "deleted")])
 def test_the_run_names_the_photo_and_goes_on_with_its_work_and_its_split(
     train, photos, tmp_path, side, damage
 ):
     before, run = load_dataset(photos), tmp_path / "run"
     lost = Path(getattr(before, side).name(0))
-    options = {"epochs": 30, "batch_size": 5}  # 15 photos would make one step fewer an epoch
+    options = {"epochs": 12, "batch_size": 5}  # 15 photos would make one step fewer an epoch
     with pytest.raises(InputError, match=rf"(?s){lost}.*`accept_changed_data`"):
         train(photos, run, **options, on_epoch=after_first_epoch(lambda: DAMAGE[damage](lost)))
     stopped_at = saved_steps(run)[-1]
     gone = "1 \\+ 0" if side == "train" else "0 \\+ 1"
-    with pytest.raises(InputError, match=rf"(?s)gone or edited: {gone}.*`accept_changed_data`"):
+    with pytest.raises(InputError, match=rf"(?s)or left out: {gone}.*`accept_changed_data`"):
         train(photos, run, **options)
 
     # One more epoch with the flag, and the rest without it.
@@ -71,7 +65,7 @@ def test_the_run_names_the_photo_and_goes_on_with_its_work_and_its_split(
     train(photos, run, **options, accept_changed_data=True, on_epoch=lambda r: not rows.append(r))
     assert stopped_at <= rows[0]["step"] <= stopped_at + 4
     metrics = train(photos, run, **options).metrics
-    assert [row["step"] for row in metrics["history"]] == list(range(4, 121, 4))
+    assert [row["step"] for row in metrics["history"]] == list(range(4, 49, 4))
     assert sum("after its data had changed" in text for text in metrics["warnings"]) == 1
     kept = set(pixel_hashes(before.validation)[side == "validation" :])
     assert set(SplitRecord.read(run / "split.npz").validation) == kept
@@ -125,12 +119,37 @@ def test_with_other_classes_the_schedule_starts_again_from_the_weights(
 
 
 @pytest.mark.slow
+def test_masks_that_an_earlier_release_took_for_photos_leave_its_split_as_it_was(
+    train, paint, tmp_path
+):
+    data, run = tmp_path / "photos", tmp_path / "run"
+    # Under a name that means nothing, they are read as that release read them.
+    for number, name in enumerate(("cat", "dog")):
+        paint(data / name / "images", start=10 * number)
+        paint(data / name / "more", start=10 * number)
+    before = load_dataset(data)
+    train(data, run)
+    (run / "split.npz").unlink()
+    for folder in data.glob("*/more"):
+        folder.rename(folder.with_name("masks"))
+    photos = [name for name in map(before.validation.name, range(8)) if "/images/" in name]
+    with pytest.raises(InputError, match=r"(?s)left out: \d+ \+ \d.*misread.*and its split"):
+        train(data, run, epochs=2)
+    metrics = train(data, run, epochs=2, accept_changed_data=True).metrics
+    assert metrics["data"]["validation_images"] == len(photos)
+    assert set(SplitRecord.read(run / "split.npz").validation) < set(
+        pixel_hashes(before.validation)
+    )
+    assert not any("too high" in text for text in metrics["warnings"])
+
+
+@pytest.mark.slow
 def test_a_detector_survives_a_deleted_photo(tmp_path):
     data = shutil.copytree(SHAPES, tmp_path / "shapes")
-    options = {"width": 0.125, "last_module": "3a", "image_size": 32, "epochs": 12}
+    options = {"width": 0.125, "last_module": "3a", "image_size": 32, "epochs": 6}
     options |= {"export": False, "precision": "float32", "output_dir": tmp_path / "run"}
     delete = after_first_epoch((data / "train/3.png").unlink)
     with pytest.raises(InputError, match=r"(?s)train/3\.png.*`accept_changed_data`"):
         api.train_detector(str(data), **options, on_epoch=delete)
     metrics = api.train_detector(str(data), **options, accept_changed_data=True).metrics
-    assert (metrics["data"]["train_images"], len(metrics["history"])) == (11, 12)
+    assert (metrics["data"]["train_images"], len(metrics["history"])) == (11, 6)

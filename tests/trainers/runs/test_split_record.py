@@ -1,12 +1,14 @@
 """The rule by which photos keep their split, on data sets in memory."""
 
 from dataclasses import replace
+from pathlib import Path
 
 import numpy as np
 import pytest
 from hypothesis import given, settings
 from hypothesis import strategies as st
 
+from nin_keras.data import load_dataset
 from nin_keras.data.images.storage import ArrayImages
 from nin_keras.data.splits import Collection, assemble
 from nin_keras.errors import InputError
@@ -60,6 +62,18 @@ def test_another_seed_does_not_move_the_split():
     again = following(SplitRecord.of(first), load(range(40), seed=1), True)
     assert numbers(again.validation) == numbers(first.validation)
     assert numbers(again.train) == numbers(first.train)
+
+
+def test_roboflows_copies_of_a_training_photo_are_not_scored(paint, photos):
+    record = SplitRecord.of(first := load_dataset(photos))
+    for number, path in enumerate(map(Path, map(first.train.name, range(16)))):
+        path.rename(path.with_name(f"{path.stem}_png.rf.a.png"))
+        paint(path.parent, count=1, start=100 + number)
+        (path.parent / f"{100 + number}.png").rename(path.with_name(f"{path.stem}_png.rf.b.png"))
+    grown = following(record, load_dataset(photos, seed=1), True)
+    assert set(map(grown.validation.name, range(len(grown.validation)))) == set(
+        map(first.validation.name, range(4))
+    )
 
 
 def test_a_sources_own_splits_are_never_moved():

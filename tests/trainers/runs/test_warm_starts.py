@@ -11,6 +11,7 @@ from nin_keras.detection.data.load_detection_dataset import load_detection_datas
 from trainers import api
 from trainers.engine.loop import Loop
 from trainers.runs.leakage import split_as_trained, warn_of_leakage
+from trainers.runs.split_record import SplitRecord, resplit
 
 NETWORK = {"arch": "nin_small", "width": 0.1, "batch_norm": False}
 SHAPES = Path(__file__).parents[2] / "contract/stored/shapes"
@@ -155,22 +156,12 @@ def test_compression_keeps_the_split(photos, first, splits, tmp_path):
     assert leaks(result) == []
 
 
-@pytest.mark.slow
-def test_a_detector_keeps_the_split_and_each_photo_its_boxes(splits, tmp_path):
-    data = tmp_path / "shapes"
-    shutil.copytree(SHAPES / "train", data / "train")
-    shutil.copy(SHAPES / "train.json", data)
-    options = {"width": 0.125, "last_module": "3a", "image_size": 32, "max_steps": 1}
-    options |= {"export": False, "precision": "float32", "batch_norm": True}
-    api.train_detector(str(data), output_dir=tmp_path / "first", **options)
-    weights = str(tmp_path / "first/model.keras")
-    second = api.train_detector(
-        str(data), output_dir=tmp_path / "second", weights=weights, seed=1, **options
-    )
-    usual, reseeded = (load_detection_dataset(str(data), 0.2, seed) for seed in (0, 1))
-    assert splits[0] == splits[1]
-    assert splits[1][1] != names(reseeded.validation)
-    kept = split_as_trained([second.model], reseeded)
+def test_a_detectors_photos_keep_their_split_and_their_boxes(tmp_path):
+    shutil.copytree(SHAPES / "train", tmp_path / "train")
+    shutil.copy(SHAPES / "train.json", tmp_path)
+    usual, reseeded = (load_detection_dataset(str(tmp_path), 0.2, seed) for seed in (0, 1))
+    kept = resplit(reseeded, SplitRecord.of(usual).held_out(reseeded, splits_new_photos=True))
+    assert names(kept.validation) == names(usual.validation) != names(reseeded.validation)
     assert [each.boxes.tolist() for each in kept.train.objects] == [
         each.boxes.tolist() for each in usual.train.objects
     ]
