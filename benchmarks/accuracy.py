@@ -30,7 +30,7 @@ def main() -> None:
     results = {}
     for name, data in chosen.items():
         folder = flags.output_dir / name
-        metrics = run("train", f"--data={data}", f"--output_dir={folder}")
+        metrics = run("train", f"--data={data}", f"--output_dir={folder}", "--calibrate=false")
         images = metrics["steps"] * metrics["settings"]["batch_size"]
         each = cost_table(folder / "model.keras").multiply_adds
         keras, phone = metrics["keras"], metrics["tflite"]

@@ -37,6 +37,7 @@ def small_images(images: int) -> Recipe:
         label_smoothing=0.1,
         average_decay=0.99,
         warmup=0.1,
+        calibrate=True,
     )
     if images < MANY_SMALL_IMAGES:
         return quick
@@ -70,6 +71,7 @@ def photos(images: int) -> Recipe:
         label_smoothing=0.1,
         average_decay=0.9999,
         warmup=0.05,
+        calibrate=True,
     )
     if images >= LARGE_SET:
         return imagenet
@@ -112,14 +114,22 @@ def fine_tuning(images: int, relative_cost: float) -> Recipe:
     )
 
 
+def gentle_fine_tuning(images: int, relative_cost: float) -> Recipe:
+    """For a network that has seen far more photos than these, and has much to lose."""
+    usual = fine_tuning(images, relative_cost)
+    # Label smoothing would pull a probe's right answers back, and distort the features to do so.
+    return replace(
+        usual, frozen_statistics=True, learning_rate=usual.learning_rate / 2, label_smoothing=0.0
+    )
+
+
 def cached_fine_tuning(images: int, relative_cost: float, frozen_stage: str) -> Recipe:
     """Of the last stages only, on a few views of each photo."""
     effort = _effort(relative_cost)
     return replace(
-        fine_tuning(images, relative_cost),
+        gentle_fine_tuning(images, relative_cost),
         frozen_stage=frozen_stage,
-        frozen_statistics=True,
-        cached_views=_epochs(images, at_least=2, images_seen=round(2_000 * effort)),
+        cached_views=_epochs(images, at_least=2, images_seen=round(3_000 * effort)),
         epochs=_epochs(images, at_least=round(3 * effort), images_seen=round(4_000 * effort)),
     )
 
@@ -142,38 +152,6 @@ def own_model(images: int, small: bool) -> Recipe:
         optimizer="adamw",
         learning_rate=1e-3,
         warmup=0.05,
-    )
-
-
-def detection(images: int, pretrained: bool) -> Recipe:
-    """For the detector that runs the network once."""
-    fine_tuned = Recipe(
-        arch="googlenet",
-        image_size=320,
-        last_module="4e",
-        crop="area",
-        min_area=0.6,
-        mirror=True,
-        photometric=0.4,
-        epochs=_epochs(images, at_least=12, images_seen=4_000),
-        batch_size=4,
-        optimizer="adamw",
-        learning_rate=1e-4,
-        clip_norm=10.0,
-        top_rate=10.0,
-        frozen_share=0.5,
-        average_decay=0.99,
-        warmup=0.1,
-    )
-    if pretrained:
-        return fine_tuned
-    return replace(
-        fine_tuned,
-        batch_norm=True,
-        epochs=_epochs(images, at_least=40, images_seen=20_000),
-        learning_rate=1e-3,
-        top_rate=1.0,
-        frozen_share=0.0,
     )
 
 

@@ -69,7 +69,31 @@ def test_googlenet_flags_are_refused_for_other_networks():
 def test_a_cut_network_is_fine_tuned_for_longer():
     whole = resolve(weights="imagenet")
     cut = resolve(weights="imagenet", overrides={"last_module": "4c", "image_size": 128})
-    assert (whole.epochs, cut.epochs) == (10, 30)
+    assert (whole.epochs, cut.epochs) == (4, 12)
+
+
+@pytest.mark.parametrize(
+    ("images", "gpus", "overrides", "frozen", "is_cached"),
+    [
+        (1000, [], {}, "4c", True),
+        (1000, [], {"arch": "mobilenet_v4"}, "4f", True),
+        (1000, [], {"last_module": "4c"}, "3a", True),
+        (1000, [], {"last_module": "3a"}, None, False),
+        (1000, [], {"frozen_stage": "4e"}, "4e", True),
+        (1000, [], {"frozen_stage": "none"}, "none", False),
+        (1000, [], {"cached_views": 0}, None, False),
+        (1000, ["GPU:0"], {}, None, False),
+        (20_000, [], {}, None, False),
+        (20_000, [], {"cached_views": 2}, "4c", True),
+    ],
+)
+def test_only_few_photos_on_a_cpu_are_cached(
+    monkeypatch, images, gpus, overrides, frozen, is_cached
+):
+    monkeypatch.setattr("tensorflow.config.get_visible_devices", lambda kind: gpus)
+    recipe = resolve(images, weights="imagenet", overrides=overrides)
+    assert (recipe.frozen_stage, recipe.cached_views > 0) == (frozen, is_cached)
+    assert recipe.frozen_share == 0
 
 
 @pytest.mark.parametrize("size", [16, 28])

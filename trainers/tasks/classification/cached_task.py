@@ -11,12 +11,10 @@ import numpy as np
 import tensorflow as tf
 
 from nin_keras import Classifier
-from nin_keras.data import Dataset, training_batches
-from nin_keras.data.dataset import places_in_class
+from nin_keras.data import Dataset, Split, evaluation_batches, training_batches
 from nin_keras.data.pipeline.order import batch_indices, without_autograph
 from nin_keras.errors import InputError
 from nin_keras.evaluation.keras_predictor import compile_forward, run_forward
-from nin_keras.models.unknown import top_features
 from nin_keras.progress import progress
 from trainers.engine.distribute.cluster import Cluster
 from trainers.engine.task import augmentation_of
@@ -24,10 +22,6 @@ from trainers.recipes.recipe import Recipe
 from trainers.tasks.classification.feature_cache import DTYPE, FeatureCache
 from trainers.tasks.classification.probe import (
     BATCH_SIZE,
-    IMAGES_FOR_TOP,
-    needs_probe,
-    run_on_batches,
-    set_top,
 )
 from trainers.tasks.classification.task import Classification
 
@@ -58,12 +52,10 @@ class CachedClassification(Classification):
         last_frozen: str,
     ) -> None:
         super().__init__(model, dataset, recipe, cluster, seed)
-        self._trained = trained_part(model, last_frozen)
+        self.trained = trained_part(model, last_frozen)
         self._frozen = keras.Model(model.inputs[0], model.get_layer(last_frozen).output)
         self._forward = compile_forward(self._frozen, model.resize_rule)
-
-    def logits(self, images: tf.Tensor, training: bool) -> tuple[tf.Tensor, list[Any]]:
-        return self._trained.logits(tf.cast(images, tf.float32), training)
+        self._caches: dict[Split, FeatureCache] = {}
 
     def batches(self, start: int, shard: int, shards: int) -> tf.data.Dataset:
         views, recipe = self._views, self.recipe
@@ -80,31 +72,34 @@ class CachedClassification(Classification):
     def validation_batches(self, size: int) -> Iterator[tuple[np.ndarray, np.ndarray]]:
         return self._validation.batches(np.arange(len(self._validation.targets)), size)
 
-    def start_top_from_probe(self) -> None:
-        if not needs_probe(self.model):
-            return
-        views, count = self._views, min(IMAGES_FOR_TOP, len(self.dataset.train))
-        rows = np.argsort(places_in_class(views.targets), kind="stable")[:count]
-        below_top = keras.Model(self._trained.inputs[0], top_features(self._trained))
-        batches = (maps for maps, _ in views.batches(rows, BATCH_SIZE))
-        set_top(self.model, run_on_batches(below_top, batches, count), views.targets[rows])
+    def plain_batches(self, split: Split, rows: np.ndarray) -> Iterator[np.ndarray]:
+        return (maps for maps, _ in self._plain(split).batches(rows, BATCH_SIZE))
+
+    def _plain(self, split: Split) -> FeatureCache:
+        """It starts with each image as evaluation sees it."""
+        if split not in self._caches:
+            batches = evaluation_batches(split, self.model.resize_rule, BATCH_SIZE)
+            self._caches[split] = self._add(self._new_cache(), batches, len(split))
+        return self._caches[split]
 
     @cached_property
     def _views(self) -> FeatureCache:
-        split, rule = self.dataset.train, self.model.resize_rule
-        stream = training_batches(
-            split, rule, augmentation_of(self.recipe), BATCH_SIZE, seed=self.seed
-        )
-        count = math.ceil(self.recipe.cached_views * len(split) / BATCH_SIZE)
-        return self._cache(itertools.islice(stream.as_numpy_iterator(), count), count * BATCH_SIZE)
+        split, rule, recipe = self.dataset.train, self.model.resize_rule, self.recipe
+        stream = training_batches(split, rule, augmentation_of(recipe), BATCH_SIZE, seed=self.seed)
+        count = math.ceil((recipe.cached_views - 1) * len(split) / BATCH_SIZE)
+        varied = itertools.islice(stream.as_numpy_iterator(), count)
+        return self._add(self._plain(split), varied, count * BATCH_SIZE)
 
     @cached_property
     def _validation(self) -> FeatureCache:
         count = len(self.dataset.validation) // self.cluster.size
-        return self._cache(super().validation_batches(BATCH_SIZE), count)
+        return self._add(self._new_cache(), super().validation_batches(BATCH_SIZE), count)
 
-    def _cache(self, batches: Iterable[tuple[np.ndarray, np.ndarray]], total: int) -> FeatureCache:
-        cache, largest = FeatureCache(self._frozen.output_shape[1:]), np.finfo(DTYPE).max
+    def _new_cache(self) -> FeatureCache:
+        return FeatureCache(self._frozen.output_shape[1:])
+
+    def _add(self, cache: FeatureCache, batches: Iterable[Any], total: int) -> FeatureCache:
+        largest = np.finfo(DTYPE).max
         with progress(None, "Running the frozen stages", total=total) as bar:
             for images, targets in batches:
                 maps = tf.clip_by_value(run_forward(self._forward, images), -largest, largest)

@@ -4,28 +4,37 @@ import math
 from dataclasses import replace
 from typing import Any
 
-import keras
 import numpy as np
 from scipy.optimize import minimize_scalar
 from scipy.special import log_softmax
 
 from nin_keras import Classifier
-from nin_keras.data import Dataset, Split, evaluation_batches
+from nin_keras.data import Dataset, Split
 from nin_keras.data.dataset import pixel_hashes, places_in_class
 from nin_keras.errors import InputError
-from nin_keras.evaluation.matching import fold, match_classes
+from nin_keras.evaluation.matching import fold
 from nin_keras.labels import UNKNOWN
-from nin_keras.models.unknown import logits_of, top_features, unknown_layer, with_unknown
+from nin_keras.models.unknown import unknown_layer, with_unknown
 from trainers.recipes.recipe import Recipe
-from trainers.tasks.classification.probe import BATCH_SIZE, run_on_batches
+from trainers.tasks.classification.probe import (
+    IMAGES_FOR_TOP,
+    needs_probe,
+    out_of_fold_logits,
+    set_top,
+)
+from trainers.tasks.classification.task import Classification
 
-FRACTION = 0.2
-FEWEST_IMAGES = 10
+FRACTION = 0.1
+# A top that is fitted again learns from the images set aside too, so more can be spared.
+REFITTED_FRACTION = 0.2
+REFITTED_WANTED = 100
 MOST_IMAGES = 500
-IMAGES_FOR_EACH_MEAN = 100
-IMAGES_FOR_MEANS = 5_000
+FEWEST_FOR_TEMPERATURE = 10
+FEWEST_FOR_THRESHOLD = 3
+IMAGES_FOR_EACH_MEAN = 50
 SHARPENING = (0.1, 10.0)
-SLOPES = (5.0, 100.0)
+# In logits, for one standard deviation of likeness.
+SLOPES = np.array([1.0, 10.0])
 
 
 def with_calibration(recipe: Recipe, dataset: Dataset) -> Recipe:
@@ -38,16 +47,20 @@ def with_calibration(recipe: Recipe, dataset: Dataset) -> Recipe:
             f"`unknown=True` adds a class called {UNKNOWN!r}, and the data has one called "
             f"{taken[0]!r}. Rename that class, or drop `unknown`."
         )
-    count = min(round(FRACTION * len(dataset.train)), MOST_IMAGES)
-    count = len(hold_out(dataset, count)[1])
-    if count >= FEWEST_IMAGES:
-        return replace(recipe, calibration_images=count)
-    if recipe.unknown:
+    images = len(dataset.train)
+    count = (
+        max(REFITTED_FRACTION * images, REFITTED_WANTED) if recipe.probe_top else FRACTION * images
+    )
+    # Enough for one of them to fall below the threshold.
+    count = max(count, 1 / (1 - recipe.unknown_keep)) if recipe.unknown else count
+    count = len(hold_out(dataset, min(round(count), MOST_IMAGES))[1])
+    if recipe.unknown and count < FEWEST_FOR_THRESHOLD:
         raise InputError(
-            f"`unknown=True` needs at least {math.ceil(FEWEST_IMAGES / FRACTION)} training photos, "
-            "with several of each class, to set its threshold. Add photos, or drop `unknown`."
+            "`unknown=True` sets its threshold from training photos that are set aside, and there "
+            "are too few. Add photos to each class, or drop `unknown`."
         )
-    return recipe
+    is_worth_it = recipe.unknown or count >= FEWEST_FOR_TEMPERATURE
+    return replace(recipe, calibration_images=count * is_worth_it)
 
 
 def hold_out(dataset: Dataset, count: int) -> tuple[Dataset, Split]:
@@ -62,7 +75,7 @@ def hold_out(dataset: Dataset, count: int) -> tuple[Dataset, Split]:
     order = np.argsort(pixel_hashes(split), kind="stable")
     targets = split.targets[order]
     sizes = np.bincount(targets)[targets]
-    # The same fraction of each class, and never its last image.
+    # The same fraction of each class, and at most half.
     places = (places_in_class(targets) + 0.5) / sizes
     first = np.argsort(places, kind="stable")[:count]
     held = np.isin(np.arange(len(split)), order[first[places[first] < 0.5]])
@@ -71,25 +84,26 @@ def hold_out(dataset: Dataset, count: int) -> tuple[Dataset, Split]:
 
 
 def calibrated(
-    model: Classifier, dataset: Dataset, recipe: Recipe, seed: int
+    model: Classifier, task: Classification, held: Split
 ) -> tuple[Classifier, dict[str, Any]]:
-    """The model with what the recipe asks for, and the record of that. Its top is changed."""
-    rest, held = hold_out(dataset, recipe.calibration_images)
-    positions = match_classes(dataset.labels, model.labels)
-    outputs = np.array([positions[index] for index in range(len(positions))])
-    splits = [held]
-    if recipe.unknown:
-        count = min(IMAGES_FOR_EACH_MEAN * len(outputs), max(IMAGES_FOR_MEANS, 10 * len(outputs)))
-        splits.append(rest.train.sample(count, seed))
-    rule, classes = model.resize_rule, len(model.labels)
-    parts = [logits_of(model), *([top_features(model)] if recipe.unknown else [])]
-    both = keras.Model(model.inputs[0], keras.ops.concatenate(parts, -1))
-    batches = (x for split in splits for x, _ in evaluation_batches(split, rule, BATCH_SIZE))
-    found = run_on_batches(both, batches, sum(map(len, splits)), "Calibrating the scores")
-    logits, features = found[: len(held), :classes], found[:, classes:]
-    targets = outputs[held.targets]
+    """`model` with what the recipe asks for, and the record of that.
+
+    Args:
+        model: A copy of the task's, whose top is changed.
+        held: The images that `task` did not train on.
+    """
+    recipe, train, classes = task.recipe, task.dataset.train, len(model.labels)
+    refits = recipe.probe_top and needs_probe(task.model) and not recipe.keep_best
+    refits = refits and len(train) + len(held) <= IMAGES_FOR_TOP
+    logits, features, targets = unseen = task.answers(held, len(held))
+    if refits or recipe.unknown:
+        seen = task.answers(train, len(train) if refits else IMAGES_FOR_EACH_MEAN * classes)
+    if refits:
+        _, inputs, truths = map(np.concatenate, zip(unseen, seen, strict=True))
+        set_top(model, inputs, truths)
+        logits = out_of_fold_logits(inputs, truths, classes, task.seed, len(held))
     record: dict[str, Any] = {"images": len(held)}
-    if recipe.calibrate:
+    if recipe.calibrate and len(held) >= FEWEST_FOR_TEMPERATURE:
         gain = sharpening(logits, targets)
         for variable in model.top_variables:
             variable.assign(variable * gain)
@@ -97,8 +111,8 @@ def calibrated(
     if recipe.unknown:
         model = with_unknown(model)
         layer = unknown_layer(model)
-        layer.adapt(features[len(held) :], outputs[splits[1].targets])
-        likeness = np.ravel(layer.likeness(features[: len(held)]))
+        layer.adapt(seen.features, seen.targets)
+        likeness = np.ravel(layer.likeness(features))
         record["unknown_threshold"] = threshold = least_kept(likeness, recipe.unknown_keep)
         layer.threshold.assign(threshold)
         layer.slope.assign(slope(logits, targets, threshold - likeness))
@@ -134,12 +148,12 @@ def slope(logits: np.ndarray, targets: np.ndarray, shortfalls: np.ndarray) -> fl
         added = logits.max(1) + slope * shortfalls
         return _loss(np.column_stack([logits, added]), targets)
 
-    return _best(loss, SLOPES)
+    return _best(loss, SLOPES / max(shortfalls.std(), 1e-4))
 
 
 def _loss(logits: np.ndarray, targets: np.ndarray) -> float:
     return -log_softmax(logits, 1)[np.arange(len(targets)), targets].mean()
 
 
-def _best(loss: Any, bounds: tuple[float, float]) -> float:
+def _best(loss: Any, bounds: Any) -> float:
     return float(minimize_scalar(loss, bounds=bounds, method="bounded").x)

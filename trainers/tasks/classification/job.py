@@ -11,7 +11,7 @@ from typing import Any
 import numpy as np
 
 from nin_keras import Classifier
-from nin_keras.data import Dataset, evaluation_batches
+from nin_keras.data import Dataset, Split, evaluation_batches
 from nin_keras.errors import InputError
 from nin_keras.evaluation import KerasPredictor, evaluate
 from nin_keras.models import freeze_batch_norm
@@ -20,7 +20,6 @@ from nin_keras.models.precision import copy_of
 from nin_keras.models.unknown import with_unknown
 from tflite.exporting import export
 from trainers.engine.distribute.cluster import Cluster
-from trainers.recipes.recipe import Recipe
 from trainers.report import write_report
 from trainers.runs.folder import RunFolder
 from trainers.runs.job import Job, Phase
@@ -31,6 +30,7 @@ from trainers.tasks.classification.budget import chosen_cut, search_budget
 from trainers.tasks.classification.cached_task import CachedClassification, trained_part
 from trainers.tasks.classification.calibration import calibrated, hold_out, with_calibration
 from trainers.tasks.classification.planning import own_model_recipe, resolve_recipe
+from trainers.tasks.classification.probe import IMAGES_FOR_TOP, needs_probe, set_top
 from trainers.tasks.classification.task import Classification
 from trainers.tasks.datasets import open_dataset
 from trainers.tasks.networks import architecture, build_network, freeze_through
@@ -53,7 +53,8 @@ class ClassificationJob(Job):
     model: Classifier
     own: Classifier | None = None
     """The user's own network, with its starting weights."""
-    _recipe: Recipe
+    _task: Classification
+    _set_aside: Split
     _last_frozen: str | None
 
     def load(self) -> None:
@@ -110,7 +111,6 @@ class ClassificationJob(Job):
             trained_part(self.model, self._last_frozen)
         if recipe.unknown:
             with_unknown(self.model)  # now, since it may refuse a user's own model
-        self._recipe = recipe
         if not self.model.trainable_variables:
             raise InputError("Every layer of the model is frozen, so there is nothing to train.")
 
@@ -136,6 +136,7 @@ class ClassificationJob(Job):
             task: Classification = CachedClassification(*arguments, self._last_frozen)
         else:
             task = Classification(*arguments)
+        self._task, self._set_aside = task, held
         phase = Phase(task, partial(_fit_to_data, task))
         # The best epoch is kept exactly as it was validated.
         yield phase if recipe.keep_best else replace(phase, conclude=task.refresh_statistics)
@@ -149,8 +150,8 @@ class ClassificationJob(Job):
         else:
             model = rebuilt(self.model, batch_norm=bool(self.model.builder_arguments["batch_norm"]))
         extra = {}
-        if self._recipe.calibration_images:
-            model, extra["calibration"] = calibrated(model, dataset, self._recipe, options.seed)
+        if len(self._set_aside):
+            model, extra["calibration"] = calibrated(model, self._task, self._set_aside)
         evaluation = evaluate(KerasPredictor(model), dataset.validation, dataset.labels)
 
         def write_phone_file(path: Path) -> dict[str, Any]:
@@ -205,8 +206,9 @@ def _fit_to_data(task: Classification) -> None:
         sample = task.dataset.train.sample(IMAGES_FOR_WHITENING, task.seed)
         batches = evaluation_batches(sample, task.model.resize_rule, 500)
         task.model.adapt(images for images, _ in batches)
-    if task.recipe.probe_top:
-        task.start_top_from_probe()
+    if task.recipe.probe_top and needs_probe(task.model):
+        _, features, targets = task.answers(task.dataset.train, IMAGES_FOR_TOP)
+        set_top(task.model, features, targets)
 
 
 def _check_classes(dataset: Dataset, source: str) -> None:

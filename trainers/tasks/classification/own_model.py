@@ -34,6 +34,8 @@ def open_own_model(options: RunOptions, dataset: Dataset) -> Classifier:
     for name in ("arch", "weights", "max_latency_ms", "max_size_mb", *NETWORK_FIELDS):
         if given.get(name) is not None:
             raise InputError(f"`model` brings its own network and weights. Drop `{name}`.")
+    if given.get("calibrate"):
+        raise InputError("`calibrate` is for the built-in networks, not for `model`. Drop it.")
     model = _made(options, dataset.labels)
     size = options.overrides.get("image_size")
     usual = size or defaults.small_size(dataset.image_size) or USUAL_SIZE

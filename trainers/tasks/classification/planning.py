@@ -82,9 +82,8 @@ def _fine_tuning(images: int, wanted: Mapping[str, Any], stored: Mapping[str, An
     is_worth_it = images >= defaults.MANY_PHOTOS or tf.config.get_visible_devices("GPU")
     if frozen.lower() != "none" and wanted.get("cached_views", not is_worth_it):
         return defaults.cached_fine_tuning(images, cost, frozen)
-    # A few photos would replace the statistics that a million gave.
-    keeps_statistics = bool(network.pretrained) and images < defaults.MANY_PHOTOS
-    return replace(defaults.fine_tuning(images, cost), frozen_statistics=keeps_statistics)
+    is_gentle = network.pretrained and images < defaults.MANY_PHOTOS
+    return (defaults.gentle_fine_tuning if is_gentle else defaults.fine_tuning)(images, cost)
 
 
 def _relative_cost(wanted: Mapping[str, Any], stored: Mapping[str, Any]) -> float:

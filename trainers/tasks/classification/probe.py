@@ -13,18 +13,12 @@ from nin_keras.progress import progress
 IMAGES_FOR_TOP = 5_000
 FOLDS = 5
 BATCH_SIZE = 25
-INVERSE_REGULARIZATION = 0.01
+INVERSE_REGULARIZATION = 0.003
 UNSEEN_CLASS_LOGIT = -10.0
 
 
-def start_top_from_probe(model: Classifier, split: Split, seed: int) -> None:
-    """Sets a new last layer. The gradients of a random one would wreck the features below it."""
-    if needs_probe(model):
-        sample = split.sample(IMAGES_FOR_TOP, seed)
-        set_top(model, features(model, sample), sample.targets)
-
-
 def needs_probe(model: Classifier) -> bool:
+    """The gradients of a random last layer would wreck the features below it."""
     return model.has_new_top and model.top_variables[0].ndim == 2  # NIN's top is not linear
 
 
@@ -35,16 +29,15 @@ def set_top(model: Classifier, inputs: np.ndarray, targets: np.ndarray) -> None:
 
 
 def out_of_fold_logits(
-    inputs: np.ndarray, targets: np.ndarray, classes: int, seed: int
+    inputs: np.ndarray, targets: np.ndarray, classes: int, seed: int, count: int | None = None
 ) -> np.ndarray:
-    """Each image's logits, from a probe that was fitted to the other folds."""
-    logits = np.empty((len(inputs), classes), np.float32)
+    """The logits of the first `count` images, or all, each from a probe of the other folds."""
+    logits = np.empty((len(inputs[:count]), classes), np.float32)
     # Each class is dealt out over the folds, so that a rare one is never all in one.
-    shuffled = np.random.default_rng(seed).permutation(len(inputs))
+    shuffled = np.random.default_rng(seed).permutation(len(logits))
     order = shuffled[np.argsort(targets[shuffled], kind="stable")]
-    for fold in range(min(FOLDS, len(inputs))):
-        held = np.isin(np.arange(len(inputs)), order[fold::FOLDS])
-        kernel, bias = fit_probe(inputs[~held], targets[~held], classes)
+    for held in (order[fold::FOLDS] for fold in range(min(FOLDS, len(order)))):
+        kernel, bias = fit_probe(np.delete(inputs, held, 0), np.delete(targets, held), classes)
         logits[held] = inputs[held] @ kernel + bias
     return logits
 

@@ -3,17 +3,20 @@
 import itertools
 from collections.abc import Iterator
 from contextlib import contextmanager
-from typing import Any
+from functools import cached_property
+from typing import Any, NamedTuple
 
 import keras
 import numpy as np
 import tensorflow as tf
 
 from nin_keras import Classifier
-from nin_keras.data import Dataset, evaluation_batches, training_batches
+from nin_keras.data import Dataset, Split, evaluation_batches, training_batches
+from nin_keras.data.dataset import places_in_class
 from nin_keras.evaluation.matching import match_classes
 from nin_keras.evaluation.scoring import rank
 from nin_keras.models.output_activation import output_activation
+from nin_keras.models.unknown import logits_of, top_features
 from trainers.engine.distribute.cluster import Cluster
 from trainers.engine.loop import distributed_batches
 from trainers.engine.task import Task, augmentation_of
@@ -24,9 +27,16 @@ from trainers.engine.variables import (
     rate_multipliers,
 )
 from trainers.recipes.recipe import Recipe
-from trainers.tasks.classification.probe import start_top_from_probe
+from trainers.tasks.classification.probe import BATCH_SIZE, run_on_batches
 
 IMAGES_FOR_STATISTICS = 5_000
+
+
+class Answers(NamedTuple):
+    logits: np.ndarray
+    features: np.ndarray
+    """What the last layer received."""
+    targets: np.ndarray
 
 
 class Classification(Task):
@@ -34,6 +44,8 @@ class Classification(Task):
         self, model: Classifier, dataset: Dataset, recipe: Recipe, cluster: Cluster, seed: int
     ) -> None:
         self.model = model
+        self.trained = model
+        """The part of it that the batches go into."""
         self.dataset = dataset
         self.recipe = recipe
         self.cluster = cluster
@@ -51,7 +63,7 @@ class Classification(Task):
 
     def logits(self, images: tf.Tensor, training: bool) -> tuple[tf.Tensor, list[Any]]:
         """The main logits, and (loss weight, logits) for each auxiliary head."""
-        return self.model.logits(images, training)
+        return self.trained.logits(tf.cast(images, tf.float32), training)
 
     def batches(self, start: int, shard: int, shards: int) -> tf.data.Dataset:
         recipe = self.recipe
@@ -94,8 +106,22 @@ class Classification(Task):
         wanted = wanted[:, -logits.shape[-1] :]
         return tf.reduce_mean(tf.nn.sigmoid_cross_entropy_with_logits(wanted, logits), -1)
 
-    def start_top_from_probe(self) -> None:
-        start_top_from_probe(self.model, self.dataset.train, self.seed)
+    def answers(self, split: Split, most: int) -> Answers:
+        """Of at most so many images, unaugmented, shared evenly among the classes."""
+        shuffled = np.random.default_rng(self.seed).permutation(len(split))
+        rows = shuffled[np.argsort(places_in_class(split.targets[shuffled]), kind="stable")[:most]]
+        both = run_on_batches(self._logits_and_features, self.plain_batches(split, rows), len(rows))
+        logits, features = np.split(both, [len(self.model.labels)], axis=1)
+        return Answers(logits, features, self._outputs[split.targets[rows]])
+
+    def plain_batches(self, split: Split, rows: np.ndarray) -> Iterator[np.ndarray]:
+        batches = evaluation_batches(split.take(rows), self.model.resize_rule, BATCH_SIZE)
+        return (images for images, _ in batches)
+
+    @cached_property
+    def _logits_and_features(self) -> keras.Model:
+        parts = [logits_of(self.trained), top_features(self.trained)]
+        return keras.Model(self.trained.inputs[0], keras.ops.concatenate(parts, -1))
 
     def validation_batches(self, size: int) -> Iterator[tuple[np.ndarray, np.ndarray]]:
         """This worker's part of the validation set."""

@@ -1,6 +1,7 @@
 import math
 from types import SimpleNamespace
 
+import numpy as np
 import pytest
 from hypothesis import given, settings
 from hypothesis import strategies as st
@@ -12,6 +13,7 @@ from trainers.recipes.recipe import Recipe
 from trainers.runs.options import RunOptions
 from trainers.tasks.classification import budget
 from trainers.tasks.classification.budget import IMAGE_SIZES, Candidate, largest_that_fit
+from trainers.tasks.classification.probe import features
 
 GOOGLENET_MODULES = [stage.name for stage in ARCHITECTURES["googlenet"].stages]
 
@@ -49,9 +51,31 @@ def test_the_search_chooses_the_most_accurate_cut_that_fits_and_then_the_faster(
     monkeypatch.setattr(budget, "build_network", lambda cut, *_: cut.last_module)
     monkeypatch.setattr(budget, "convert", lambda cut, *_: bytes(1 + [*accuracy].index(cut)))
     monkeypatch.setattr(budget, "latency", lambda file: SimpleNamespace(median_ms=len(file)))
-    monkeypatch.setattr(budget, "probe_accuracy", lambda cut, *_: accuracy[cut])
+
+    def stand_in(candidates, network, family, split):
+        places = np.arange(len(split)) / len(split)
+        return [
+            np.eye(3)[(split.targets + (places >= accuracy[c.last_module])) % 3] for c in candidates
+        ]
+
+    monkeypatch.setattr(budget, "_features", stand_in)
+    monkeypatch.setattr(budget, "out_of_fold_logits", lambda inputs, *_: inputs)
     options = RunOptions(max_latency_ms=4.5, overrides={"image_size": 64})
     recipe = Recipe(arch="googlenet", batch_size=1, learning_rate=1)
     found = budget.search_budget(options, load_dataset(colours), recipe)
     assert [each["fits"] for each in found["candidates"]] == [True] * 4 + [False]
     assert budget.chosen_cut(found) == {"last_module": "3b", "image_size": 64}
+
+
+def test_one_pass_gives_each_candidate_its_own_features(colours, tmp_path):
+    family, split = ARCHITECTURES["googlenet"], load_dataset(colours).validation
+    family.build(width=0.05, last_module="4a").save_weights(path := tmp_path / "net.weights.h5")
+
+    def network(module, size):
+        shape = {"width": 0.05, "input_shape": (size, size, 3), "last_module": module}
+        return family.build(weights=path, classes=3, **shape)
+
+    cuts = [("3a", 32), ("3b", 32), ("4a", 31)]
+    shared = budget._features([Candidate(*cut, 0, 0) for cut in cuts], network, family, split)
+    for cut, found in zip(cuts, shared, strict=True):
+        np.testing.assert_allclose(found, features(network(*cut), split), rtol=1e-4, atol=1e-6)

@@ -5,8 +5,7 @@ import numpy as np
 import pytest
 
 import nin_keras
-from nin_keras.data import load_dataset
-from trainers.tasks.classification.probe import start_top_from_probe
+from trainers.tasks.classification.probe import needs_probe
 
 SHAPE = {"width": 0.125, "input_shape": (64, 64, 3)}
 
@@ -50,13 +49,11 @@ def test_an_impossible_budget_is_refused_with_the_nearest(fine_tune, tmp_path):
 
 
 @pytest.mark.parametrize(("classes", "is_kept"), [(3, True), (7, False)])
-def test_only_a_new_top_is_replaced_by_a_probe(colours, tmp_path, classes, is_kept):
+def test_only_a_new_top_is_replaced_by_a_probe(tmp_path, classes, is_kept):
     path = tmp_path / "start.weights.h5"
     nin_keras.GoogLeNet(classes=classes, last_module="3a", **SHAPE).save_weights(path)
     model = nin_keras.GoogLeNet(weights=path, classes=3, last_module="3a", **SHAPE)
-    before = model.top_variables[0].numpy()
-    start_top_from_probe(model, load_dataset(colours).train, seed=0)
-    assert np.array_equal(model.top_variables[0], before) == is_kept
+    assert needs_probe(model) != is_kept
 
 
 def test_naive_modules_fine_tune_with_a_chosen_stage_frozen(command, colours, tmp_path):

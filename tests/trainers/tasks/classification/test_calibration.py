@@ -1,0 +1,66 @@
+from dataclasses import replace
+
+import numpy as np
+import pytest
+from scipy.special import softmax
+
+from nin_keras import InputError, Labels
+from nin_keras.data import load_dataset
+from trainers.recipes import defaults
+from trainers.tasks.classification.calibration import (
+    hold_out,
+    least_kept,
+    sharpening,
+    with_calibration,
+)
+from trainers.tasks.classification.probe import out_of_fold_logits
+
+
+def names(split):
+    return set(map(split.name, range(len(split))))
+
+
+@pytest.mark.parametrize("flattening", [0.4, 1, 3])
+def test_the_true_temperature_is_found(flattening):
+    random = np.random.default_rng(0)
+    logits = random.normal(0, 2, (5000, 4))
+    targets = (softmax(logits, 1).cumsum(1) < random.random((5000, 1))).sum(1)
+    assert sharpening(logits / flattening, targets) == pytest.approx(flattening, rel=0.06)
+
+
+def test_a_few_right_answers_do_not_make_a_model_certain():
+    logits, targets = np.tile([2.0, 0.0], (18, 1)), np.zeros(18, int)
+    assert softmax(logits[0] * sharpening(logits, targets))[0] == pytest.approx(19 / 20, abs=1e-3)
+
+
+@pytest.mark.parametrize(("count", "keep"), [(200, 0.95), (30, 0.8), (10, 0.95)])
+def test_the_threshold_keeps_the_stated_fraction_of_new_images(count, keep):
+    random = np.random.default_rng(0)
+    thresholds = [least_kept(random.normal(size=count), keep) for _ in range(1000)]
+    assert np.mean(random.normal(size=(100, 1000)) > thresholds) == pytest.approx(keep, abs=0.01)
+
+
+def test_out_of_fold_logits_cannot_learn_their_own_labels():
+    random = np.random.default_rng(0)
+    inputs, targets = random.normal(size=(120, 400)), np.arange(120) % 2
+    logits = out_of_fold_logits(inputs, targets, 2, seed=0, count=100)
+    assert (logits.argmax(1) == targets[:100]).mean() < 0.65
+
+
+def test_the_images_set_aside_go_by_their_pixels_and_leave_half_of_each_class(colours):
+    dataset = load_dataset(colours)
+    rest, held = hold_out(dataset, 12)
+    assert np.bincount(held.targets).tolist() == [4, 4, 4]
+    assert names(held) == names(dataset.train) - names(rest.train)
+    reordered = replace(dataset, train=dataset.train.sample(len(dataset.train), seed=1))
+    assert names(hold_out(reordered, 12)[1]) == names(held)
+    lopsided = replace(dataset, train=dataset.train.take(range(25)))
+    assert np.bincount(hold_out(lopsided, 1000)[0].train.targets).tolist() == [12, 1]
+
+
+def test_a_class_called_unknown_is_refused_only_with_that_option(colours):
+    dataset = replace(load_dataset(colours), labels=Labels.from_names(["a", "b", "Unknown"]))
+    recipe = defaults.fine_tuning(72, 1.0)
+    assert with_calibration(recipe, dataset).calibration_images == 36
+    with pytest.raises(InputError, match="one called 'Unknown'"):
+        with_calibration(replace(recipe, unknown=True), dataset)
