@@ -25,7 +25,7 @@ def draw_boxes(photo: np.ndarray, marks: Iterable[Mark], long_side: int) -> Imag
     """A copy of at most `long_side` pixels. Later marks lie on top, and all text above any line."""
     picture = Image.fromarray(photo)
     picture.thumbnail((long_side, long_side))
-    pen, width = ImageDraw.Draw(picture), max(2, round(max(picture.size) / 240))
+    pen, width = ImageDraw.Draw(picture), max(2, round(max(picture.size) / 160))
     marks = [mark._replace(box=mark.box * (picture.size * 2)) for mark in marks]
     for mark in marks:
         _outline(pen, mark, width)

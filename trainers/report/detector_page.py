@@ -17,7 +17,7 @@ from trainers.report.pictures import data_uri
 CURVES = 12
 WORST_IMAGES = 9
 LONG_SIDE = 720
-RIGHT, MISSED, FALSE = PALETTE[0], PALETTE[3], PALETTE[5]
+RIGHT, MISSED, FALSE = PALETTE[0], PALETTE[3], "#ff6655"
 
 
 def write_detector_report(
