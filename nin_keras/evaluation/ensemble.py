@@ -3,8 +3,7 @@
 import logging
 from collections.abc import Callable, Iterator, Sequence
 from concurrent.futures import Future, ThreadPoolExecutor
-from contextlib import AbstractContextManager, nullcontext
-from typing import Any, TypeVar
+from typing import TypeVar
 
 import numpy as np
 
@@ -80,23 +79,18 @@ class Ensemble:
         self,
         items: Sequence[Item],
         read: Callable[[Item], np.ndarray],
-        _room_for: Callable[[Item], AbstractContextManager[Any]] = nullcontext,
+        _threads: int = DECODING_THREADS,
     ) -> Iterator[np.ndarray]:
         """Yields `[n, classes]` probabilities for the photos `read(item)`, a batch at a time.
 
         Threads read and crop the next batch while the models run, and get no further ahead.
         """
-
-        def crop(item: Item) -> Views:
-            with _room_for(item):  # held for as long as the whole photo is
-                return self._views(read(item))
-
         photos_per_batch = max(1, self.batch_size // self.crops)
-        with ThreadPoolExecutor(DECODING_THREADS) as pool:
+        with ThreadPoolExecutor(_threads) as pool:
 
             def prepare(start: int) -> list[Future[Views]]:
                 batch = items[start : start + photos_per_batch]
-                return [pool.submit(crop, item) for item in batch]
+                return [pool.submit(lambda item: self._views(read(item)), item) for item in batch]
 
             upcoming = prepare(0)
             for start in range(0, len(items), photos_per_batch):

@@ -165,15 +165,16 @@ def _unknown_scores(scores: Document) -> list[str]:
     unknown, lines = scores.get("unknown", {}), []
     if count := unknown.get("known_images"):
         lines += [
-            f"Called unknown: {_accuracy(unknown['known_called_unknown'], count)} of {count:,} "
-            "images of its own classes.",
+            f"Of its own classes' images ({count:,}), it calls "
+            f"{_accuracy(unknown['known_called_unknown'], count)} unknown.",
             f"Ignoring unknown, top-1 on those is {_accuracy(unknown['top1_without'], count)}.",
         ]
     if count := unknown.get("foreign_images"):
-        lines.append(
-            f"Called unknown: {_accuracy(unknown['foreign_called_unknown'], count)} of {count:,} "
-            f"images of classes that it lacks: {some(unknown['foreign_classes'])}."
-        )
+        lines += [
+            f"Of other classes' images ({count:,}), it calls "
+            f"{_accuracy(unknown['foreign_called_unknown'], count)} unknown.",
+            f"Those classes are {some(unknown['foreign_classes'])}.",
+        ]
     return lines
 
 

@@ -1,14 +1,13 @@
 """The photos that a `predict` command is given."""
 
 import logging
-import threading
-from collections.abc import Iterator, Sequence
-from contextlib import contextmanager
+from collections.abc import Sequence
 from pathlib import Path
 
 from nin_keras.data.images.photos import RAW_SUFFIXES, UnreadableError, opened
 from nin_keras.data.sources.image_files import Walker
 from nin_keras.errors import InputError
+from nin_keras.evaluation.ensemble import DECODING_THREADS
 
 log = logging.getLogger(__name__)
 
@@ -35,31 +34,18 @@ def list_photos(paths: Sequence[Path], pictures: Path | None) -> list[Path]:
         if not found:
             raise InputError(f"{path} holds no images. Name image files, or folders of them.")
         photos += found
+    for link in walker.dangling.values():
+        log.warning(f"Passing over {link}.")
     if walker.others:
         counts = ", ".join(f"{kind} ({count:,})" for kind, count in walker.others.most_common(8))
         log.info(f"Passing over files that are not images: {counts}.")
     return photos
 
 
-class PixelBudget:
-    """Lets threads hold many small photos at once, and only one that is very large."""
-
-    def __init__(self) -> None:
-        self._free = PIXELS_AT_ONCE
-        self._changed = threading.Condition()
-
-    @contextmanager
-    def room_for(self, path: Path) -> Iterator[None]:
-        pixels = min(_pixels(path), PIXELS_AT_ONCE)
-        with self._changed:
-            self._changed.wait_for(lambda: pixels <= self._free)
-            self._free -= pixels
-        try:
-            yield
-        finally:
-            with self._changed:
-                self._free += pixels
-                self._changed.notify_all()
+def decoding_threads(photos: Sequence[Path]) -> int:
+    """Fewer for large photos. To take turns would not do: malloc keeps what each thread frees."""
+    largest = max(1, *map(_pixels, photos))
+    return min(DECODING_THREADS, PIXELS_AT_ONCE // largest or 1)
 
 
 def _pixels(path: Path) -> int:

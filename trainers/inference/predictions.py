@@ -19,7 +19,7 @@ from nin_keras.progress import progress
 from trainers.inference.classifiers import Classifiers
 from trainers.inference.output_file import COLUMNS, check_output, is_csv
 from trainers.inference.paths import distinct_stems, for_file_name
-from trainers.inference.photo_files import PixelBudget, list_photos
+from trainers.inference.photo_files import decoding_threads, list_photos
 from trainers.report.spreadsheet import write_csv
 
 log = logging.getLogger(__name__)
@@ -97,9 +97,7 @@ def _answers(
             return np.zeros((1, 1, 3), np.uint8)  # keeps its place in the batch
 
     answers: list[dict[str, Any]] = []
-    budget = PixelBudget()
-    batches = ensemble.stream(range(len(paths)), read, lambda i: budget.room_for(paths[i]))
-    rows = chain.from_iterable(batches)
+    rows = chain.from_iterable(ensemble.stream(range(len(paths)), read, decoding_threads(paths)))
     for index, probabilities in enumerate(progress(rows, "Labelling", total=len(paths))):
         if index in errors:
             answers.append({"path": str(paths[index]), "predictions": [], "error": errors[index]})

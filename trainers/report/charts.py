@@ -5,6 +5,8 @@ from collections.abc import Callable, Mapping, Sequence
 from dataclasses import dataclass
 from typing import Any, Self
 
+import numpy as np
+
 from nin_keras.evaluation import Evaluation
 
 MOST_INTERVALS = 5
@@ -171,4 +173,6 @@ def _axis_from_zero(values: Sequence[float]) -> Axis:
 
 
 def _plain(value: float) -> str:
+    if 0 < value < 0.001:  # written out, it would not fit beside the axis
+        return np.format_float_scientific(value, 2, trim="-", exp_digits=1).replace(".e", "e")
     return f"{value:,g}"

@@ -71,8 +71,9 @@ def test_photos_of_other_things_should_be_called_unknown(command, models, photos
 
     text = command("evaluate", *flags).stdout
 
-    assert "Called unknown: 10.0% (1.8–40.4%) of 10 images of its own classes." in text
-    assert "50.0% (9.5–90.5%) of 2 images of classes that it lacks: 'sky', 'unknown'." in text
+    assert "own classes' images (10), it calls 10.0% (1.8–40.4%) unknown." in text
+    assert "other classes' images (2), it calls 50.0% (9.5–90.5%) unknown." in text
+    assert "Those classes are 'sky', 'unknown'." in text
     refused = command("evaluate", *flags, f"--compare={models / 'ours.tflite'}")
     assert refused.stderr.startswith("error: --compare does not fit the data.")
 

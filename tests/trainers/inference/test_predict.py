@@ -1,6 +1,6 @@
 import json
 import shutil
-import tracemalloc
+import threading
 from pathlib import Path
 
 import numpy as np
@@ -8,6 +8,7 @@ import pytest
 from PIL import Image
 
 import nin_keras
+from nin_keras.data import read_image
 from trainers import api
 
 # The networks' logits for Red/0.png, whose pixels are (200, 50, 50), are (4, 1, 1).
@@ -111,27 +112,30 @@ def test_the_json_file_is_what_is_printed_and_never_replaces_another(
 ):
     output = tmp_path / "answers.json"
     flags = [photos, f"--model={models / 'unknown.tflite'}", f"--output={output}", "--json"]
-    for _ in range(2):
-        answers = command("predict", *flags, f"--maps={tmp_path}", "--top=1").json
+    for more in ([], [f"--maps={tmp_path}", "--min_score=0.92"]):
+        answers = command("predict", *flags, "--top=1", *more).json
         assert json.loads(output.read_text()) == answers
-    assert [labels(answer) for answer in answers[3:6]] == [["red"], ["unknown"], ["green"]]
+    assert [labels(answer) for answer in answers[4:6]] == [["unknown"], []]
     assert Path(answers[4]["predictions"][0]["picture"]).is_file()
     output.write_text("[1]")
     assert (command("predict", *flags).status, output.read_text()) == (2, "[1]")
 
 
-def test_many_large_photos_need_the_memory_of_one(models, tmp_path, monkeypatch):
+@pytest.mark.parametrize(("side", "most"), [(1100, 1), (700, 2)])
+def test_large_photos_are_decoded_by_few_threads(models, photos, tmp_path, monkeypatch, side, most):
+    """Each thread keeps the memory of the largest photo that it has decoded."""
+    threads = set()
+
+    def read(path):
+        threads.add(threading.get_ident())
+        return read_image(path)
+
     monkeypatch.setattr("trainers.inference.photo_files.PIXELS_AT_ONCE", 1000 * 1000)
-    Image.new("RGB", (1000, 1000), "red").save(photo := tmp_path / "large.jpg")
-
-    def peak(count):
-        tracemalloc.start()
-        api.predict([photo] * count, model=models / "ours.tflite")
-        peak = tracemalloc.get_traced_memory()[1]
-        tracemalloc.stop()
-        return peak
-
-    assert 3_000_000 < peak(16) < 1.2 * peak(1)
+    monkeypatch.setattr("trainers.inference.predictions.read_image", read)
+    Image.new("RGB", (side, side), "red").save(large := tmp_path / "large.jpg")
+    answers = api.predict([photos, *[large] * 8], model=models / "ours.tflite")
+    assert (len(answers), labels(answers[-1])[0]) == (18, "red")
+    assert 1 <= len(threads) <= most
 
 
 def test_a_detector_takes_a_folder_and_writes_a_row_for_each_box(command, tmp_path, read_table):

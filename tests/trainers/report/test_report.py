@@ -26,6 +26,7 @@ class Page(HTMLParser):
         super().__init__()
         self.text, self.elements, self._open, self._section = {}, {}, [], "top"
         self.feed(html)
+        self.text = {section: " ".join(words) for section, words in self.text.items()}
         assert self._open == []
 
     def handle_starttag(self, tag, attributes):
@@ -37,8 +38,7 @@ class Page(HTMLParser):
         assert self._open.pop() == tag
 
     def handle_data(self, data):
-        joined = f"{self.text.get(self._section, '')} {data}"
-        self.text[self._section] = " ".join(joined.split())
+        self.text.setdefault(self._section, []).extend(data.split())
 
     def pictures(self, section):
         uris = [found["src"] for tag, found in self.elements[section] if tag == "img"]
@@ -172,6 +172,7 @@ def test_findings_thresholds_and_the_unknown_class_are_shown(render):
     assert "ignores unknown 80 90.0%" in text["unknown"]
     assert "cat 40 100.0% 91.2–100.0% 83.3% 70.4–91.3%" in text["classes"]
     assert "not shown" not in text["classes"]
+    assert f"unknown cat 40 {MARKUP} 8 30 2 Labelled" in text["confusion"]
 
 
 def test_the_worst_mistakes_are_the_surest_wrong_answers(render):
