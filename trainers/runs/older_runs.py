@@ -50,7 +50,7 @@ def _as_class_folders(source: str, validation_fraction: float, seed: int) -> Dat
     root, listing = unwrapped(Path(source).expanduser().absolute()), Listing()
     folders = children(root)[0]
     if len(folders) == 1:  # a training split alone
-        folders = children(folders[0])[0]
+        folders = children(folders[0].path)[0]
     for folder in folders:
         for path in Walker().under(folder.path, above=(root.resolve(),)):
             listing.add(path, as_text(folder.name), held_out=False)

@@ -60,7 +60,7 @@ class SplitRecord:
                 if damaged := arrays.zip.testzip():
                     raise ValueError(f"{damaged} fails its checksum")
                 values = {each.name: arrays[each.name] for each in fields(cls)}
-            return cls(**values | {"is_complete": bool(values["is_complete"])})
+            return cls(is_complete=bool(values.pop("is_complete")), **values)
         except InputError:
             raise
         except Exception:  # zipfile and NumPy have a different error for each kind of damage
