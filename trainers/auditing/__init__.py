@@ -1,0 +1,1 @@
+"""Examines labelled photos before any training: wrong labels, copies and outliers."""

@@ -1,0 +1,37 @@
+"""Judges each photo's label by the features of the other photos."""
+
+import numpy as np
+from scipy.special import softmax
+from scipy.stats import median_abs_deviation
+
+from trainers.auditing.findings import Outlier, Suspect
+from trainers.tasks.classification.probe import out_of_fold_logits
+
+OUTLIER_DEVIATIONS = 2.5
+LEAST_DEVIATION = 1e-3  # or rounding alone would make outliers among photos that are all alike
+
+
+def suspects(features: np.ndarray, targets: np.ndarray, seed: int) -> list[Suspect]:
+    """The photos that a probe, fitted without them, puts in another class."""
+    logits = out_of_fold_logits(_unit(features), targets, int(targets.max()) + 1, seed)
+    own = np.arange(len(targets)), targets
+    doubts, suggested = 1 - softmax(logits.astype(float), axis=1)[own], logits.argmax(1)
+    found = np.flatnonzero(logits.max(1) > logits[own]).tolist()
+    return [Suspect(photo, int(suggested[photo]), float(doubts[photo])) for photo in found]
+
+
+def outliers(features: np.ndarray, targets: np.ndarray) -> list[Outlier]:
+    """The photos whose cosine with the rest of their class is unusually low."""
+    shortfalls = np.empty(len(targets))
+    for target in np.unique(targets):
+        members = _unit(features[targets == target])
+        cosines = (members * _unit(members.sum(0) - members)).sum(1)
+        shortfalls[targets == target] = np.median(cosines) - cosines
+    # One deviation for all classes, since a small class cannot give its own.
+    scores = shortfalls / max(median_abs_deviation(shortfalls, scale="normal"), LEAST_DEVIATION)
+    found = np.flatnonzero(scores > OUTLIER_DEVIATIONS).tolist()
+    return [Outlier(photo, float(scores[photo])) for photo in found]
+
+
+def _unit(vectors: np.ndarray) -> np.ndarray:
+    return vectors / np.maximum(np.linalg.norm(vectors, axis=1, keepdims=True), 1e-30)

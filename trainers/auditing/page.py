@@ -1,0 +1,40 @@
+"""The audit's page of pictures."""
+
+from collections.abc import Sequence
+from typing import Any
+
+from PIL import Image
+
+from trainers.auditing.findings import Findings
+from trainers.report.page import render
+from trainers.report.pictures import PIXELATED_SIDE, data_uri
+
+LONG_SIDE = 240
+SHOWN = {"suspects": 96, "outliers": 48, "groups": 30, "in_group": 4}
+
+
+def audit_page(findings: Findings, title: str, warnings: Sequence[str], table_hash: str) -> bytes:
+    def picture(photo: int) -> dict[str, Any]:
+        image = Image.fromarray(findings.photos.image(photo))
+        image.thumbnail((LONG_SIDE, LONG_SIDE))
+        pixelated = max(image.size) <= PIXELATED_SIDE
+        return {"uri": data_uri(image, "png" if pixelated else "jpeg"), "pixelated": pixelated}
+
+    def varied_first(group: list[int]) -> list[int]:
+        """One of each label and split leads, so that a large group still shows what is wrong."""
+        firsts = {(findings.label(photo), findings.split(photo)): photo for photo in group[::-1]}
+        return list(dict.fromkeys([*sorted(firsts.values()), *group]))
+
+    groups: dict[str, list[tuple[int, list[int]]]] = {"conflict": [], "leak": [], "duplicate": []}
+    for number, group in enumerate(findings.duplicates, 1):
+        groups[findings.kind(group)].append((number, varied_first(group)))
+    return render(
+        "audit.html",
+        title=title,
+        findings=findings,
+        groups=groups,
+        warnings=warnings,
+        picture=picture,
+        shown=SHOWN,
+        table_hash=table_hash,
+    )
