@@ -79,10 +79,16 @@ def classification_scores(scores: Document, models: int) -> str:
 def detection_scores(scores: Document) -> str:
     rows = sorted(scores["per_class"], key=lambda row: row["ap50"])
     shown = rows[:WEAKEST_DETECTED_CLASSES]
+    best = scores.get("best_threshold")  # an earlier release's run has none
     return "\n".join(
         [
             f"mAP {scores['map50']:.3f} at an IoU of 0.5, and {scores['map']:.3f} from 0.5 to "
             f"0.95, on {scores['images']:,} images.",
+            *(
+                [f"F1 is best, {best['f1']:.3f}, with --min_score={best['min_score']}."]
+                if best
+                else []
+            ),
             "  AP 0.5  0.5–0.95  objects  class"
             + f" (the {len(shown)} weakest)" * (len(rows) > len(shown)),
             *(
