@@ -137,7 +137,7 @@ def upright_rgb(photo: Image.Image) -> Image.Image:
 def orientation(photo: Image.Image) -> int:
     """EXIF's orientation, from 1 to 8. A photo whose EXIF is unreadable is taken as upright."""
     try:
-        found = photo.getexif().get(ExifTags.Base.Orientation)
+        found = photo.getexif().get(ExifTags.Base.Orientation, 1)
     except (SyntaxError, ValueError, TypeError, struct.error):
         return 1
     return int(found) if found in range(1, 9) else 1

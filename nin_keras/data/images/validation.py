@@ -49,7 +49,7 @@ def check(file: BinaryIO) -> Checked:
             pixels.height,
             pixels.width,
             is_jpeg,
-            deep and bool(np.max(pixels) <= DIM),
+            deep and bool(np.asarray(pixels).max() <= DIM),
             copy,
         )
 

@@ -24,7 +24,8 @@ PATH_HEADINGS = (
 ID_HEADINGS = ("imageid", "imgid", "id")
 LABEL_HEADINGS = ("label", "labels", "class", "classname", "labelname", "category", "target")
 SPLIT_HEADINGS = ("split", "set", "subset", "partition", "dataset")
-ONES, ZEROS = {"1", "1.0", "true"}, {"0", "0.0", "false", ""}
+ONE = re.compile(r"1([.,]0*)?(e\+?0+)?|true", re.IGNORECASE)
+ZERO = re.compile(r"0([.,]0*)?(e\+?0+)?|false|", re.IGNORECASE)
 FRACTION = re.compile(r"-?\d*[.,]\d*[1-9]\d*")
 # A column with more different values than this names or describes the photos.
 MAX_CLASSES_PER_PHOTO = 0.9
@@ -158,7 +159,7 @@ def _by_contents(header: Header, free: dict[int, set[str]], photos: int) -> list
         raise InputError(f'{header.table} has no column for the labels. Add one called "label".')
     if len(free) == 1:
         return list(free)
-    flags = [c for c in free if {cell.lower() for cell in free[c]} <= ONES | ZEROS]
+    flags = [c for c in free if _are_flags(free[c])]
     flags = flags if header.cells and len(flags) > 1 else []
     likely = [
         column
@@ -175,6 +176,12 @@ def _by_contents(header: Header, free: dict[int, set[str]], photos: int) -> list
         f"It is not clear which column of {header.table} has the labels: {some(choices, 20)}. "
         f"Choose one, as in `label_column={choices[0]}`.{header.hint_of_boxes()}"
     )
+
+
+def _are_flags(cells: set[str]) -> bool:
+    """One stray, such as #N/A, is reported with its line later. A 2 may be a third class."""
+    strays = [cell for cell in cells if not (ONE.fullmatch(cell) or ZERO.fullmatch(cell))]
+    return not strays or (len(strays) == 1 < len(cells) and not re.fullmatch(r"-?[0-9.]+", *strays))
 
 
 def _values(rows: Iterable[Row]) -> dict[int, set[str]]:

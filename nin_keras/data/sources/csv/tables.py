@@ -12,9 +12,9 @@ from nin_keras.data.dataset import LeftOut
 from nin_keras.data.sources.csv import json_lines
 from nin_keras.data.sources.csv.columns import (
     ID_HEADINGS,
-    ONES,
+    ONE,
     PATH_HEADINGS,
-    ZEROS,
+    ZERO,
     Columns,
     Header,
     NoPhotosError,
@@ -162,8 +162,8 @@ def _require_tidy(file: Path, row: Row, used: tuple[int, ...], width: int) -> No
 def _label(header: Header, row: Row, columns: Columns) -> str:
     if len(columns.labels) == 1:
         return row.cell(columns.labels[0])
-    marked = [column for column in columns.labels if row.cell(column).lower() not in ZEROS]
-    if odd := [column for column in marked if row.cell(column).lower() not in ONES]:
+    marked = [column for column in columns.labels if not ZERO.fullmatch(row.cell(column))]
+    if odd := [column for column in marked if not ONE.fullmatch(row.cell(column))]:
         raise InputError(
             f"{header.table}, line {row.line}, has {row.cell(odd[0])!r} in its column "
             f"{header.name(odd[0])!r}. Write 0 or 1."

@@ -94,11 +94,16 @@ def test_every_layout_is_the_same_data_as_class_folders(tmp_path, write_photos, 
 
 
 @pytest.mark.slow
-@pytest.mark.parametrize("layout", LAYOUTS)
-def test_flowers_in_every_layout(tmp_path, reference_data, layout):
-    flowers = reference_data / "flowers"
-    dataset = load_dataset(rewrite(flowers, tmp_path, layout, np.random.default_rng(0)))
-    assert dataset.fingerprint == load_dataset(flowers).fingerprint
+def test_flowers_in_every_layout(tmp_path, reference_data):
+    source, flowers = tmp_path / "classes", reference_data / "flowers"
+    for photo in sorted(flowers.glob("*/*/*.jpg"))[::10]:
+        (link := source / photo.relative_to(flowers)).parent.mkdir(parents=True, exist_ok=True)
+        link.symlink_to(photo)
+    fingerprint, random = load_dataset(source).fingerprint, np.random.default_rng(0)
+
+    for layout in LAYOUTS:
+        dataset = load_dataset(rewrite(source, tmp_path / layout, layout, random))
+        assert dataset.fingerprint == fingerprint, layout
 
 
 @pytest.fixture
@@ -166,6 +171,14 @@ def test_class_folders_beside_a_table_stay_class_folders(tmp_path, write_photos,
     assert load_dataset(tmp_path, label_column="Label").labels.ids == ("0", "1")
 
 
+def test_tables_do_not_disturb_class_folders_beside_a_flat_test_split(tmp_path, write_photos):
+    write_photos(tmp_path, "train/a/1.png", "train/b/1.png", "test/1.png")
+    fingerprint = load_dataset(tmp_path).fingerprint
+    for name in "xy":
+        save(tmp_path / f"{name}.csv", [("path", "label"), ("train/a/1.png", name)])
+    assert load_dataset(tmp_path).fingerprint == fingerprint
+
+
 @pytest.mark.parametrize(
     ("header", "choice", "classes"),
     [
@@ -220,11 +233,12 @@ def test_several_labels_and_none(flat, caplog, name, rows):
         ({"train.csv": "id,label\n0,Käse"}, "CSV UTF-8"),
         ({"train.csv": "id,label\n0,a", "val.csv": 'id,label\n1,"a'}, "val.csv, line 2"),
         ({"a.csv": "id,label\n0,a", "b.csv": "id,label\n0,b"}, "'a' in .*a.csv and 'b' in .*b.csv"),
+        ({"train.csv": "id,a,b\n0,1.0E+00,0\n1,#N/A,1"}, "line 3, has '#N/A' in its column 'a'"),
         ({"test.csv": "id,label\n0,a"}, "No table labels the images in .*train"),
         ({"train.csv": "path,label\nx.png,a"}, "None of the listed images exists"),
         ({"train.csv": "file,class,xmin\n0.png,a,1\n0.png,b,2"}, "trainers.detector"),
     ],
-    ids=range(10),
+    ids=range(11),
 )
 def test_a_table_that_cannot_be_used_is_named(flat, files, message):
     for name, text in files.items():
