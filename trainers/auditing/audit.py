@@ -18,7 +18,7 @@ from trainers.auditing import copies, labels
 from trainers.auditing.findings import COLUMNS, Findings, Outlier, Suspect
 from trainers.auditing.folder import AuditFolder
 from trainers.auditing.page import audit_page
-from trainers.report.page import _distinct_names
+from trainers.report.page import distinct_names
 from trainers.runs.options import RunOptions
 from trainers.runs.warning_log import collecting_warnings
 from trainers.tasks.classification.probe import features
@@ -77,7 +77,7 @@ def _examine(dataset: Dataset, model: Classifier, seed: int) -> Findings:
             f"An audit takes up to {MOST_PHOTOS:,} photos, and the data has {len(photos):,}. "
             "Audit some of the classes at a time."
         )
-    names = _distinct_names(dataset.labels)
+    names = distinct_names(dataset.labels)
     originals = copies.originals(copies.signatures(photos)).tolist()
     # Copies in a class are judged as one photo, or each would vouch for the others' label.
     distinct = _groups(list(zip(originals, photos.targets.tolist(), strict=True)))
@@ -87,8 +87,8 @@ def _examine(dataset: Dataset, model: Classifier, seed: int) -> Findings:
         photos,
         names,
         len(dataset.train),
-        _for_each_copy(suspects, distinct),
-        _for_each_copy(outliers, distinct),
+        _with_copies(suspects, distinct),
+        _with_copies(outliers, distinct),
         sorted((group for group in _groups(originals) if len(group) > 1), key=len, reverse=True),
     )
 
@@ -128,10 +128,10 @@ def _groups(keys: list[Any]) -> list[list[int]]:
     return list(positions.values())
 
 
-def _for_each_copy(findings: list[Finding], groups: list[list[int]]) -> list[Finding]:
+def _with_copies(findings: list[Finding], groups: list[list[int]]) -> list[Finding]:
     """From findings about groups to findings about their photos, the highest score first."""
-    return [
-        finding._replace(photo=photo, score=round(finding.score, 4))
-        for finding in sorted(findings, key=lambda each: -each.score)
-        for photo in groups[finding.photo]
-    ]
+    placed = []
+    for finding in sorted(findings, key=lambda each: -each.score):
+        first, *others = groups[finding.photo]
+        placed.append(finding._replace(photo=first, copies=others, score=round(finding.score, 4)))
+    return placed

@@ -1,6 +1,6 @@
 """What an audit found, as JSON and as a table."""
 
-from collections.abc import Iterator
+from collections.abc import Iterator, Sequence
 from dataclasses import dataclass
 from typing import Any, NamedTuple
 
@@ -14,12 +14,15 @@ class Suspect(NamedTuple):
     suggested: int
     score: float
     """The probe's probability that the label is wrong."""
+    copies: Sequence[int] = ()
+    """The others with the same label, which share the finding."""
 
 
 class Outlier(NamedTuple):
     photo: int
     score: float
     """How many deviations further from its class it lies than is usual there."""
+    copies: Sequence[int] = ()
 
 
 @dataclass(frozen=True)
@@ -61,23 +64,29 @@ class Findings:
             "images": len(self.photos),
             "suspects": [
                 about(photo) | {"suggested": self.names[suggested], "score": score}
-                for photo, suggested, score in self.suspects
+                for first, suggested, score, copies in self.suspects
+                for photo in (first, *copies)
             ],
             "duplicates": paths("conflict", "leak", "duplicate"),
             "conflicts": paths("conflict"),
             "leaks": paths("leak"),
-            "outliers": [about(photo) | {"score": score} for photo, score in self.outliers],
+            "outliers": [
+                about(photo) | {"score": score}
+                for first, score, copies in self.outliers
+                for photo in (first, *copies)
+            ],
         }
 
     def rows(self) -> Iterator[list[Any]]:
         """One for each photo of each finding, with the `COLUMNS`."""
-        for photo, suggested, score in self.suspects:
-            yield self._row(photo, "suspect", suggested=self.names[suggested], score=score)
+        for first, suggested, score, copies in self.suspects:
+            for photo in (first, *copies):
+                yield self._row(photo, "suspect", suggested=self.names[suggested], score=score)
         for number, group in enumerate(self.duplicates, 1):
             kind = self.kind(group)
             yield from (self._row(photo, kind, group=number) for photo in group)
-        for photo, score in self.outliers:
-            yield self._row(photo, "outlier", score=score)
+        for first, score, copies in self.outliers:
+            yield from (self._row(photo, "outlier", score=score) for photo in (first, *copies))
 
     def _row(self, photo: int, finding: str, **cells: Any) -> list[Any]:
         cells |= {"path": self.photos.name(photo), "label": self.label(photo)}

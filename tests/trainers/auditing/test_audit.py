@@ -107,6 +107,9 @@ def test_the_page_shows_names_as_text_and_only_its_own_pictures(planted):
     assert {HOSTILE, paths["wrong"], *paths["conflict"], *paths["leak"]} <= set(texts)
     assert {source[:11] for source in sources} == {"data:image/"}
     assert any("broken.jpg" in text for text in texts)
+    # Or a run of blank frames would crowd out every other suspect.
+    assert "with 19 copies" in texts
+    assert len(set(paths["repeated"]) & set(texts)) == 4
 
 
 def test_the_command_audits_one_class_again_in_its_default_folder(
