@@ -1,6 +1,6 @@
 """What pruning, clustering and quantisation-aware training do to the flowers model.
 
-NIN_KERAS_DATA=FOLDER python -m benchmarks.compression
+NIN_KERAS_DATA=FOLDER python -m benchmarks.compression [--arch=mobilenet_v4]
 
 The folder holds flowers/ and bvlc_googlenet.caffemodel. Both the fine-tune and the compression use
 their defaults, and go on from where they were if the script is run again.
@@ -10,19 +10,23 @@ import argparse
 from pathlib import Path
 
 from benchmarks.commands import conclude, reference_data, run
-from benchmarks.fine_tuning import RUNS, fine_tune
+from nin_keras.models.architectures import ARCHITECTURES
 
 MOST_SHARE, MOST_POINTS = 0.5, 1.5
 
 
 def main() -> None:
     parser = argparse.ArgumentParser(description=__doc__)
-    parser.add_argument("--output_dir", type=Path, default=RUNS)
+    pretrained = [name for name, entry in ARCHITECTURES.items() if "imagenet" in entry.pretrained]
+    parser.add_argument("--arch", choices=pretrained, default="googlenet")
+    parser.add_argument("--output_dir", type=Path, default=Path("runs/compression"))
     flags = parser.parse_args()
-    flowers, original = reference_data() / "flowers", flags.output_dir / "default"
-    fine_tune(flowers, original)
-    inputs = f"--model={original / 'model.keras'}", f"--data={flowers}"
-    metrics = run("compress", *inputs, f"--output_dir={flags.output_dir / 'compressed'}")
+    data, original = f"--data={reference_data() / 'flowers'}", flags.output_dir / flags.arch
+    local = {"googlenet": reference_data() / "bvlc_googlenet.caffemodel"}
+    network = f"--arch={flags.arch}", f"--weights={local.get(flags.arch, 'imagenet')}"
+    run("train", data, *network, "--precision=float32", f"--output_dir={original}")
+    model = f"--model={original / 'model.keras'}"
+    metrics = run("compress", data, model, f"--output_dir={original}-compressed")
 
     phone, rows = metrics["tflite"], metrics["stages"]
     print(f"{phone['cpu']}, one thread, {phone['images']} photos")

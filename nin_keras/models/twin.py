@@ -17,12 +17,14 @@ from nin_keras.layers.composite import LayerSet
 from nin_keras.models import graph
 from nin_keras.models.architectures.table import architecture_of
 from nin_keras.models.classifier import Classifier
+from nin_keras.weights.stored import UNKNOWN_NAME
 
 
 def build_twin(classifier: Classifier, tf_keras: ModuleType) -> Any:
     """The network from `preprocessing(classifier)`'s output to logits, with the same weights.
 
-    It is in float32, has no auxiliary heads, and holds only stock layers and LRN.
+    It is in float32, has neither auxiliary heads nor the class `unknown`, and holds only stock
+    layers and LRN.
     """
     kind = architecture_of(classifier).blueprint
     arguments = classifier.builder_arguments
@@ -40,13 +42,31 @@ def preprocessing(classifier: Classifier) -> keras.Model:
     return keras.Model(classifier.inputs[0], classifier.get_layer("normalized").output)
 
 
+def feature_reader(classifier: Classifier) -> str:
+    """The name of the twin's layer whose input is the classifier's `top_features`."""
+    kernel = classifier.top_variables[0]
+    top = next(x for x in classifier.layers if any(kernel is own for own in x.weights))
+    return next(graph.weighted_layers(top)).name
+
+
+def with_features(twin: Any, classifier: Classifier, tf_keras: ModuleType) -> Any:
+    """Gives the logits and the classifier's `top_features`. The twin may be in tfmot's wrappers."""
+    name = feature_reader(classifier)
+    top = next(layer for layer in twin.layers if getattr(layer, "layer", layer).name == name)
+    # A wrapped twin shares layers with the one that it was cloned from, and called them last.
+    features = top.get_input_at(-1)
+    if features.shape.rank == 4:
+        features = tf_keras.layers.GlobalAveragePooling2D(name="top_features")(features)
+    return tf_keras.Model(twin.input, [twin.output, features], name=twin.name)
+
+
 def copy_weights(source: Any, target: Any) -> None:
     """Copies between a classifier and its twin, either way. Strip tfmot's wrappers first."""
     sources, targets = (
         {
             layer.name: layer
             for layer in graph.weighted_layers(model)
-            if layer.name != "normalized" and not layer.name.startswith("aux_")
+            if layer.name not in ("normalized", UNKNOWN_NAME) and not layer.name.startswith("aux_")
         }
         for model in (source, target)
     )

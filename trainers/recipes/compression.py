@@ -21,6 +21,12 @@ class CompressionRecipe(Recipe):
     # These halve GoogLeNet's gzipped int8 file, with a little to spare.
     sparsity: float | None = 0.4
     clusters: int | None = 16
+    frozen_weights: float = 0.025
+    """The first layers, up to this fraction of the kernels' weights, are left as they are."""
+    uneven_channels: bool = False
+    """Balance the kernels, correct biases, clip rare activations and scale each layer's rate."""
+    feature_loss: float = 0.0
+    """The weight of the relative squared error in the last layer's input."""
 
     pad: int = 2
     min_area: float = 0.35

@@ -9,7 +9,7 @@ import tensorflow as tf
 
 from tflite.quantization.compensation import round_kernel
 from trainers.tasks.compression.libraries import tfmot
-from trainers.tasks.compression.moments import input_moments
+from trainers.tasks.compression.moments import Moments, input_moments
 from trainers.tasks.compression.stage import Stage, is_pruned, wrap_layers
 
 # Run to its end, k-means clips the largest weights, and uses every value about as often, which is
@@ -18,10 +18,17 @@ K_MEANS_ROUNDS = 3
 
 
 def clustering(
-    twin: Any, names: frozenset[str], clusters: int, calibration: Iterable[tf.Tensor]
+    twin: Any,
+    names: frozenset[str],
+    clusters: int,
+    calibration: Iterable[tf.Tensor],
+    centred: bool = False,
 ) -> Stage:
-    """`calibration` is a few batches of the twin's input."""
-    moments = input_moments(twin, names, calibration)
+    """`calibration` is a few batches of the twin's input.
+
+    With `centred`, the biases make up for the mean error, and the weights only for the rest.
+    """
+    moments = input_moments(twin, names, calibration, centred)
     api = tfmot.clustering.keras
 
     def wrap(layer: Any) -> Any:
@@ -40,7 +47,10 @@ def clustering(
             kernel = layer.original_clusterable_weights["kernel"]
             values = refine(centroids.numpy(), kernel.numpy())
             centroids.assign(values)
-            kernel.assign(_onto(values, kernel.numpy(), moments.get(layer.layer.name)))
+            own = moments.get(layer.layer.name, Moments())
+            own.replace_kernel(
+                kernel, layer.layer.bias, _onto(values, kernel.numpy(), own.products)
+            )
             # tfmot's own compares every weight with every centroid, at each step.
             layer.clustering_algorithms["kernel"].get_pulling_indices = partial(nearest, centroids)
             shared.append(centroids)

@@ -5,6 +5,7 @@ from collections.abc import Mapping
 from dataclasses import replace
 from typing import Any
 
+import keras
 import numpy as np
 import tensorflow as tf
 
@@ -12,35 +13,44 @@ from nin_keras import Classifier
 from nin_keras.data import training_batches
 from nin_keras.errors import InputError
 from nin_keras.evaluation import evaluate
-from nin_keras.evaluation.keras_predictor import run_forward
-from nin_keras.models.graph import weighted_layers
-from nin_keras.models.twin import preprocessing
+from nin_keras.models.unknown import logits_of, top_features, without_unknown
 from trainers.engine.task import Task, augmentation_of
 from trainers.recipes.compression import CompressionRecipe
 from trainers.recipes.defaults import small_size
 from trainers.recipes.overrides import with_divisible_batch
-from trainers.recipes.recipe import Recipe
+from trainers.tasks.compression.folding import folded_twin
 from trainers.tasks.compression.source import Source
 from trainers.tasks.compression.stage import Stage
+from trainers.tasks.compression.structure import DEPTHWISE, kernels
+from trainers.tasks.compression.twin_predictor import TwinPredictor
 
 TEMPERATURE = 2.0
 # Of the typical weight. Pretrained and folded kernels differ in scale by more than tenfold.
 RELATIVE_RATE = 0.0004
 # One step of a shared value moves thousands of weights the same way.
 SHARED_RATE = 0.1
+FEATURE_LOSS = 10.0
+# The narrow layers around the first depthwise kernels have few weights, and none to spare.
+FROZEN_IF_UNEVEN = 0.25
 FEWEST_STEPS = 60
 # The table scores each stage's file on all of them.
 IMAGES_FOR_CURVES = 100
 
 
 def distillation_recipe(
-    overrides: Mapping[str, Any], twin: Any, images: int, replicas: int
+    overrides: Mapping[str, Any], model: Classifier, images: int, replicas: int
 ) -> CompressionRecipe:
-    typical = np.median([layer.kernel.numpy().std() for layer in weighted_layers(twin)])
+    twin = folded_twin(model)
+    typical = np.median([kernel.numpy().std() for kernel in kernels(twin).values()])
+    uneven = any(isinstance(layer, DEPTHWISE) for layer in twin.layers)
     base = CompressionRecipe(
         arch=twin.name,
         crop="pad" if small_size(twin.input_shape[1:3]) else "area",
         learning_rate=float(f"{RELATIVE_RATE * typical:.2g}"),
+        uneven_channels=uneven,
+        frozen_weights=FROZEN_IF_UNEVEN if uneven else CompressionRecipe.frozen_weights,
+        # A few logits say little to a network with no weights to spare, and nothing of `unknown`.
+        feature_loss=FEATURE_LOSS if uneven or model.labels.has_unknown else 0.0,
     )
     recipe = with_divisible_batch(replace(base, **overrides), replicas, "batch_size" in overrides)
     if not (recipe.epochs or recipe.max_steps):
@@ -56,38 +66,33 @@ def distillation_recipe(
     return recipe
 
 
-class TwinPredictor:
-    """A twin of `classifier`, in wrappers or not, as a `Predictor`."""
-
-    def __init__(self, twin: Any, classifier: Classifier) -> None:
-        self.labels = classifier.labels
-        self.resize_rule = classifier.resize_rule
-        self._twin = twin
-        self._normalize = preprocessing(classifier)
-        self._normalize.name = "preprocessing"  # the file would carry Keras's running number
-        signature = [tf.TensorSpec(classifier.input_shape)]
-        self._forward = tf.function(self.probabilities, input_signature=signature, autograph=False)
-
-    def __call__(self, images: np.ndarray) -> np.ndarray:
-        return run_forward(self._forward, images)
-
-    def logits(self, images: tf.Tensor, training: bool) -> tf.Tensor:
-        return self._twin(self._normalize(images), training=training)
-
-    def probabilities(self, images: tf.Tensor) -> tf.Tensor:
-        return tf.nn.softmax(self.logits(images, training=False))
+def layer_rates(twin: Any, frozen: frozenset[str], recipe: CompressionRecipe) -> dict[str, float]:
+    sizes = {name: kernel.numpy().std() for name, kernel in kernels(twin).items()}
+    typical = np.median(list(sizes.values()))
+    return {
+        name: float(size / typical) if recipe.uneven_channels else 1.0
+        for name, size in sizes.items()
+        if name not in frozen
+    }
 
 
 class Distillation(Task):
     """Training on the labels would also change the model, and hide what compression costs."""
 
     def __init__(
-        self, stage: Stage, frozen: frozenset[str], source: Source, recipe: Recipe, seed: int
+        self,
+        stage: Stage,
+        rates: Mapping[str, float],
+        source: Source,
+        recipe: CompressionRecipe,
+        seed: int,
     ) -> None:
+        """`rates` multiply the learning rate, for each layer that trains."""
         original, dataset, classes = source.model, source.dataset, source.classes
         self.predictor = TwinPredictor(stage.model, original)
         self._strategy = stage.model.distribute_strategy
-        self._original = original
+        plain = without_unknown(original)
+        self.teacher = keras.Model(plain.inputs[0], [logits_of(plain), top_features(plain)])
         self._dataset = dataset
         self._classes = tf.constant([classes.get(i, -1) for i in range(len(dataset.labels))])
         self._recipe = recipe
@@ -95,10 +100,11 @@ class Distillation(Task):
         self.variables = stage.model.weights
         self.statistics = stage.statistics
         shared = {variable.ref() for variable in stage.shared}
+        layers = [(getattr(x, "layer", x).name, x) for x in stage.model.layers]
         self.trainable = [
-            (variable, SHARED_RATE if variable.ref() in shared else 1.0)
-            for layer in stage.model.layers
-            if getattr(layer, "layer", layer).name not in frozen
+            (variable, rates[name] * (SHARED_RATE if variable.ref() in shared else 1.0))
+            for name, layer in layers
+            if name in rates
             for variable in layer.trainable_weights
         ]
 
@@ -106,7 +112,7 @@ class Distillation(Task):
         recipe = self._recipe
         return training_batches(
             self._dataset.train,
-            self._original.resize_rule,
+            self.predictor.resize_rule,
             augmentation_of(recipe),
             recipe.batch_size,
             seed=self._seed,
@@ -118,14 +124,17 @@ class Distillation(Task):
 
     def compute_loss(self, batch: Any) -> dict[str, tf.Tensor]:
         images, targets = batch
-        logits = self.predictor.logits(images, training=True)
-        wanted = tf.nn.log_softmax(self._original.logits(images)[0] / TEMPERATURE)
+        logits, features = self.predictor.logits_and_features(images, training=True)
+        answers, wanted_features = self.teacher(images, training=False)
+        wanted = tf.nn.log_softmax(answers / TEMPERATURE)
         divergence = tf.exp(wanted) * (wanted - tf.nn.log_softmax(logits / TEMPERATURE))
+        loss = TEMPERATURE**2 * tf.reduce_mean(tf.reduce_sum(divergence, -1))
+        if weight := self._recipe.feature_loss:
+            errors = tf.reduce_sum(tf.square(features - wanted_features), -1)
+            sizes = tf.reduce_sum(tf.square(wanted_features), -1)
+            loss += weight * tf.reduce_mean(tf.math.divide_no_nan(errors, sizes))
         hits = tf.argmax(logits, -1, tf.int32) == tf.gather(self._classes, targets)
-        return {
-            "loss": TEMPERATURE**2 * tf.reduce_mean(tf.reduce_sum(divergence, -1)),
-            "top1": tf.reduce_mean(tf.cast(hits, tf.float32)),
-        }
+        return {"loss": loss, "top1": tf.reduce_mean(tf.cast(hits, tf.float32))}
 
     def validate(self) -> dict[str, float]:
         some = self._dataset.validation.sample(IMAGES_FOR_CURVES, self._seed)

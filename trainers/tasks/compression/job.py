@@ -13,6 +13,7 @@ from nin_keras.errors import InputError
 from nin_keras.evaluation import KerasPredictor, evaluate
 from nin_keras.models.architectures import rebuilt
 from nin_keras.models.twin import preprocessing
+from nin_keras.models.unknown import unknown_layer
 from tflite.converter import inference
 from tflite.exporting import CALIBRATION_IMAGES
 from trainers.engine.distribute.cluster import Cluster
@@ -22,14 +23,16 @@ from trainers.runs.job import Job, Phase
 from trainers.runs.options import RunOptions
 from trainers.runs.outputs import Outputs
 from trainers.runs.plan import Plan, data_setting, file_setting
+from trainers.tasks.compression.balancing import balance_channels
 from trainers.tasks.compression.clustering import clustering
-from trainers.tasks.compression.distillation import Distillation, distillation_recipe
+from trainers.tasks.compression.distillation import Distillation, distillation_recipe, layer_rates
 from trainers.tasks.compression.folding import copy_back, folded_twin
 from trainers.tasks.compression.pruning import pruning
 from trainers.tasks.compression.quantization import quantization
 from trainers.tasks.compression.source import Source
 from trainers.tasks.compression.stage import Selection, Stage
 from trainers.tasks.compression.table import Table
+from trainers.tasks.compression.twin_predictor import carry_over, features_of
 
 log = logging.getLogger(__name__)
 
@@ -55,7 +58,7 @@ class CompressionJob(Job):
 
     def plan(self, replicas: int, budget: dict[str, Any] | None) -> Plan:
         options, images = self.options, len(self.dataset.train)
-        recipe = distillation_recipe(options.overrides, folded_twin(self.model), images, replicas)
+        recipe = distillation_recipe(options.overrides, self.model, images, replicas)
         inputs = {
             "model": file_setting(options.model),
             "data": data_setting(self.dataset),
@@ -68,13 +71,15 @@ class CompressionJob(Job):
 
     def build(self, plan: Plan) -> None:
         # Each replica needs the original on its own device.
-        self.teacher = replace(self.source, model=rebuilt(self.source.model))
+        self.teacher = replace(self.source, model=rebuilt(self.source.model), dataset=self.dataset)
 
     def phases(self, plan: Plan, cluster: Cluster) -> Iterator[Phase]:
         """A stage that an earlier attempt finished only reads its last checkpoint."""
         recipe, original = plan.recipe, self.source.model
         assert isinstance(recipe, CompressionRecipe)
-        selection = Selection.of(folded_twin(self.model))
+        selection = Selection.of(folded_twin(self.model), recipe.frozen_weights)
+        if recipe.uneven_channels:
+            balance_channels(self.model)
 
         def score_original() -> None:
             log.info("Scoring the original model, in Keras and in plain int8.")
@@ -82,10 +87,19 @@ class CompressionJob(Job):
             self.table.add("int8", inference(original))
 
         def conclude(name: str, stage: Stage, task: Distillation, _step: int) -> None:
+            if unknown := task.predictor.unknown:
+                before = features_of(task.teacher, self._calibration(recipe))
+                with cluster.strategy.scope():  # pruning's wrappers write to their kernels
+                    after = features_of(
+                        task.predictor.logits_and_features, self._calibration(recipe)
+                    )
+                carry_over(unknown, before, after)
             if stage.strip:
                 with cluster.strategy.scope():
                     stripped = stage.strip(stage.model)
                 copy_back(stripped, self.model)
+                if unknown:
+                    unknown_layer(self.model).set_weights(unknown.get_weights())
             function = inference(self.model) if stage.strip else task.predictor.probabilities
             cluster.on_chief(lambda: self.table.add(name, function))
 
@@ -93,9 +107,11 @@ class CompressionJob(Job):
         for position, name in enumerate(recipe.stages):
             log.info(f"Stage {position + 1} of {len(recipe.stages)}: {name}.")
             with cluster.strategy.scope():
-                stage = self._wrap(name, recipe, selection)
+                twin = folded_twin(self.model)
+                rates = layer_rates(twin, selection.frozen, recipe)
+                stage = self._wrap(name, twin, recipe, selection)
             seed = self.options.seed ^ position  # other crops in each stage
-            task = Distillation(stage, selection.frozen, self.teacher, recipe, seed)
+            task = Distillation(stage, rates, self.teacher, recipe, seed)
             yield Phase(task, conclude=partial(conclude, name, stage, task), name=name)
 
     def outputs(self) -> Outputs:
@@ -111,13 +127,16 @@ class CompressionJob(Job):
         scores = evaluation.to_json()
         return Outputs(model, model.labels, scores, export, report, extra={"stages": rows})
 
-    def _wrap(self, name: str, recipe: CompressionRecipe, selection: Selection) -> Stage:
-        twin, normalize = folded_twin(self.model), preprocessing(self.model)
+    def _calibration(self, recipe: CompressionRecipe) -> Iterator[Any]:
         some = self.dataset.train.sample(CALIBRATION_IMAGES, self.options.seed)
         batches = evaluation_batches(some, self.model.resize_rule, recipe.batch_size)
-        calibration = (normalize(images) for images, _ in batches)
+        return (images for images, _ in batches)
+
+    def _wrap(self, name: str, twin: Any, recipe: CompressionRecipe, selection: Selection) -> Stage:
+        calibration = map(preprocessing(self.model), self._calibration(recipe))
+        names, uneven = selection.compressed, recipe.uneven_channels
         if name == "prune" and recipe.sparsity:
-            return pruning(twin, selection.compressed, recipe.sparsity, calibration)
+            return pruning(twin, names, recipe.sparsity, calibration, centred=uneven)
         if name == "cluster" and recipe.clusters:
-            return clustering(twin, selection.compressed, recipe.clusters, calibration)
-        return quantization(twin, calibration)
+            return clustering(twin, names, recipe.clusters, calibration, centred=uneven)
+        return quantization(twin, calibration, clip=uneven)

@@ -14,12 +14,20 @@ from trainers.tasks.compression.stage import Stage, wrap_layers
 
 
 def pruning(
-    twin: Any, names: frozenset[str], sparsity: float, calibration: Iterable[tf.Tensor]
+    twin: Any,
+    names: frozenset[str],
+    sparsity: float,
+    calibration: Iterable[tf.Tensor],
+    centred: bool = False,
 ) -> Stage:
-    """`calibration` is a few batches of the twin's input."""
-    for name, moments in input_moments(twin, names, calibration).items():
-        kernel = twin.get_layer(name).kernel
-        kernel.assign(_shrink_smallest(kernel.numpy(), moments, sparsity))
+    """`calibration` is a few batches of the twin's input.
+
+    With `centred`, the biases make up for the mean error, and the weights only for the rest.
+    """
+    for name, moments in input_moments(twin, names, calibration, centred).items():
+        layer = twin.get_layer(name)
+        shrunk = _shrink_smallest(layer.kernel.numpy(), moments.products, sparsity)
+        moments.replace_kernel(layer.kernel, layer.bias, shrunk)
     api = tfmot.sparsity.keras
     # tfmot counts steps from 1. Its mask makes the share exact, and holds it through training.
     schedule = api.ConstantSparsity(sparsity, begin_step=1, end_step=1)
@@ -39,7 +47,7 @@ def _strip(model: Any) -> Any:
     return tfmot.sparsity.keras.strip_pruning(model)
 
 
-def _shrink_smallest(kernel: np.ndarray, moments: np.ndarray, sparsity: float) -> np.ndarray:
+def _shrink_smallest(kernel: np.ndarray, moments: np.ndarray | None, sparsity: float) -> np.ndarray:
     """Stops just short of zero, as tfmot's mask keeps every weight that ties at its threshold."""
     least = np.quantile(np.abs(kernel), sparsity)
     return round_kernel(

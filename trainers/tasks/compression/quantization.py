@@ -11,28 +11,47 @@ from typing import Any
 import numpy as np
 import tensorflow as tf
 
-from nin_keras.models.graph import weighted_layers
-from tflite.quantization.weights import is_clustered
+from tflite.quantization.ranges import Histogram, least_squares_range
+from tflite.quantization.weights import SMALLEST_SCALE, is_clustered
 from trainers.tasks.compression.libraries import tf_keras, tfmot
 from trainers.tasks.compression.stage import Stage, is_pruned, wrap_layers
+from trainers.tasks.compression.structure import (
+    DEPTHWISE,
+    WITH_KERNEL,
+    kernels,
+    readers,
+    sole_reader,
+)
 
 api = tfmot.quantization.keras
 # Their inputs are written straight onto the output's scale.
 MERGING = tf_keras.layers.Concatenate | tf_keras.layers.Maximum
+ROUNDING = WITH_KERNEL | MERGING | tf_keras.layers.Add | tf_keras.layers.ReLU
 
 
-def quantization(twin: Any, calibration: Iterable[tf.Tensor]) -> Stage:
-    """`calibration` is a few batches of the twin's input."""
-    kernels = {layer.name: KernelQuantizer(layer.kernel.numpy()) for layer in weighted_layers(twin)}
-    outputs = _output_quantizers(twin, calibration)
-    shared = [twin.get_layer(name).kernel for name in kernels if kernels[name].clustered]
+def quantization(twin: Any, calibration: Iterable[tf.Tensor], clip: bool = False) -> Stage:
+    """`calibration` is a few batches of the twin's input.
+
+    With `clip`, activations get the fixed ranges of least squared error. Without, their ranges
+    follow their extremes.
+    """
+    quantizers: dict[str, Any] = {}
+    shared = []
+    for name, kernel in kernels(twin).items():
+        if isinstance(twin.get_layer(name), DEPTHWISE):
+            quantizers[name] = _DepthwiseQuantizer()
+        else:
+            quantizers[name] = KernelQuantizer(kernel.numpy())
+            if quantizers[name].clustered:
+                shared.append(kernel)
+    outputs = _output_quantizers(twin, calibration, clip)
 
     def wrap(layer: Any) -> Any:
         return api.QuantizeWrapperV2(
-            layer, _Config(kernels.get(layer.name), outputs.get(layer.name))
+            layer, _Config(quantizers.get(layer.name), outputs.get(layer.name))
         )
 
-    model = wrap_layers(twin, frozenset(kernels | outputs), wrap)
+    model = wrap_layers(twin, frozenset(quantizers | outputs), wrap)
     ranges = [v for v in model.non_trainable_weights if "output_m" in v.name]
     return Stage(model, None, shared, ranges)
 
@@ -66,15 +85,31 @@ class KernelQuantizer(api.quantizers.LastValueQuantizer):  # type: ignore[name-d
         return gradient * self._kept
 
 
+class _DepthwiseQuantizer:
+    """Gives each channel a scale, as the converter does. tfmot's would give them all one."""
+
+    def build(self, tensor_shape: Any, name: str, layer: Any) -> dict[str, tf.Variable]:
+        return {}
+
+    def __call__(self, inputs: Any, training: bool, weights: Any, **kwargs: Any) -> tf.Tensor:
+        steps = tf.reduce_max(tf.abs(inputs), (0, 1), keepdims=True) / 127
+        rounded = tf.round(inputs / tf.maximum(steps, SMALLEST_SCALE)) * steps
+        return inputs + tf.stop_gradient(rounded - inputs) if training else rounded
+
+
 class _OutputQuantizer(api.quantizers.MovingAverageQuantizer):  # type: ignore[name-defined]
     """tfmot starts every range at ±6 and moves it slowly. BVLC's activations reach thousands."""
 
-    def __init__(self, low: float, high: float) -> None:
+    def __init__(self, low: float, high: float, fixed: bool) -> None:
         super().__init__(num_bits=8, per_axis=False, symmetric=False, narrow_range=False)
         self._range = min(low, 0.0), max(high, 0.0)
+        self._fixed = fixed
 
     def build(self, tensor_shape: Any, name: str, layer: Any) -> dict[str, tf.Variable]:
         return _seeded(super().build(tensor_shape, name, layer), *self._range)
+
+    def __call__(self, inputs: Any, training: bool, weights: Any, **kwargs: Any) -> tf.Tensor:
+        return super().__call__(inputs, training and not self._fixed, weights, **kwargs)
 
 
 def _seeded(variables: dict[str, tf.Variable], low: Any, high: Any) -> dict[str, tf.Variable]:
@@ -83,38 +118,51 @@ def _seeded(variables: dict[str, tf.Variable], low: Any, high: Any) -> dict[str,
     return variables
 
 
-def _output_quantizers(twin: Any, calibration: Iterable[tf.Tensor]) -> dict[str, _OutputQuantizer]:
-    merges = [layer for layer in twin.layers if isinstance(layer, MERGING)]
-    merged = {tensor.ref() for layer in merges for tensor in layer.input}
+def _output_quantizers(
+    twin: Any, calibration: Iterable[tf.Tensor], clip: bool
+) -> dict[str, _OutputQuantizer]:
+    after = readers(twin)
     rounded = [
         layer
         for layer in twin.layers
-        if layer.output.ref() not in merged and (layer.weights or layer in merges)
+        if isinstance(layer, ROUNDING)
+        and not any(isinstance(reader, MERGING) for reader in after[layer.name])
+        and not sole_reader(after[layer.name], tf_keras.layers.ReLU)  # the converter fuses them
     ]
+    # The last gives the answer, whose extremes are rare and are what matters.
+    histograms = {layer.name: Histogram() for layer in rounded[:-1] if clip}
     probe = tf_keras.Model(twin.input, [layer.output for layer in rounded])
 
     @tf.function(autograph=False)
-    def extremes(images: tf.Tensor) -> list[Any]:
-        return [(tf.reduce_min(x), tf.reduce_max(x)) for x in tf.nest.flatten(probe(images))]
+    def measure(images: tf.Tensor) -> list[Any]:
+        return [(tf.reduce_min(x), tf.reduce_max(x), x) for x in tf.nest.flatten(probe(images))]
 
-    seen = np.array([extremes(images) for images in calibration])
-    return {
-        layer.name: _OutputQuantizer(float(own.min()), float(own.max()))
-        for layer, own in zip(rounded, seen.swapaxes(0, 1), strict=True)
-    }
+    seen: dict[str, list[float]] = {layer.name: [] for layer in rounded}
+    for images in calibration:
+        for name, (low, high, values) in zip(seen, measure(images), strict=True):
+            seen[name] += [float(low), float(high)]
+            if name in histograms:
+                histograms[name].add(values.numpy(), np.ones(1))
+    ranges = {name: (min(ends), max(ends)) for name, ends in seen.items()}
+    ranges |= {name: least_squares_range([own], ranges[name]) for name, own in histograms.items()}
+    return {name: _OutputQuantizer(*ends, name in histograms) for name, ends in ranges.items()}
+
+
+def _kernel_name(layer: Any) -> str:
+    return "depthwise_kernel" if isinstance(layer, DEPTHWISE) else "kernel"
 
 
 @dataclass(eq=False)
 class _Config(api.QuantizeConfig):  # type: ignore[name-defined]
-    kernel: KernelQuantizer | None
+    kernel: KernelQuantizer | _DepthwiseQuantizer | None
     output: _OutputQuantizer | None
 
     def get_weights_and_quantizers(self, layer: Any) -> list[Any]:
-        return [(layer.kernel, self.kernel)] if self.kernel else []
+        return [(getattr(layer, _kernel_name(layer)), self.kernel)] if self.kernel else []
 
     def set_quantize_weights(self, layer: Any, quantize_weights: list[tf.Tensor]) -> None:
         if self.kernel:
-            (layer.kernel,) = quantize_weights
+            setattr(layer, _kernel_name(layer), *quantize_weights)
 
     def get_activations_and_quantizers(self, layer: Any) -> list[Any]:
         return []

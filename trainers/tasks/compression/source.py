@@ -15,7 +15,6 @@ from nin_keras.evaluation.matching import match_classes
 from nin_keras.models import as_float32, load_classifier
 from nin_keras.models.load_classifier import refuse_detector
 from nin_keras.models.model_file import load_model
-from trainers.runs.leakage import warn_of_leakage
 from trainers.runs.options import RunOptions
 from trainers.tasks.datasets import open_dataset
 
@@ -39,13 +38,14 @@ class Source:
         present = np.union1d(dataset.train.targets, dataset.validation.targets)
         classes = match_classes(dataset.labels, model.labels, present.tolist())
         _check_class_order(model, dataset, options)
-        if (trained := len(np.unique(dataset.train.targets))) < len(model.labels):
+        if (trained := len(np.unique(dataset.train.targets))) < (
+            known := len(model.labels.known())
+        ):
             log.warning(
                 "%s has training images of only %d of the model's %d classes. The others may lose "
                 "more accuracy than the table shows.",
-                *(options.source, trained, len(model.labels)),
+                *(options.source, trained, known),
             )
-        warn_of_leakage([options.model], options.data, dataset)
         return cls(model, dataset, classes)
 
 

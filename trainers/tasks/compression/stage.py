@@ -7,11 +7,10 @@ from typing import Any, Self
 import numpy as np
 import tensorflow as tf
 
-from nin_keras.models.graph import weighted_layers
 from trainers.tasks.compression.libraries import tf_keras
+from trainers.tasks.compression.structure import DEPTHWISE, kernels
 
-# Shares of all the kernels' weights.
-FROZEN_SHARE = 0.025
+# Of all the kernels' weights.
 SMALL_SHARE = 0.01
 
 
@@ -24,15 +23,17 @@ class Selection:
     compressed: frozenset[str]
 
     @classmethod
-    def of(cls, twin: Any) -> Self:
-        sizes = {layer.name: layer.kernel.shape.num_elements() for layer in weighted_layers(twin)}
+    def of(cls, twin: Any, frozen_share: float) -> Self:
+        sizes = {name: kernel.shape.num_elements() for name, kernel in kernels(twin).items()}
 
         def leading(names: list[str], share: float) -> frozenset[str]:
             totals = np.cumsum([sizes[name] for name in names])
             return frozenset(names[: np.count_nonzero(totals <= share * sum(sizes.values()))])
 
-        frozen = leading(list(sizes), FROZEN_SHARE)
-        by_size = sorted((name for name in sizes if name not in frozen), key=sizes.__getitem__)
+        frozen = leading(list(sizes), frozen_share)
+        # A depthwise filter has so few weights that none can make up for another.
+        spared = frozen | {name for name in sizes if isinstance(twin.get_layer(name), DEPTHWISE)}
+        by_size = sorted((name for name in sizes if name not in spared), key=sizes.__getitem__)
         return cls(frozen, frozenset(by_size) - leading(by_size, SMALL_SHARE))
 
 

@@ -8,6 +8,7 @@ from typing import Any
 from nin_keras import Classifier
 from nin_keras.data import Dataset
 from nin_keras.evaluation import KerasPredictor, evaluate
+from nin_keras.evaluation.statistics import interval
 from tflite.benchmark.latency import latencies
 from tflite.benchmark.measurements import download_bytes
 from tflite.converter import Function, convert_function
@@ -47,6 +48,7 @@ class Table:
             {
                 "stage": stage,
                 "top1": found.top1,
+                "top1_interval": interval(found.top1, found.images),
                 "agreement": float((found.ranked[:, 0] == self._expected[:, 0]).mean()),
                 "size_bytes": len(content),
                 "gzip_bytes": download,

@@ -1,8 +1,11 @@
 from dataclasses import dataclass
 
+import keras
 import numpy as np
 import pytest
 from ai_edge_litert.interpreter import Interpreter, OpResolverType
+
+from nin_keras.models.graph import weighted_layers
 
 
 @dataclass
@@ -43,3 +46,19 @@ def int8_kernels():
         ]
 
     return read
+
+
+@pytest.fixture(scope="session")
+def as_trained():
+    """Builds a model with other normalisation statistics in every channel."""
+
+    def build(builder):
+        keras.utils.set_random_seed(0)
+        model, random = builder(), np.random.default_rng(0)
+        for layer in weighted_layers(model):
+            if isinstance(layer, keras.layers.BatchNormalization):
+                ranges = [(0.5, 2), (-0.2, 0.5), (-0.3, 0.3), (0.5, 2)]
+                layer.set_weights([random.uniform(*ends, layer.gamma.shape) for ends in ranges])
+        return model
+
+    return build

@@ -12,9 +12,10 @@ import pytest
 import tensorflow as tf
 from PIL import Image
 
-from nin_keras import NIN, GoogLeNet
+from nin_keras import NIN, GoogLeNet, MobileNetV4
 from nin_keras.data import evaluation_batches, load_dataset
 from nin_keras.models.graph import weighted_layers
+from nin_keras.models.unknown import top_features, unknown_layer, with_unknown
 from tflite.converter import convert
 from tflite.runtime import TFLitePredictor
 from trainers import api, compress
@@ -196,6 +197,31 @@ def test_qat_alone_keeps_the_zeros_of_a_pruned_model(command, photos, tmp_path, 
         assert not after.values[before.values == 0].any()
         assert (after.values != before.values).mean() > 0.2
         assert after.distinct > 64
+
+
+def test_a_depthwise_network_keeps_its_class_unknown(photos, tmp_path, int8_kernels, as_trained):
+    arguments = {"width": 0.25, "input_shape": (32, 32, 3), "last_module": "4b"}
+    plain = as_trained(lambda: MobileNetV4(labels=[*CLASSES], **arguments))
+    ((images, targets),) = evaluation_batches(load_dataset(photos).train, plain.resize_rule, 100)
+    features = keras.Model(plain.input, top_features(plain))(images).numpy()
+    model = with_unknown(plain)
+    layer = unknown_layer(model)
+    layer.adapt(features, np.asarray(targets))
+    layer.threshold.assign(np.quantile(layer.likeness(features), 0.15))
+    model.save(path := tmp_path / "model.keras")
+
+    options = {"max_steps": 2, "batch_size": 6, "output_dir": tmp_path / "out"}
+    result = api.compress(photos, model=path, **options)
+
+    content = (tmp_path / "out" / "model.tflite").read_bytes()
+    file, saved = TFLitePredictor(content), keras.models.load_model(tmp_path / "out/model.keras")
+    assert file.labels == saved.labels == model.labels
+    assert unknown_layer(saved).threshold.numpy() != layer.threshold.numpy()
+    for predictor in (file, saved):
+        assert 0.05 < np.mean(np.argmax(predictor(np.asarray(images)), 1) == 3) < 0.25
+    for kernel in largest(int8_kernels(content)):
+        assert 0.39 < kernel.zeros < 0.45
+        assert kernel.distinct <= result.metrics["settings"]["clusters"]
 
 
 def test_a_file_that_differs_from_the_original_is_not_written(

@@ -1,45 +1,31 @@
-import keras
 import numpy as np
 import pytest
 import tensorflow as tf
 
-from nin_keras import NIN, GoogLeNet, MaxoutNetwork
+from nin_keras import NIN, GoogLeNet, MaxoutNetwork, MobileNetV4
+from nin_keras.layers.unknown_class import UnknownClass
 from nin_keras.models.graph import weighted_layers
 from nin_keras.models.twin import preprocessing
 from tflite.converter import convert, convert_function
+from tflite.graph import Graph
 from tflite.quantization.compensation import DAMPING, round_kernel
 from tflite.runtime import TFLitePredictor
 from trainers.tasks.compression.clustering import clustering, nearest, refine
-from trainers.tasks.compression.distillation import TwinPredictor
 from trainers.tasks.compression.folding import copy_back, folded_twin
 from trainers.tasks.compression.libraries import tf_keras
 from trainers.tasks.compression.pruning import pruning
 from trainers.tasks.compression.quantization import quantization
 from trainers.tasks.compression.stage import Selection
+from trainers.tasks.compression.twin_predictor import TwinPredictor, carry_over
 
 SHAPE = (16, 16, 3)
 IMAGES = np.random.default_rng(0).integers(0, 256, (8, *SHAPE), np.uint8)
 ONLY = frozenset(["only"])
 NETWORKS = {
-    "nin": lambda: NIN(variant="small", width=0.25, input_shape=SHAPE, head="dense_dropout"),
     "nin_bn": lambda: NIN(variant="small", width=0.25, input_shape=SHAPE, batch_norm=True),
-    "googlenet_bn": lambda: GoogLeNet(
-        classes=4, width=0.1, input_shape=SHAPE, last_module="3a", batch_norm=True, aux_heads="3a"
-    ),
     "googlenet_lrn": lambda: GoogLeNet(classes=4, width=0.1, input_shape=SHAPE, last_module="3a"),
     "maxout_bn": lambda: MaxoutNetwork(width=0.05, input_shape=SHAPE, batch_norm=True),
 }
-
-
-def build(name):
-    """With other normalisation statistics in every channel, as training leaves them."""
-    keras.utils.set_random_seed(0)
-    model, random = NETWORKS[name](), np.random.default_rng(0)
-    for layer in weighted_layers(model):
-        if isinstance(layer, keras.layers.BatchNormalization):
-            ranges = [(0.5, 2), (-0.2, 0.5), (-0.3, 0.3), (0.5, 2)]
-            layer.set_weights([random.uniform(*ends, layer.gamma.shape) for ends in ranges])
-    return model
 
 
 def dense(seed=0):
@@ -48,35 +34,23 @@ def dense(seed=0):
     return tf_keras.Model(inputs, tf_keras.layers.Dense(25, name="only")(inputs))
 
 
-@pytest.mark.parametrize("name", ["nin", "nin_bn", "googlenet_bn", "maxout_bn"])
-def test_folding_keeps_the_function_both_ways_and_the_kernels_exactly(name):
-    model = build(name)
-    twin, inputs = folded_twin(model), preprocessing(model)(IMAGES)
-    # In training too, as neither dropout nor batch statistics are left.
-    np.testing.assert_allclose(twin(inputs, training=True), model.logits(IMAGES)[0], atol=1e-3)
-
-    random = np.random.default_rng(1)
-    twin.set_weights([w + random.normal(0, 0.02, w.shape) for w in twin.get_weights()])
-    copy_back(twin, model)
-    np.testing.assert_allclose(model.logits(IMAGES)[0], twin(inputs), atol=1e-3)
-    for kernel, again in zip(twin.weights[::2], folded_twin(model).weights[::2], strict=True):
-        np.testing.assert_array_equal(kernel, again)
-
-
 def test_the_first_and_the_smallest_layers_are_spared():
     x = inputs = tf_keras.Input((10,))
     for name, units in [("first", 10), ("wide", 500), ("narrow", 20), ("top", 2)]:
         x = tf_keras.layers.Dense(units, name=name)(x)
-    assert Selection.of(tf_keras.Model(inputs, x)) == Selection({"first"}, {"wide", "narrow"})
+    found = Selection.of(tf_keras.Model(inputs, x), 0.025)
+    assert found == Selection({"first"}, {"wide", "narrow"})
 
 
-def convolution():
+def convolution(side=12):
     """A layer and smooth images, in which neighbouring pixels can stand in for each other."""
     tf_keras.utils.set_random_seed(0)
-    inputs = tf_keras.Input((12, 12, 9))
+    inputs = tf_keras.Input((side, side, 9))
     layer = tf_keras.layers.Conv2D(10, 3, padding="same", name="only")
     coarse = np.random.default_rng(0).random((40, 3, 3, 9))
-    return tf_keras.Model(inputs, layer(inputs)), *tf.split(tf.image.resize(coarse, (12, 12)), 2)
+    return tf_keras.Model(inputs, layer(inputs)), *tf.split(
+        tf.image.resize(coarse, (side, side)), 2
+    )
 
 
 def test_pruning_a_dense_layer_removes_its_smallest_weights():
@@ -113,6 +87,14 @@ def test_compensation_beats_plain_rounding_on_other_images(name):
     compensated = stage.model(other, training=True)
     rounded = tf.nn.conv2d(other, plain, 1, "SAME") + bias
     assert np.square(compensated - exact).mean() < 0.5 * np.square(rounded - exact).mean()
+
+
+@pytest.mark.parametrize(("compress", "amount"), [(pruning, 0.6), (clustering, 4)])
+def test_a_centred_layer_keeps_its_mean_output(compress, amount):
+    twin, images, _ = convolution(side=8)  # so few patches that all are measured
+    exact = twin(images)
+    errors = compress(twin, ONLY, amount, [images], centred=True).model(images, True) - exact
+    assert np.abs(np.mean(errors, (0, 1, 2))).max() < 0.01 * np.std(errors)
 
 
 def test_each_rounding_leaves_the_other_weights_at_their_least_squares_best():
@@ -161,8 +143,8 @@ def test_clustering_keeps_every_zero_and_adds_none(clusters):
     assert clusters - 3 <= len(np.unique(after)) <= clusters
 
 
-def test_values_stay_shared_when_the_converter_folds_batch_normalization(int8_kernels):
-    model = build("nin_bn")
+def test_values_stay_shared_when_the_converter_folds_batch_normalization(int8_kernels, as_trained):
+    model = as_trained(NETWORKS["nin_bn"])
     twin = folded_twin(model)
     names = frozenset(layer.name for layer in weighted_layers(twin))
     stage = clustering(twin, names, 64, [preprocessing(model)(IMAGES)])
@@ -173,8 +155,10 @@ def test_values_stay_shared_when_the_converter_folds_batch_normalization(int8_ke
 
 
 @pytest.mark.parametrize("name", ["googlenet_lrn", "maxout_bn"])
-def test_ranges_start_from_the_data_and_the_file_rounds_as_training_does(name, int8_kernels):
-    model = build(name)
+def test_ranges_start_from_the_data_and_the_file_rounds_as_training_does(
+    name, int8_kernels, as_trained
+):
+    model = as_trained(NETWORKS[name])
     twin = folded_twin(model)
     first, *_, last = weighted_layers(twin)
     # Activations far outside tfmot's ±6, as under BVLC's weights, and a channel pruned away whole.
@@ -196,3 +180,61 @@ def test_ranges_start_from_the_data_and_the_file_rounds_as_training_does(name, i
     assert len(kernels) == len(list(weighted_layers(twin)))
     assert kernels[0].output_range > 50
     assert kernels[-1].output_range == pytest.approx(float(high - low), rel=1e-3)
+
+
+@pytest.mark.slow
+def test_depthwise_kernels_and_sums_reach_the_file_in_integers_as_trained(int8_kernels, as_trained):
+    shape = (32, 32, 3)
+    model = as_trained(
+        lambda: MobileNetV4(classes=4, width=0.1, input_shape=shape, last_module="4b")
+    )
+    images = np.random.default_rng(0).integers(0, 256, (8, *shape), np.uint8)
+    twin, inputs = folded_twin(model), preprocessing(model)(images)
+    stage = quantization(twin, [inputs], clip=True)
+    ranges = [variable.numpy() for variable in stage.statistics]
+    with tf.GradientTape() as tape:
+        logits = stage.model(3 * inputs, training=True)
+    assert all(g.numpy().any() for g in tape.gradient(logits, stage.model.trainable_weights))
+    # Only the logits' range follows the extremes.
+    assert [variable.numpy() for variable in stage.statistics][:-2] == ranges[:-2]
+
+    simulated = TwinPredictor(stage.model, model)
+    content = convert_function(
+        simulated.probabilities, model.labels, model.resize_rule, "int8", images[:2]
+    )
+    np.testing.assert_allclose(TFLitePredictor(content)(images), simulated(images), atol=0.02)
+    graph, plain = Graph(content), Graph(convert(model, "int8", images[:2]))
+    assert [*map(graph.kind, graph.operators)] == [*map(plain.kind, plain.operators)]
+    floats = [graph.kind(op) for op in graph.operators if graph.dtype(op.outputs[0]) == "float32"]
+    assert floats == ["DEQUANTIZE", "SOFTMAX"]
+    *_, total = (op.outputs[0] for op in graph.operators if graph.kind(op) == "ADD")
+    *_, low, high = stage.model.get_layer("quant_block_4b_add").non_trainable_weights
+    span = 255 * graph.tensors[total].quantization.scale[0]
+    assert span == pytest.approx(float(high - low), rel=1e-3)
+
+
+@pytest.mark.parametrize("seed", range(3))
+def test_the_threshold_carries_over_from_training_images_to_unseen_ones(seed):
+    random = np.random.default_rng(seed)
+    means, drift = random.normal(size=(3, 200)), random.normal(size=200)
+
+    def features(count, noise):
+        targets = np.arange(count) % 3
+        clear = random.uniform(0.4, 1, (count, 1)) * means[targets]
+        original = clear + random.normal(0, noise, clear.shape)
+        compressed = 0.8 * original + drift / 4 + random.normal(0, 0.6, clear.shape)
+        return original.astype(np.float32), compressed.astype(np.float32), targets
+
+    # The model has learnt its training images, so they lie nearer to their classes.
+    (before, after, targets), unseen = features(200, 0.9), features(4000, 1.0)
+    layer = UnknownClass()
+    layer.build([(None, 3), (None, 200)])
+    layer.adapt(before, targets)
+    layer.threshold.assign(np.quantile(layer.likeness(unseen[0]), 0.05))
+
+    def rejected():
+        return np.mean(layer.likeness(unseen[1]) < layer.threshold)
+
+    assert rejected() > 0.15
+    carry_over(layer, before, after)
+    assert 0.02 < rejected() < 0.09

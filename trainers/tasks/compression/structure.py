@@ -1,0 +1,41 @@
+"""Reads a twin's graph."""
+
+from collections import defaultdict
+from typing import Any
+
+import tensorflow as tf
+
+from trainers.tasks.compression.libraries import tf_keras
+
+DEPTHWISE = tf_keras.layers.DepthwiseConv2D
+WITH_KERNEL = tf_keras.layers.Conv2D | tf_keras.layers.Dense | DEPTHWISE
+
+
+def kernels(twin: Any) -> dict[str, tf.Variable]:
+    """By the name of their layer, from input to output."""
+    return {layer.name: layer.weights[0] for layer in twin.layers if isinstance(layer, WITH_KERNEL)}
+
+
+def readers(twin: Any) -> dict[str, list[Any]]:
+    """For each layer's name, the layers that take its output."""
+    found = defaultdict(list)
+    for layer in twin.layers[1:]:
+        for tensor in tf.nest.flatten(layer.input):
+            found[tensor.ref()].append(layer)
+    return {layer.name: found[layer.output.ref()] for layer in twin.layers}
+
+
+def sole_reader(layers: list[Any], kind: Any) -> Any:
+    """The only one of `layers`, if it is of that kind."""
+    return layers[0] if len(layers) == 1 and isinstance(layers[0], kind) else None
+
+
+def is_plain_relu(layer: Any) -> bool:
+    if not isinstance(layer, tf_keras.layers.ReLU):
+        return False
+    return layer.max_value is None and not (layer.negative_slope or layer.threshold)
+
+
+def by_output(factors: Any, kernel: Any) -> Any:
+    """One factor for each output channel, shaped to multiply `kernel`, which may be depthwise."""
+    return factors.reshape(-1, kernel.shape[-1])

@@ -1,0 +1,71 @@
+"""A twin with its classifier's preprocessing before it, and its class `unknown` after it."""
+
+from collections.abc import Iterable
+from typing import Any
+
+import numpy as np
+import tensorflow as tf
+
+from nin_keras import Classifier
+from nin_keras.evaluation.keras_predictor import run_forward
+from nin_keras.layers.unknown_class import UnknownClass
+from nin_keras.models.twin import preprocessing, with_features
+from nin_keras.models.unknown import unknown_layer
+from trainers.tasks.compression.libraries import tf_keras
+
+# The fraction of images, the least like their class, by which the threshold is carried over.
+TAIL = 0.25
+FEWEST_IN_TAIL = 10
+
+
+class TwinPredictor:
+    """A twin of `classifier`, in wrappers or not, as a `Predictor`."""
+
+    def __init__(self, twin: Any, classifier: Classifier) -> None:
+        self.labels = classifier.labels
+        self.resize_rule = classifier.resize_rule
+        self._twin = with_features(twin, classifier, tf_keras)
+        self._normalize = preprocessing(classifier)
+        self._normalize.name = "preprocessing"  # the file would carry Keras's running number
+        self.unknown: UnknownClass | None = None
+        if self.labels.has_unknown:
+            original = unknown_layer(classifier)
+            self.unknown = UnknownClass.from_config(original.get_config())
+            self.unknown.build([tuple(tensor.shape) for tensor in original.input])
+            self.unknown.set_weights(original.get_weights())
+        signature = [tf.TensorSpec(classifier.input_shape)]
+        self._forward = tf.function(self.probabilities, input_signature=signature, autograph=False)
+
+    def __call__(self, images: np.ndarray) -> np.ndarray:
+        return run_forward(self._forward, images)
+
+    def logits_and_features(self, images: tf.Tensor, training: bool = False) -> list[tf.Tensor]:
+        """Without the class `unknown`."""
+        return self._twin(self._normalize(images), training=training)
+
+    def probabilities(self, images: tf.Tensor) -> tf.Tensor:
+        logits, features = self.logits_and_features(images)
+        return tf.nn.softmax(self.unknown([logits, features]) if self.unknown else logits)
+
+
+def features_of(function: Any, batches: Iterable[np.ndarray]) -> np.ndarray:
+    """`function` gives logits and features."""
+    forward = tf.function(function, autograph=False, reduce_retracing=True)
+    return np.concatenate([run_forward(forward, np.asarray(images))[1] for images in batches])
+
+
+def carry_over(layer: UnknownClass, before: np.ndarray, after: np.ndarray) -> None:
+    """Has a layer that was fitted to the features `before` give as many of `after` its class.
+
+    Both are of the same training images. Few of those, or none, are below a threshold that was set
+    on unseen ones, so it goes along the line through the lowest quantiles of the two likenesses.
+    """
+
+    def tail(features: np.ndarray) -> np.ndarray:
+        count = max(round(TAIL * len(features)), FEWEST_IN_TAIL)
+        return np.sort(np.ravel(layer.likeness(features)))[:count]
+
+    old, new = tail(before), tail(after)
+    gain = new.std() / old.std() if new.std() and old.std() else 1.0
+    layer.threshold.assign(new.mean() + gain * (layer.threshold - old.mean()))
+    layer.slope.assign(layer.slope / gain)
