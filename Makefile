@@ -1,13 +1,13 @@
 PYTHON ?= python3
 BIN := .venv/bin
 
-.PHONY: run test slow downloads arm manual lint
+.PHONY: run test slow downloads arm web manual lint
 
 run: .venv/installed
 	$(BIN)/python -m trainers.train --data=sample --output_dir=runs/sample
 
 # Two processes already fill two cores, and more threads only get in each other's way.
-IN_PARALLEL := TF_NUM_INTRAOP_THREADS=1 OMP_NUM_THREADS=1 $(BIN)/pytest --numprocesses=2 --dist=loadfile --no-loadscope-reorder --ignore=tests/manual
+IN_PARALLEL := TF_NUM_INTRAOP_THREADS=1 OMP_NUM_THREADS=1 $(BIN)/pytest --numprocesses=2 --dist=loadfile --no-loadscope-reorder --ignore=tests/manual --ignore=tests/web
 
 test: .venv/installed-dev
 	$(IN_PARALLEL) -m 'not slow and not download'
@@ -22,6 +22,12 @@ downloads: .venv/installed-dev
 arm: .venv/installed-dev
 	PYTHON=$(BIN)/python .ci/install-arm .venv-arm
 	NIN_KERAS_ARM_PYTHON="$(CURDIR)/.venv-arm/python" $(BIN)/pytest tests/tflite/test_arm.py
+
+# Needs Node.js and Chromium.
+web: .venv/installed-dev node_modules/.package-lock.json
+	node_modules/.bin/tsc
+	node_modules/.bin/biome check --error-on-warnings
+	$(BIN)/pytest tests/web
 
 manual: .venv/installed-dev
 	$(BIN)/pytest tests/manual
@@ -43,3 +49,6 @@ $(BIN)/pip:
 .venv/installed-dev: setup.py | $(BIN)/pip
 	$(BIN)/pip install --editable '.[dev]'
 	@touch $@ .venv/installed
+
+node_modules/.package-lock.json: package-lock.json
+	npm ci --ignore-scripts --no-audit --no-fund

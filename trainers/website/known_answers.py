@@ -16,6 +16,7 @@ from nin_keras.data.sources.image_files import Walker, has_picture_suffix
 from nin_keras.detection.data.load_detection_dataset import load_detection_dataset
 from nin_keras.errors import InputError
 from nin_keras.evaluation import Ensemble, rank
+from nin_keras.labels import Labels
 from tflite.detection.runtime import TFLiteDetector
 from tflite.runtime import TFLitePredictor
 
@@ -37,7 +38,7 @@ class KnownAnswer:
 
 
 def known_answers(
-    content: bytes, is_detector: bool, data: str | Dataset | None
+    content: bytes, labels: Labels, is_detector: bool, data: str | Dataset | None
 ) -> list[KnownAnswer]:
     """The candidates whose answers are surest and most varied, since those show a fault best."""
     answer = _detect(content) if is_detector else _classify(content)
@@ -45,10 +46,13 @@ def known_answers(
     known = [KnownAnswer(picture, answer(picture)) for picture in islice(pictures, CANDIDATES)]
     if not known:
         raise InputError(f"`data={data}` has no photo that can be read. Give another, or drop it.")
-    known.sort(key=lambda each: -each.findings[0]["score"] if each.findings else 0)
-    best = np.array([each.findings[0]["index"] if each.findings else np.inf for each in known])
-    turns = places_in_class(best) + np.isinf(best) * len(known)
-    return [known[index] for index in np.argsort(turns, kind="stable")[:PICTURES]]
+    # "Unknown" is the answer to most patterns, whatever else is wrong with a model.
+    classes, nothing = len(labels.known()), {"index": -1, "score": 0}
+    best = [next((f for f in each.findings if f["index"] < classes), nothing) for each in known]
+    order = np.argsort([-finding["score"] for finding in best], kind="stable")
+    indices = np.array([best[number]["index"] for number in order])
+    turns = places_in_class(indices) + (indices < 0) * len(known)
+    return [known[number] for number in order[np.argsort(turns, kind="stable")[:PICTURES]]]
 
 
 def _classify(content: bytes) -> Callable[[np.ndarray], Findings]:

@@ -49,7 +49,7 @@ def make_site(
     folder = output_dir or model.with_name("site" if of_run else f"{model.stem}-site")
     _check_folder(folder)
     copied = litert.read_install(runtime) if runtime else {}
-    known = known_answers(content, kind == DETECTOR_FILE, data)
+    known = known_answers(content, details["labels"], kind == DETECTOR_FILE, data)
 
     title = printable(model.absolute().parent.name if of_run else model.stem)
     milliseconds = latency(content).median_ms

@@ -74,7 +74,8 @@ async function trial(device, bytes, photos, expected, report) {
     const latency = await time(model, resize(photos[0], model.window(photos[0]), model));
     const note = device === "GPU" && !model.compiled.isFullyAccelerated ? "partly on the CPU" : "";
     if (!expected) return { device, outcome: "timed", note, latency, answers };
-    const differences = answers.map((findings, index) => difference(findings, expected[index]));
+    const { unknown } = model.details;
+    const differences = answers.map((found, index) => difference(found, expected[index], unknown));
     const outcome = differences.every((each) => each <= TOLERANCE) ? "match" : "differ";
     return { device, outcome, note, latency, answers, differences };
   } catch (error) {

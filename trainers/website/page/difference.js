@@ -8,14 +8,31 @@ export const TOLERANCE = 0.2;
 const COMPARED = 10;
 // A box near the file's lowest score comes and goes.
 const LEAST_TOTAL = 0.2;
+// FP16 cannot hold much smaller scores.
+const LEAST_KNOWN = 0.001;
 
 /**
- * The share of the best findings' scores that the other answer lacks, from 0 to 1. A box counts
- * as far as it overlaps one of the same class.
+ * From 0 to 1. Two answers of "unknown" must also agree on the classes that it outscores.
+ * @param {Scored[]} first
+ * @param {Scored[]} second
+ * @param {number} unknown That class's index, or -1.
+ */
+export function difference(first, second, unknown) {
+  if (unknown < 0) return unshared(first, second);
+  const known = [first, second].map((all) => all.filter(({ index }) => index !== unknown));
+  const totals = known.map((some) => some.reduce((sum, { score }) => sum + score, 0));
+  if (Math.min(...totals) < LEAST_KNOWN) return unshared(first, second);
+  const [a, b] = known.map((some, i) => some.map((f) => ({ ...f, score: f.score / totals[i] })));
+  return Math.max(unshared(first, second), unshared(a, b));
+}
+
+/**
+ * The fraction of the best findings' scores that the other answer lacks. A box counts as far as it
+ * overlaps one of the same class.
  * @param {Scored[]} first
  * @param {Scored[]} second
  */
-export function difference(first, second) {
+function unshared(first, second) {
   let total = 0;
   let lacking = 0;
   for (const [ours, theirs] of [

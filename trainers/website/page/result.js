@@ -93,7 +93,7 @@ export class Result {
       return row;
     });
     const headline = best[0].unknown
-      ? make("span", "wrong", "Unknown: none of its classes")
+      ? make("span", "wrong", "Unknown: no class fits")
       : make("bdi", "", best[0].name);
     this.#show([headline], rows, maps && shown ? [mapOverlay(maps, shown.index, seen)] : []);
   }
