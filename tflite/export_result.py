@@ -4,10 +4,13 @@ from dataclasses import asdict, dataclass
 from pathlib import Path
 from typing import Any
 
+from nin_keras.evaluation.statistics import interval, interval_text
 from tflite.graph.layer_errors import LayerError
 from tflite.verification import Verification
 
 __all__ = ["ExportResult"]
+
+ACCURACIES = ("top1", "top5", "keras_top1", "keras_top5", "phone_resize_top1")
 
 
 @dataclass(frozen=True)
@@ -29,6 +32,9 @@ class ExportResult:
     def to_json(self) -> dict[str, Any]:
         fields = asdict(self)
         scores = fields.pop("verification")
+        for name in ACCURACIES:
+            value = scores[name]
+            scores[f"{name}_interval"] = None if value is None else interval(value, scores["images"])
         lists = {name: list(fields[name]) for name in ("warnings", "worst_layers")}
         return fields | {"path": str(self.path)} | scores | lists
 
@@ -52,10 +58,13 @@ class ExportResult:
                 f"{scores.fp16_agreement:.1%} of {'them' if scores.images else 'random images'}."
             )
         if scores.top1 is not None:
-            lines += [
-                f"  {'':<25}{'top-1':>7}{'top-5':>8}",
-                f"  {'Keras':<25}{scores.keras_top1:>7.1%}{scores.keras_top5:>8.1%}",
-                f"  {'TFLite':<25}{scores.top1:>7.1%}{scores.top5:>8.1%}",
-                f"  {'TFLite, MediaPipe resize':<25}{scores.phone_resize_top1:>7.1%}",
-            ]
+            rows = {
+                "Keras": (scores.keras_top1, scores.keras_top5),
+                "TFLite": (scores.top1, scores.top5),
+                "TFLite, MediaPipe resize": (scores.phone_resize_top1,),
+            }
+            lines.append(f"  {'':<25}{'top-1 (95% interval)':>22}{'top-5':>22}")
+            for name, row in rows.items():
+                cells = (f"{x:.1%} ({interval_text(x or 0, scores.images)})" for x in row)
+                lines.append(f"  {name:<25}" + "".join(cell.rjust(22) for cell in cells))
         return "\n".join(lines)

@@ -14,8 +14,7 @@ from nin_keras.errors import InputError
 from nin_keras.evaluation import rank
 from nin_keras.evaluation.class_order import class_order_warning, unnamed_outputs_warning
 from nin_keras.evaluation.ensemble import sums_to_one
-from nin_keras.evaluation.matching import match_classes
-from nin_keras.evaluation.scoring import MULTI_LABEL_WARNING
+from nin_keras.evaluation.scoring import MULTI_LABEL_WARNING, true_classes
 from nin_keras.labels import Labels
 from nin_keras.predictor import Predictor
 from nin_keras.progress import progress
@@ -211,10 +210,8 @@ def _finite(predictor: Predictor, images: np.ndarray, name: str = "TFLite file")
 
 def _targets(split: "Split", data_labels: Labels, model_labels: Labels) -> np.ndarray | None:
     """Each image's class as the model numbers it, if the model has all these classes."""
-    present, inverse = np.unique(split.targets, return_inverse=True)
     try:
-        positions = match_classes(data_labels, model_labels, present.tolist())
+        return true_classes(split, data_labels, model_labels)
     except InputError as error:
         logger.info("Measuring agreement but not accuracy. %s", error)
         return None
-    return np.array([positions[index] for index in present])[inverse]

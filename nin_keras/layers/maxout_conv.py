@@ -32,7 +32,8 @@ class MaxoutConv(ConvolutionBlock):
         **kwargs: Any,
     ) -> None:
         # He's factor of two makes up for the half that ReLU drops. A maximum drops nothing.
-        super().__init__(**{"kernel_initializer": "lecun_normal"} | kwargs)
+        kwargs.setdefault("kernel_initializer", "lecun_normal")
+        super().__init__(**kwargs)
         self.filters = count("filters", filters)
         self.kernel_size = pair("kernel_size", kernel_size)
         self.pieces = count("pieces", pieces, least=2)

@@ -37,7 +37,8 @@ class UniversalInvertedBottleneck(ConvolutionBlock):
         strides: int = 1,
         **kwargs: Any,
     ) -> None:
-        super().__init__(**{"batch_norm": True} | kwargs)
+        kwargs.setdefault("batch_norm", True)
+        super().__init__(**kwargs)
         self.filters = count("filters", filters)
         self.expansion = count("expansion", expansion)
         self.start_kernel = _odd("start_kernel", start_kernel)

@@ -23,7 +23,8 @@ def read_timm_mobilenet_v4(path: Path) -> StoredWeights:
         arrays = safetensors.numpy.load_file(path)
     except (safetensors.SafetensorError, TypeError) as error:
         raise InputError(f"{path} cannot be read as weights ({error}). {REMEDY}") from error
-    layers, names = {}, {}
+    layers: dict[str, list[np.ndarray]] = {}
+    names: dict[str, str] = {}
     try:
         for ours, convolution, normalization in _names(arrays):
             layers[ours] = [_keras_kernel(ours, arrays[f"{convolution}.weight"])]

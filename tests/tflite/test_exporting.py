@@ -27,6 +27,7 @@ def test_a_sound_export_is_written_and_scored(colour_model, colour_data, tmp_pat
     assert (facts["images"], facts["passed"], facts["warnings"]) == (24, True, [])
     assert facts["size_bytes"] == result.path.stat().st_size
     assert facts["latency_ms"] > 0
+    assert facts["top1_interval"] == pytest.approx([24 / (24 + 1.96**2), 1], abs=1e-4)
 
 
 def test_a_large_drop_is_a_loud_warning_that_names_the_layer(

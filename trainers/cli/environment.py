@@ -32,13 +32,21 @@ def _reopen(stream: TextIO) -> TextIO:
     )
 
 
+class _WithFlags(logging.LogRecord):
+    """So that a run stores each warning as it is printed."""
+
+    def getMessage(self) -> str:
+        return with_flags(super().getMessage())
+
+
 class _AboveProgressBars(logging.Handler):
     def emit(self, record: logging.LogRecord) -> None:
         prefix = {logging.WARNING: "WARNING: ", logging.ERROR: "error: "}.get(record.levelno, "")
-        tqdm.write(prefix + with_flags(self.format(record)), file=sys.stderr)
+        tqdm.write(prefix + self.format(record), file=sys.stderr)
 
 
 def _configure_logging(verbose: bool) -> None:
+    logging.setLogRecordFactory(_WithFlags)
     handler = _AboveProgressBars()
     logging.basicConfig(handlers=[handler], format="%(message)s")
     for package in PACKAGES:

@@ -11,6 +11,8 @@ MANY_PHOTOS = 20_000
 LARGEST_SMALL_IMAGE = 64
 # Of a network's multiply-adds, the most that a cached fine-tune freezes.
 FROZEN_COST = 0.75
+# Of the usual rate. With its normalisation frozen, nothing steadies MobileNetV4's activations.
+GENTLE_RATES = {"mobilenet_v4": 0.3}
 PRETRAINED = "googlenet"
 
 
@@ -29,7 +31,7 @@ def small_images(images: int) -> Recipe:
         crop="pad",
         pad=2,
         mirror=True,
-        epochs=_epochs(images, at_least=10, images_seen=50_000),
+        epochs=epochs_for(images, at_least=10, images_seen=50_000),
         batch_size=64,
         optimizer="nesterov",
         learning_rate=0.1,
@@ -101,7 +103,7 @@ def fine_tuning(images: int, relative_cost: float) -> Recipe:
         photometric=0.2,
         crop_fraction=0.875,
         balanced=True,
-        epochs=_epochs(images, at_least=round(4 * effort), images_seen=round(10_000 * effort)),
+        epochs=epochs_for(images, at_least=round(4 * effort), images_seen=round(10_000 * effort)),
         batch_size=32,
         optimizer="adamw",
         learning_rate=2e-4 * math.sqrt(effort),
@@ -114,23 +116,22 @@ def fine_tuning(images: int, relative_cost: float) -> Recipe:
     )
 
 
-def gentle_fine_tuning(images: int, relative_cost: float) -> Recipe:
+def gentle_fine_tuning(images: int, relative_cost: float, arch: str) -> Recipe:
     """For a network that has seen far more photos than these, and has much to lose."""
     usual = fine_tuning(images, relative_cost)
     # Label smoothing would pull a probe's right answers back, and distort the features to do so.
-    return replace(
-        usual, frozen_statistics=True, learning_rate=usual.learning_rate / 2, label_smoothing=0.0
-    )
+    gentle = replace(usual, frozen_statistics=True, label_smoothing=0.0)
+    return replace(gentle, learning_rate=usual.learning_rate * GENTLE_RATES.get(arch, 1))
 
 
-def cached_fine_tuning(images: int, relative_cost: float, frozen_stage: str) -> Recipe:
+def cached_fine_tuning(images: int, relative_cost: float, arch: str, frozen_stage: str) -> Recipe:
     """Of the last stages only, on a few views of each photo."""
     effort = _effort(relative_cost)
     return replace(
-        gentle_fine_tuning(images, relative_cost),
+        gentle_fine_tuning(images, relative_cost, arch),
         frozen_stage=frozen_stage,
-        cached_views=_epochs(images, at_least=2, images_seen=round(3_000 * effort)),
-        epochs=_epochs(images, at_least=round(3 * effort), images_seen=round(4_000 * effort)),
+        cached_views=epochs_for(images, at_least=2, images_seen=round(3_000 * effort)),
+        epochs=epochs_for(images, at_least=round(3 * effort), images_seen=round(4_000 * effort)),
     )
 
 
@@ -147,7 +148,7 @@ def own_model(images: int, small: bool) -> Recipe:
         pad=2,
         min_area=0.35,
         mirror=True,
-        epochs=_epochs(images, at_least=10, images_seen=20_000),
+        epochs=epochs_for(images, at_least=10, images_seen=20_000),
         batch_size=32,
         optimizer="adamw",
         learning_rate=1e-3,
@@ -155,6 +156,6 @@ def own_model(images: int, small: bool) -> Recipe:
     )
 
 
-def _epochs(images: int, at_least: int, images_seen: int) -> int:
+def epochs_for(images: int, at_least: int, images_seen: int) -> int:
     """Small sets get more epochs, until more would only repeat the same few images."""
     return min(max(at_least, math.ceil(images_seen / images)), 5 * at_least)

@@ -2,7 +2,7 @@
 
 from dataclasses import replace
 
-from trainers.recipes.defaults import _epochs
+from trainers.recipes.defaults import epochs_for
 from trainers.recipes.recipe import Recipe
 
 
@@ -15,7 +15,7 @@ def detection(images: int, arch: str, pretrained: bool) -> Recipe:
         min_area=0.6,
         mirror=True,
         photometric=0.4,
-        epochs=_epochs(images, at_least=12, images_seen=4_000),
+        epochs=epochs_for(images, at_least=12, images_seen=4_000),
         batch_size=4,
         optimizer="adamw",
         learning_rate=1e-4,
@@ -29,7 +29,7 @@ def detection(images: int, arch: str, pretrained: bool) -> Recipe:
         return replace(
             fine_tuned,
             batch_norm=True,
-            epochs=_epochs(images, at_least=40, images_seen=20_000),
+            epochs=epochs_for(images, at_least=40, images_seen=20_000),
             learning_rate=1e-3,
             top_rate=1.0,
             frozen_share=0.0,

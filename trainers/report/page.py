@@ -49,7 +49,7 @@ def write_report(
         title,
         metrics,
         evaluation=evaluation,
-        names=_distinct_names(evaluation.labels),
+        names=distinct_names(evaluation.labels),
         budget=budget,
         budget_charts=budget_charts(budget) if budget else [],
         stages=metrics.get("stages"),
@@ -98,7 +98,7 @@ def _templates() -> jinja2.Environment:
     return environment
 
 
-def _distinct_names(labels: Labels) -> list[str]:
+def distinct_names(labels: Labels) -> list[str]:
     """Namesakes, such as ImageNet's two cranes, are told apart by their ids."""
     counts = Counter(labels.names)
     return [

@@ -71,19 +71,18 @@ def _stored_fields(options: RunOptions) -> dict[str, Any]:
 
 def _fine_tuning(images: int, wanted: Mapping[str, Any], stored: Mapping[str, Any]) -> Recipe:
     """Only the last stages train, unless the data or a GPU makes it worth training them all."""
-    network, cost = (
-        architecture(wanted.get("arch", defaults.PRETRAINED)),
-        _relative_cost(wanted, stored),
-    )
+    arch, cost = wanted.get("arch", defaults.PRETRAINED), _relative_cost(wanted, stored)
+    network = architecture(arch)
     cut = network.takes("last_module") and wanted.get("last_module")
     stages = network.stages_to(cut) if cut else network.stages
     early = [s.name for s in stages if s.cost_share <= defaults.FROZEN_COST * stages[-1].cost_share]
     frozen = wanted.get("frozen_stage", early[-1] if early else "none")
     is_worth_it = images >= defaults.MANY_PHOTOS or tf.config.get_visible_devices("GPU")
     if frozen.lower() != "none" and wanted.get("cached_views", not is_worth_it):
-        return defaults.cached_fine_tuning(images, cost, frozen)
-    is_gentle = network.pretrained and images < defaults.MANY_PHOTOS
-    return (defaults.gentle_fine_tuning if is_gentle else defaults.fine_tuning)(images, cost)
+        return defaults.cached_fine_tuning(images, cost, arch, frozen)
+    if network.pretrained and images < defaults.MANY_PHOTOS:
+        return defaults.gentle_fine_tuning(images, cost, arch)
+    return defaults.fine_tuning(images, cost)
 
 
 def _relative_cost(wanted: Mapping[str, Any], stored: Mapping[str, Any]) -> float:
