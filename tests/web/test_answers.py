@@ -66,7 +66,6 @@ def test_photos_are_resized_as_in_python_to_within_one_level(colour_site, visit,
         for rule in ResizeRule(32, 32), ResizeRule(20, 33, 0.875):
             found = page.evaluate(RESIZED, [path.name, rule.width, rule.height, rule.crop_fraction])
             error = np.abs(rule.apply(read_image(path)).ravel() - np.array(found))
-            print(path.name, error.max(), error.mean())
             assert error.max() <= 1, (path.name, rule)
 
 
@@ -90,7 +89,6 @@ def test_fifty_flowers_get_the_classes_that_predict_gives(reference_data, site_o
     page.set_input_files("#photos", paths)
     expect(page.locator(".result")).to_have_count(50, timeout=200_000)
     found = page.locator(".result h3").all_text_contents()
-    print("SAME", sum(a == b for a, b in zip(found, expected, strict=True)), len(set(expected)))
     assert len(set(expected)) > 5
     assert sum(a == b for a, b in zip(found, expected, strict=True)) >= 49
 
