@@ -98,7 +98,7 @@ def _unpack(path: Path, folder: Path) -> None:
         }
         if fault := next((text for text, holds in faults.items() if holds), None):
             raise InputError(f"{path} {fault}. {REMEDY}")
-        target = folder.joinpath(*name.parts)
+        target = Path(f"{folder}/{name.as_posix()}")  # joining would start afresh at "a/C:/b"
         target.parent.mkdir(parents=True, exist_ok=True)
         with target.open("wb") as file:
             shutil.copyfileobj(member.content, file)

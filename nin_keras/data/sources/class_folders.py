@@ -73,7 +73,9 @@ def with_class_folders(parts: dict[Role, Path]) -> dict[Role, Path]:
 
 
 def class_names(folder: Path) -> list[str]:
-    """A few of them, or none if all only say what kind of file they hold."""
+    """A few of them, or none if all only say what kind of file they hold, or which split."""
     names = [path.name for path in itertools.islice(with_photos(folder), 10)]
+    if names == [folder.name] and role_of(folder.name):  # unpacking train.zip gives train/train
+        return []
     kinds = [name for name in names if IMAGES.fullmatch(name) or MASKS.fullmatch(name)]
     return [] if kinds == names and any(map(IMAGES.fullmatch, names)) else names

@@ -20,7 +20,7 @@ from nin_keras.data.sources.csv.tables import folder_order
 from nin_keras.data.sources.csv.typed_labels import class_ids, gist
 from nin_keras.data.sources.image_files import Walker, children, has_photos
 from nin_keras.data.sources.listing import Listing
-from nin_keras.data.sources.masks import MASKS
+from nin_keras.data.sources.masks import IMAGES, MASKS
 from nin_keras.data.sources.naming import Role
 from nin_keras.data.sources.split_folders import (
     split_folders,
@@ -44,8 +44,8 @@ def read_folders(root: Path, label_column: str | None = None) -> Collection:
     if label_column or not is_complete:
         tables = read_folder_tables(root, splits, label_column, () if label_column else by_class)
         _require_labels(root, parts, {} if label_column else by_class, tables, label_column)
-    elif stray := [file.name for file in children(root)[1] if is_table(file.name)]:
-        log.info(f"{root} has class folders, so {some(stray)} is used only with `label_column`.")
+    else:
+        _report_unused_labels(root, parts)
 
     if tables.labels:
         _add_labelled(listing, walker, root, parts, by_class, tables)
@@ -70,6 +70,18 @@ def read_folders(root: Path, label_column: str | None = None) -> Collection:
         counts = ", ".join(f"{kind} ({count:,})" for kind, count in walker.others.most_common(8))
         log.info(f"Passing over files that are not images: {counts}.")
     return listing.collect(root)
+
+
+def _report_unused_labels(root: Path, parts: dict[Role, Path]) -> None:
+    """Class folders win, though one with a name like images_part_1 may well be no class."""
+    names = [name for folder in parts.values() for name in class_names(folder)]
+    is_doubtful = any(map(IMAGES.search, names))
+    classes = f"The folders of {root}, such as {some(names, 3)}, are read as classes"
+    if stray := [file.name for file in children(root)[1] if is_table(file.name)]:
+        level = logging.WARNING if is_doubtful else logging.INFO
+        log.log(level, f"{classes}, so {some(stray)} is used only with `label_column`.")
+    if is_doubtful and (file := file_of_boxes(root)):
+        log.warning(f"{classes}, though {file} holds boxes. {DETECTOR}")
 
 
 def _require_labels(

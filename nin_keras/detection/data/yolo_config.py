@@ -67,11 +67,10 @@ def folders_of(config: Config) -> list[Path]:
     """The folders that hold all the photos and labels of a file that the user named."""
     home, folders = config.file.parent, set()
     for place in _places(config):
-        parts = place.parts
-        # The labels lie beside the last folder called "images".
-        last = max((n for n, part in enumerate(parts) if part == "images"), default=len(parts))
-        folder = Path(*parts[:last])
-        folders.add(home if folder.is_relative_to(home) else folder)
+        # The labels lie beside the last folder called "images", or else among or near the photos.
+        above = (folder.parent for folder in (place, *place.parents) if folder.name == "images")
+        mirrored = (folder for folder in above if (folder / "labels").is_dir())
+        folders.add(next(mirrored, home if place.is_relative_to(home) else place))
     return sorted(folder for folder in folders if folders.isdisjoint(folder.parents)) or [home]
 
 

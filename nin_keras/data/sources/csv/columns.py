@@ -24,6 +24,7 @@ PATH_HEADINGS = (
 ID_HEADINGS = ("imageid", "imgid", "id")
 LABEL_HEADINGS = ("label", "labels", "class", "classname", "labelname", "category", "target")
 SPLIT_HEADINGS = ("split", "set", "subset", "partition", "dataset")
+SCORE_HEADINGS = ("score", "confidence", "probability")
 ONE = re.compile(r"1([.,]0*)?(e\+?0+)?|true", re.IGNORECASE)
 ZERO = re.compile(r"0([.,]0*)?(e\+?0+)?|false|", re.IGNORECASE)
 FRACTION = re.compile(r"-?\d*[.,]\d*[1-9]\d*")
@@ -181,7 +182,9 @@ def _by_contents(header: Header, free: dict[int, set[str]], photos: int) -> list
 def _are_flags(cells: set[str]) -> bool:
     """One stray, such as #N/A, is reported with its line later. A 2 may be a third class."""
     strays = [cell for cell in cells if not (ONE.fullmatch(cell) or ZERO.fullmatch(cell))]
-    return not strays or (len(strays) == 1 < len(cells) and not re.fullmatch(r"-?[0-9.]+", *strays))
+    if len(strays) == 1 < len(cells):
+        return not re.fullmatch(r"-?[0-9.]+", strays[0])
+    return not strays
 
 
 def _values(rows: Iterable[Row]) -> dict[int, set[str]]:

@@ -59,6 +59,11 @@ def read_folder_tables(
             continue
         try:
             table = read_labels(Path(name), finder, label_column, roles[name])
+            if table.has_scores and not label_column:
+                raise InputError(
+                    f"{name} has scores, as predictions do. To use it, name its column of labels "
+                    "with `label_column`, or give it as the data."
+                )
         except InputError as error:
             found.failures.append((roles[name], error))
             table = Table()

@@ -14,6 +14,7 @@ from nin_keras.data.sources.csv.columns import (
     ID_HEADINGS,
     ONE,
     PATH_HEADINGS,
+    SCORE_HEADINGS,
     ZERO,
     Columns,
     Header,
@@ -47,6 +48,7 @@ class Table:
 
     labels: dict[tuple[str, Role | None], str] = field(default_factory=dict)
     unlabelled: list[LeftOut] = field(default_factory=list)
+    has_scores: bool = False
 
 
 def read_table(file: Path, label_column: str | None = None) -> Collection:
@@ -89,7 +91,8 @@ def read_labels(
     lengths = [len(row.cells) for row in header.body if len(row.cells) > max(used)]
     width = max(len(header.cells) or min(lengths, default=0), max(used) + 1)
 
-    table, repeats = Table(), []
+    has_scores = any(heading(cell) in SCORE_HEADINGS for cell in header.cells)
+    table, repeats = Table(has_scores=has_scores and len(columns.labels) == 1), []
     first_lines: dict[tuple[str, Role | None], int] = {}
     for row in _body(header):
         _require_tidy(file, row, used, width)

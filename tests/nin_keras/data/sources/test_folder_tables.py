@@ -130,6 +130,23 @@ def test_kaggles_test_photos_have_no_labels(flat, contents, given):
     assert (train | validation, len(validation)) == (labelled("train"), 3)
 
 
+def test_splits_that_unpacking_nested(tmp_path, write_photos, contents):
+    write_photos(tmp_path, *labelled("train/train"), *labelled("test/test"))
+    save(tmp_path / "train.csv", [("id", "species"), *ROWS])
+    train, validation = contents(load_dataset(tmp_path), tmp_path)
+    assert train | validation == labelled("train/train")
+
+
+def test_predictions_are_labels_only_on_request(tmp_path, write_photos, caplog):
+    write_photos(tmp_path, "train/a/1.png", "train/b/1.png", "test/1.png")
+    fingerprint = load_dataset(tmp_path).fingerprint
+    save(tmp_path / "answers.csv", [("path", "label", "score"), ("test/1.png", "a", 0.9)])
+
+    assert load_dataset(tmp_path).fingerprint == fingerprint
+    assert "answers.csv has scores" in caplog.text
+    assert load_dataset(tmp_path, label_column="label").has_own_splits
+
+
 def test_a_missing_photo_is_not_taken_from_the_other_split(flat):
     save(flat / "train.csv", [("Kennung", "Art"), *ROWS])
     (flat / "train/0.png").unlink()
@@ -169,6 +186,19 @@ def test_class_folders_beside_a_table_stay_class_folders(tmp_path, write_photos,
     assert load_dataset(tmp_path).fingerprint == fingerprint
     assert "'labels.csv' is used only with `label_column`" in caplog.text
     assert load_dataset(tmp_path, label_column="Label").labels.ids == ("0", "1")
+
+
+def test_folders_that_may_be_no_classes_are_warned_of(tmp_path, write_photos, caplog):
+    write_photos(tmp_path, "skin_images_part_1/1.png", "skin_images_part_2/2.png")
+    save(tmp_path / "meta.csv", [("image_id", "dx"), (1, "a"), (2, "b")])
+    (tmp_path / "1.txt").write_text("0 0.5 0.5 0.2 0.2")
+    caplog.set_level(logging.WARNING)
+
+    load_dataset(tmp_path)
+
+    assert "'meta.csv' is used only with `label_column`" in caplog.text
+    assert "1.txt holds boxes" in caplog.text
+    assert load_dataset(tmp_path, label_column="dx").labels.ids == ("a", "b")
 
 
 def test_tables_do_not_disturb_class_folders_beside_a_flat_test_split(tmp_path, write_photos):

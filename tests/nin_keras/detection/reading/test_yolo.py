@@ -98,6 +98,23 @@ def test_roboflows_paths_take_no_neighbours_photos(tree):
     assert names(load(root / "export/data.yaml", 0.2).train) == ["a.png"]
 
 
+@pytest.mark.parametrize(
+    ("config", "files"),
+    [
+        ("pets.yaml", mirrored("sets/pets/{}/{}")),
+        ("images/mine/pets.yaml", mirrored("images/mine/sets/pets/{}/{}")),
+        ("images/mine/pets.yaml", mirrored("images/mine/sets/pets/{1}")),
+    ],
+)
+def test_a_named_file_reads_no_other_data_set(tree, config, files):
+    inner = "images/" * any("pets/images" in name for name in files)
+    text = f"path: sets/pets\ntrain: {inner}train\nval: {inner}val\n{NAMES}"
+    other = {"sets/cars/images/c.png": None, "sets/cars/labels/c.txt": f"7 {YOLO_PATCH}"}
+    dataset = load(tree(files | other | {config: text}) / config, 0.2)
+    assert (names(dataset.train), names(dataset.validation)) == (["a.png"], ["b.png"])
+    assert not dataset.left_out
+
+
 def test_two_exports_each_keep_their_names(tree):
     for name, classes in (("one", "dog\ncat"), ("two", "cat\ndog")):
         root = tree(mirrored(name + "/{}/{}") | {f"{name}/classes.txt": classes})
