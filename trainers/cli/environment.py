@@ -35,7 +35,7 @@ def _reopen(stream: TextIO) -> TextIO:
 class _WithFlags(logging.LogRecord):
     """So that a run stores each warning as it is printed."""
 
-    def getMessage(self) -> str:
+    def getMessage(self) -> str:  # noqa: N802
         return with_flags(super().getMessage())
 
 

@@ -50,8 +50,8 @@ class Classifiers:
 
     @property
     def given(self) -> list[Any]:
-        """Every file or Keras model, the second included."""
-        return [*self.model, *([] if self.compare is None else [self.compare])]
+        """Every file or Keras model, the weights and the second model included."""
+        return [each for each in (*self.model, self.weights, self.compare) if each is not None]
 
     def only(self) -> Classifier:
         """The one Keras model."""

@@ -34,8 +34,8 @@ def export_classifier(
     classifier = models.only()
     if data is not None:
         dataset = open_dataset(data, validation_fraction, seed, label_column)
-        dataset = split_as_trained(models.model, dataset)
-        warn_of_leakage(models.model, data, dataset)
+        dataset = split_as_trained(models.given, dataset)
+        warn_of_leakage(models.given, data, dataset)
     return export(
         classifier,
         output,

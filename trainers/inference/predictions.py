@@ -66,7 +66,7 @@ def label_files(
     """An answer for each file. One that cannot be read gets an "error" and costs no others."""
     photos = list_photos(images, maps)
     if output:
-        check_output(output, COLUMNS, "predictions")
+        check_output(output, (*COLUMNS, "error"), "predictions")
     models = Classifiers(**naming)
     predictors = models.predictors()
     ensemble = Ensemble(predictors, crops=crops)

@@ -28,6 +28,9 @@ def resumed(plan: Plan, options: RunOptions, earlier: Mapping[str, Any], replica
     """
     plan = replace(plan, examples=_stored_examples(plan, earlier))
     stored = _stored_settings(plan, earlier) | {"data": plan.inputs["data"]}
+    # No flag sets this. It follows from the number of photos, which may have changed.
+    recipe = replace(plan.recipe, calibration_images=stored["calibration_images"])
+    plan = replace(plan, recipe=recipe)
     plan = _with_stored_recipe(plan, options, stored, earlier.get("flags"), replicas)
     now = plan.settings
     free = MAY_CHANGE if plan.steps >= earlier["steps"] else ("accumulate",)

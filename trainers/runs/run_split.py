@@ -44,10 +44,11 @@ class RunSplit:
         self._setting = self._settings.get("data")
 
     def held_out(self) -> list[int] | None:
-        """As `SplitRecord.held_out`. A run that goes on follows only its own record."""
-        if self._setting:
-            record = self._own if self._has_changed(self._loaded) else None
-            return record.held_out(self._loaded, splits_new_photos=False) if record else None
+        """As `SplitRecord.held_out`. A run that goes on follows its own record, if it has one."""
+        if self._setting and not self._has_changed(self._loaded):
+            return None
+        if self._setting and self._own:
+            return self._own.held_out(self._loaded, splits_new_photos=False)
         record = self._parent
         held_out = record.held_out(self._loaded, splits_new_photos=True) if record else None
         if held_out:

@@ -211,3 +211,13 @@ def test_a_mistake_is_named_and_nothing_is_written(
     outcome = command("predict", *(word.format(**names) for word in line.split()))
     assert (outcome.status, outcome.stdout, list(tmp_path.iterdir())) == (2, "", [])
     assert message in outcome.stderr
+
+
+@pytest.mark.parametrize(
+    "header", ["image_path,label,score", "path,label,score", "path,label,score,true_label,correct"]
+)
+def test_a_table_with_like_columns_is_not_replaced(command, models, photos, tmp_path, header):
+    (table := tmp_path / "mine.csv").write_text(mine := f"{header}\na.png,red,1\n")
+    flags = [f"--model={models / 'ours.tflite'}", str(photos), f"--output={table}"]
+    assert "not written by this command" in command("predict", *flags).stderr
+    assert table.read_text() == mine

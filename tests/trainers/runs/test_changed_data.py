@@ -153,3 +153,15 @@ def test_a_detector_survives_a_deleted_photo(tmp_path):
         api.train_detector(str(data), **options, on_epoch=delete)
     metrics = api.train_detector(str(data), **options, accept_changed_data=True).metrics
     assert (metrics["data"]["train_images"], len(metrics["history"])) == (11, 6)
+
+
+@pytest.mark.slow
+def test_a_named_recipe_goes_on_with_as_many_photos_set_aside(train, paint, photos, tmp_path):
+    for name in ("cat", "dog"):
+        paint(photos / name, count=56, start=10)  # 106 to train on, and a tenth rounds up
+    run, options = tmp_path / "run", NETWORK | {"recipe": "nin_mnist", "calibrate": True}
+    assert train(photos, run, **options).metrics["settings"]["calibration_images"] == 11
+    for name in map(load_dataset(photos).train.name, range(2)):
+        Path(name).unlink()
+    metrics = train(photos, run, **options, epochs=2, accept_changed_data=True).metrics
+    assert (metrics["data"]["train_images"], metrics["settings"]["calibration_images"]) == (104, 11)

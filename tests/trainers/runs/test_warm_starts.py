@@ -66,7 +66,7 @@ def test_an_added_class_leaks_nothing(train, paint, photos, first, splits, tmp_p
     second = train(photos, tmp_path / "second", weights=str(first / "model.keras"))
     [(trained, scored)] = splits
     assert scored > names(before.validation)
-    assert trained > names(before.train)
+    assert scored.isdisjoint(trained | names(before.train))
     assert (len(scored), second.metrics["keras"]["images"], leaks(second)) == (6, 6, [])
 
     # The usual flags give `evaluate` and `export` the same photos, and the run needs no parent.
@@ -165,3 +165,17 @@ def test_a_detectors_photos_keep_their_split_and_their_boxes(tmp_path):
     assert [each.boxes.tolist() for each in kept.train.objects] == [
         each.boxes.tolist() for each in usual.train.objects
     ]
+
+
+def test_a_runs_model_that_is_given_as_weights_is_checked_too(first, photos):
+    scores = api.evaluate(str(photos), arch="nin_small", weights=str(first / "model.keras"))
+    assert "16 of the 20" in scores["warnings"][0]
+
+
+@pytest.mark.slow
+def test_a_warm_start_that_lost_its_record_resumes(train, photos, first, splits, tmp_path):
+    options = {"model": first / "model.keras", "seed": 1}
+    second = train(photos, tmp_path / "second", **options)
+    (second.folder / "split.npz").unlink()
+    resumed = train(photos, second.folder, **options, epochs=2)
+    assert (splits[0], resumed.metrics["warnings"]) == (splits[1], [])
