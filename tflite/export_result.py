@@ -34,7 +34,9 @@ class ExportResult:
         scores = fields.pop("verification")
         for name in ACCURACIES:
             value = scores[name]
-            scores[f"{name}_interval"] = None if value is None else interval(value, scores["images"])
+            scores[f"{name}_interval"] = (
+                None if value is None else interval(value, scores["images"])
+            )
         lists = {name: list(fields[name]) for name in ("warnings", "worst_layers")}
         return fields | {"path": str(self.path)} | scores | lists
 

@@ -57,7 +57,7 @@ def logits_of(model: Classifier) -> Any:
     scores = model.outputs[0]
     if output_activation(scores) not in ("softmax", "logits"):
         raise InputError(f"`unknown` needs a model that ends in a softmax, unlike '{model.name}'.")
-    if output_activation(logits := before_activation(scores)) == "logits":
+    if (logits := before_activation(scores)) is not scores or output_activation(scores) == "logits":
         return logits
     # The softmax is inside a layer. Logarithms differ from its logits only by a constant.
     return keras.ops.log(keras.ops.maximum(scores, 2.0**-14))
@@ -65,7 +65,9 @@ def logits_of(model: Classifier) -> Any:
 
 def _ending_in(logits: Any, model: Classifier, like: Any, labels: Any) -> Classifier:
     if output_activation(like) == "softmax":
-        logits = keras.layers.Activation("softmax", dtype="float32", name="probabilities")(logits)
+        # A user's own last layer stays in the graph, and may have the builders' name.
+        name = "probabilities" if model.builder else f"{UNKNOWN_NAME}_softmax"
+        logits = keras.layers.Activation("softmax", dtype="float32", name=name)(logits)
     result = Classifier(model.inputs[0], logits, name=model.name, labels=labels)
     result._description = replace(model._description, labels=labels)
     result.has_new_top = model.has_new_top

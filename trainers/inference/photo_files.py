@@ -29,7 +29,7 @@ def list_photos(paths: Sequence[Path], pictures: Path | None) -> list[Path]:
         if pictures and path.resolve() in pictures.resolve().parents:
             own = path / pictures.resolve().relative_to(path.resolve())
             if drawn := {photo for photo in found if photo.parent == own}:
-                log.info(f"Passing over the pictures in {own} ({len(drawn):,}).")
+                log.warning(f"Passing over {own}, where pictures are drawn ({len(drawn):,}).")
                 found = [photo for photo in found if photo not in drawn]
         if not found:
             raise InputError(f"{path} holds no images. Name image files, or folders of them.")

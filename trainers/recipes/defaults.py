@@ -11,6 +11,7 @@ MANY_PHOTOS = 20_000
 LARGEST_SMALL_IMAGE = 64
 # Of a network's multiply-adds, the most that a cached fine-tune freezes.
 FROZEN_COST = 0.75
+MOST_VIEWS = 10
 # Of the usual rate. With its normalisation frozen, nothing steadies MobileNetV4's activations.
 GENTLE_RATES = {"mobilenet_v4": 0.3}
 PRETRAINED = "googlenet"

@@ -81,7 +81,7 @@ class Recipe:
     calibrate: bool = False
     """Scale the logits, so that a score is the chance of being right."""
     calibration_images: int = 0
-    """Training images that are set aside to fit that, and the threshold of `unknown`."""
+    """The most training images to set aside to fit that, and the threshold of `unknown`."""
     unknown: bool = False
     """Add a last class, for images unlike any in training."""
     unknown_keep: float = 0.95

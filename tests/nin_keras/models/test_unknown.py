@@ -68,12 +68,14 @@ def test_every_class_has_a_map_whose_mean_is_its_logit():
 def test_a_softmax_inside_the_last_layer_works_and_a_sigmoid_is_refused():
     def own(activation):
         pooled = keras.layers.GlobalAveragePooling2D()(images := keras.Input((16, 16, 3)))
-        return Classifier(images, keras.layers.Dense(2, activation)(pooled / 255))
+        top = keras.layers.Dense(2, activation, name="probabilities")
+        return Classifier(images, top(pooled / 255))
 
     plain = own("softmax")
     added = fitted(plain)
     known = added(IMAGES).numpy()[:, :2]
     np.testing.assert_allclose(known / known.sum(1, keepdims=True), plain(IMAGES), atol=1e-5)
     np.testing.assert_allclose(without_unknown(added)(IMAGES), plain(IMAGES), atol=1e-5)
+    np.testing.assert_array_equal(fitted(without_unknown(added))(IMAGES), added(IMAGES))
     with pytest.raises(InputError, match="softmax"):
         with_unknown(own("sigmoid"))

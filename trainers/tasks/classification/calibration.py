@@ -39,6 +39,8 @@ SLOPES = np.array([1.0, 10.0])
 
 def with_calibration(recipe: Recipe, dataset: Dataset) -> Recipe:
     """Says how many images to set aside, and refuses a class that cannot be added."""
+    if recipe.unknown_keep != Recipe.unknown_keep and not recipe.unknown:
+        raise InputError("`unknown_keep` is for the added class. Add `unknown=True`, or drop it.")
     if not (recipe.calibrate or recipe.unknown):
         return recipe
     taken = [name for name in (*dataset.labels.ids, *dataset.labels.names) if fold(name) == UNKNOWN]
@@ -47,13 +49,7 @@ def with_calibration(recipe: Recipe, dataset: Dataset) -> Recipe:
             f"`unknown=True` adds a class called {UNKNOWN!r}, and the data has one called "
             f"{taken[0]!r}. Rename that class, or drop `unknown`."
         )
-    images = len(dataset.train)
-    count = (
-        max(REFITTED_FRACTION * images, REFITTED_WANTED) if recipe.probe_top else FRACTION * images
-    )
-    # Enough for one of them to fall below the threshold.
-    count = max(count, 1 / (1 - recipe.unknown_keep)) if recipe.unknown else count
-    count = len(hold_out(dataset, min(round(count), MOST_IMAGES))[1])
+    count = len(hold_out(dataset, _to_spare(recipe, len(dataset.train), recipe.probe_top))[1])
     if recipe.unknown and count < FEWEST_FOR_THRESHOLD:
         raise InputError(
             "`unknown=True` sets its threshold from training photos that are set aside, and there "
@@ -63,11 +59,38 @@ def with_calibration(recipe: Recipe, dataset: Dataset) -> Recipe:
     return replace(recipe, calibration_images=count * is_worth_it)
 
 
+def set_aside(dataset: Dataset, recipe: Recipe, model: Classifier) -> tuple[Dataset, Split]:
+    """As `hold_out`. The recipe's count is the most, since it is settled before the model is."""
+    if not (recipe.unknown or _sharpens(recipe, model)):
+        return hold_out(dataset, 0)
+    images = len(dataset.train)
+    spare = _to_spare(recipe, images, _refits(recipe, model, images))
+    return hold_out(dataset, min(recipe.calibration_images, max(spare, FEWEST_FOR_TEMPERATURE)))
+
+
+def _to_spare(recipe: Recipe, images: int, refits: bool) -> int:
+    count = max(REFITTED_FRACTION * images, REFITTED_WANTED) if refits else FRACTION * images
+    # Enough for one of them to fall below the threshold.
+    count = max(count, 1 / (1 - recipe.unknown_keep)) if recipe.unknown else count
+    return min(round(count), MOST_IMAGES)
+
+
+def _sharpens(recipe: Recipe, model: Classifier) -> bool:
+    """A top that is kept may have learnt any of these images, so none could tell how sure it is."""
+    return recipe.calibrate and model.has_new_top
+
+
+def _refits(recipe: Recipe, model: Classifier, images: int) -> bool:
+    """Whether the top is finally fitted to all the training images."""
+    is_free = recipe.probe_top and needs_probe(model) and not recipe.keep_best
+    return is_free and images <= IMAGES_FOR_TOP
+
+
 def hold_out(dataset: Dataset, count: int) -> tuple[Dataset, Split]:
     """The data to train on, and about `count` training images that are left out of it.
 
     They go by their pixels, so a later run on more photos, or with another seed, leaves out much
-    the same ones, and its model has not learnt them from this one.
+    the same ones, and the layers below its top have not learnt them from this one.
     """
     split = dataset.train
     if not count:
@@ -93,8 +116,7 @@ def calibrated(
         held: The images that `task` did not train on.
     """
     recipe, train, classes = task.recipe, task.dataset.train, len(model.labels)
-    refits = recipe.probe_top and needs_probe(task.model) and not recipe.keep_best
-    refits = refits and len(train) + len(held) <= IMAGES_FOR_TOP
+    refits = _refits(recipe, task.model, len(train) + len(held))
     logits, features, targets = unseen = task.answers(held, len(held))
     if refits or recipe.unknown:
         seen = task.answers(train, len(train) if refits else IMAGES_FOR_EACH_MEAN * classes)
@@ -103,7 +125,7 @@ def calibrated(
         set_top(model, inputs, truths)
         logits = out_of_fold_logits(inputs, truths, classes, task.seed, len(held))
     record: dict[str, Any] = {"images": len(held)}
-    if recipe.calibrate and len(held) >= FEWEST_FOR_TEMPERATURE:
+    if _sharpens(recipe, task.model) and len(held) >= FEWEST_FOR_TEMPERATURE:
         gain = sharpening(logits, targets)
         for variable in model.top_variables:
             variable.assign(variable * gain)
@@ -138,7 +160,7 @@ def least_kept(likeness: np.ndarray, keep: float) -> float:
     if place >= 1:
         return float(np.quantile(likeness, 1 - keep, method="weibull"))
     # Too few images to have one so far out, so it is extrapolated along an exponential tail.
-    return float(likeness.min() + math.log(place) * likeness.std() / 2)
+    return float(likeness.min() + math.log(place) * likeness.std() * 0.75)
 
 
 def slope(logits: np.ndarray, targets: np.ndarray, shortfalls: np.ndarray) -> float:

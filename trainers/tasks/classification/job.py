@@ -28,7 +28,7 @@ from trainers.runs.plan import Plan, training_inputs
 from trainers.tasks.classification import own_model
 from trainers.tasks.classification.budget import chosen_cut, search_budget
 from trainers.tasks.classification.cached_task import CachedClassification, trained_part
-from trainers.tasks.classification.calibration import calibrated, hold_out, with_calibration
+from trainers.tasks.classification.calibration import calibrated, set_aside, with_calibration
 from trainers.tasks.classification.planning import own_model_recipe, resolve_recipe
 from trainers.tasks.classification.probe import IMAGES_FOR_TOP, needs_probe, set_top
 from trainers.tasks.classification.task import Classification
@@ -128,7 +128,7 @@ class ClassificationJob(Job):
             f"parameters, {recipe.image_size} px) on {len(dataset.train):,} images of "
             f"{len(dataset.labels)} classes, with {len(dataset.validation):,} for validation."
         )
-        dataset, held = hold_out(dataset, recipe.calibration_images)
+        dataset, held = set_aside(dataset, recipe, model)
         if len(held):
             log.info(f"{len(held):,} of those are set aside, to calibrate the scores on.")
         arguments = (model, dataset, recipe, cluster, self.options.seed)

@@ -78,8 +78,13 @@ def _fine_tuning(images: int, wanted: Mapping[str, Any], stored: Mapping[str, An
     early = [s.name for s in stages if s.cost_share <= defaults.FROZEN_COST * stages[-1].cost_share]
     frozen = wanted.get("frozen_stage", early[-1] if early else "none")
     is_worth_it = images >= defaults.MANY_PHOTOS or tf.config.get_visible_devices("GPU")
+    # An auxiliary head is there to train the early stages.
+    is_worth_it = is_worth_it or wanted.get("aux_heads")
     if frozen.lower() != "none" and wanted.get("cached_views", not is_worth_it):
-        return defaults.cached_fine_tuning(images, cost, arch, frozen)
+        cached = defaults.cached_fine_tuning(images, cost, arch, frozen)
+        # A longer run would only learn the same few views by heart.
+        views = min(wanted.get("epochs", 0) // 2, defaults.MOST_VIEWS)
+        return replace(cached, cached_views=max(cached.cached_views, views))
     if network.pretrained and images < defaults.MANY_PHOTOS:
         return defaults.gentle_fine_tuning(images, cost, arch)
     return defaults.fine_tuning(images, cost)

@@ -13,7 +13,8 @@ from nin_keras.progress import progress
 IMAGES_FOR_TOP = 5_000
 FOLDS = 5
 BATCH_SIZE = 25
-INVERSE_REGULARIZATION = 0.003
+# For features of unit length, so that it suits any number of them.
+INVERSE_REGULARIZATION = 3.84
 UNSEEN_CLASS_LOGIT = -10.0
 
 
@@ -54,7 +55,8 @@ def fit_probe(inputs: np.ndarray, targets: np.ndarray, classes: int) -> list[np.
         # One scale for all features: a scale each would give rare ones huge weights, and hurt int8.
         mean = inputs.mean(0)
         scale = (inputs - mean).std() or 1.0
-        fitted = LogisticRegression(C=INVERSE_REGULARIZATION, class_weight="balanced", max_iter=300)
+        inverse = INVERSE_REGULARIZATION / inputs.shape[1]
+        fitted = LogisticRegression(C=inverse, class_weight="balanced", max_iter=300)
         fitted.fit((inputs - mean) / scale, targets)
         columns = present[-len(fitted.coef_) :]  # of two classes, only the second gets a logit
         kernel[:, columns] = fitted.coef_.T / scale

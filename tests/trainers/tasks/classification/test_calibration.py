@@ -4,12 +4,13 @@ import numpy as np
 import pytest
 from scipy.special import softmax
 
-from nin_keras import InputError, Labels
+from nin_keras import InputError, Labels, PlainCNN
 from nin_keras.data import load_dataset
 from trainers.recipes import defaults
 from trainers.tasks.classification.calibration import (
     hold_out,
     least_kept,
+    set_aside,
     sharpening,
     with_calibration,
 )
@@ -64,3 +65,21 @@ def test_a_class_called_unknown_is_refused_only_with_that_option(colours):
     assert with_calibration(recipe, dataset).calibration_images == 36
     with pytest.raises(InputError, match="one called 'Unknown'"):
         with_calibration(replace(recipe, unknown=True), dataset)
+
+
+@pytest.mark.parametrize(
+    ("has_new_top", "keep_best", "count"), [(True, False, 36), (False, False, 10), (True, True, 10)]
+)
+def test_many_images_are_set_aside_only_if_the_top_learns_them_later(
+    colours, has_new_top, keep_best, count
+):
+    dataset = load_dataset(colours)
+    recipe = with_calibration(replace(defaults.fine_tuning(72, 1.0), keep_best=keep_best), dataset)
+    model = PlainCNN(classes=3, width=0.05, head="dense", input_shape=(8, 8, 3))
+    model.has_new_top = has_new_top
+    assert len(set_aside(dataset, recipe, model)[1]) == count
+
+
+def test_the_fraction_to_keep_needs_the_added_class(colours):
+    with pytest.raises(InputError, match="`unknown=True`"):
+        with_calibration(replace(defaults.photos(72), unknown_keep=0.9), load_dataset(colours))

@@ -5,6 +5,8 @@ import numpy as np
 import pytest
 
 import nin_keras
+from trainers.runs.options import RunOptions
+from trainers.tasks.classification.planning import resolve_recipe
 from trainers.tasks.classification.probe import needs_probe
 
 SHAPE = {"width": 0.125, "input_shape": (64, 64, 3)}
@@ -67,3 +69,9 @@ def test_naive_modules_fine_tune_with_a_chosen_stage_frozen(command, colours, tm
     for name, frozen in [("conv1", True), ("inception_3a", True), ("inception_3b", False)]:
         pairs = zip(*(model.get_layer(name).weights for model in (start, after)), strict=True)
         assert {np.array_equal(old, new) for old, new in pairs} == {frozen}
+
+
+def test_no_auxiliary_head_is_frozen():
+    options = RunOptions.of("train", {"data": "photos", "weights": "imagenet", "aux_heads": True})
+    recipe = resolve_recipe(options, images=1000, native_size=None, replicas=1)
+    assert (recipe.frozen_stage, recipe.cached_views) == (None, 0)
