@@ -52,8 +52,10 @@ def test_the_cost_shares_are_the_networks(name):
     rows = cost_table(ARCHITECTURES[name].build()).rows
     spent = np.cumsum([row.multiply_adds for row in rows])
     fractions = {row.name: total / spent[-1] for row, total in zip(rows, spent, strict=True)}
-    for stage in ARCHITECTURES[name].stages:
+    *cuts, last = ARCHITECTURES[name].stages
+    for stage in cuts:
         assert stage.cost_share == pytest.approx(fractions[stage.layer], abs=0.01)
+    assert last.cost_share == 1  # it keeps the whole top
 
 
 def test_naive_modules_come_back_from_their_file(tmp_path):

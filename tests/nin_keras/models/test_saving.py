@@ -10,6 +10,7 @@ import pytest
 import nin_keras
 from nin_keras import NIN, Classifier, InputError, Labels
 from nin_keras.models import load_classifier
+from nin_keras.models.description import FORMAT_VERSION
 from nin_keras.models.twin import preprocessing
 from nin_keras.resizing import ResizeRule
 
@@ -59,7 +60,7 @@ def test_a_file_from_a_later_version_asks_for_an_upgrade(tmp_path):
         zipfile.ZipFile(tmp_path / "later.keras", "w") as later,
     ):
         config = json.loads(now.read("config.json"))
-        config["config"]["description"]["version"] += 1
+        config["config"]["description"]["version"] = FORMAT_VERSION + 1
         for name in now.namelist():
             later.writestr(name, json.dumps(config) if name == "config.json" else now.read(name))
     with pytest.raises(InputError, match=r"later\.keras.*upgrade nin-keras"):

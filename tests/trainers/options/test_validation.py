@@ -40,7 +40,8 @@ def test_a_file_gives_what_flags_and_keywords_do(read, content):
     from_flags = options_of(parser.parse_intermixed_args([*flags, "--input_range=-1,1"]))
     keywords = {"epochs": 3, "learning_rate": 0.001, "mirror": False, "input_range": (-1, 1)}
     from_keywords = validated("train", {"data": Path("photos"), **keywords})
-    assert read(content) == from_keywords == validated("train", from_flags | {"overwrite": None})
+    unset = {"overwrite": None, "accept_changed_data": None}
+    assert read(content) == from_keywords == validated("train", from_flags | unset)
 
 
 def test_flags_override_the_file_and_defaults_do_not(read, tmp_path):

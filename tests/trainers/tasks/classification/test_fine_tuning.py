@@ -68,7 +68,8 @@ def test_naive_modules_fine_tune_with_a_chosen_stage_frozen(command, colours, tm
     assert after.builder_arguments["naive"]
     for name, frozen in [("conv1", True), ("inception_3a", True), ("inception_3b", False)]:
         pairs = zip(*(model.get_layer(name).weights for model in (start, after)), strict=True)
-        assert {np.array_equal(old, new) for old, new in pairs} == {frozen}
+        changed = {old.name for old, new in pairs if not np.array_equal(old, new)}
+        assert changed == (set() if frozen else {"kernel"})
 
 
 def test_no_auxiliary_head_is_frozen():
