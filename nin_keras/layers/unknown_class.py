@@ -8,14 +8,19 @@ from nin_keras.layers.normalization import deviation
 
 # Of the scaled features. It leaves room for their squares in a phone's float16.
 TYPICAL_SIZE = 0.25
+# Beyond one for each class. More gain little, and each adds a row of floats to the file.
+SPARE_DIRECTIONS = 32
+# With fewer, the subspace would hold the training images exactly.
+IMAGES_FOR_A_DIRECTION = 4
 
 
 @keras.saving.register_keras_serializable("nin_keras")
 class UnknownClass(keras.layers.Layer):
     """Takes `[logits, features]` and adds a last logit, for images unlike any class.
 
-    An image's likeness is the cosine between its features and the nearest class's mean. The added
-    logit leads exactly when that is below a threshold. Until the layer is adapted, it never does.
+    An image's likeness is the cosine between its features and the subspace in which the training
+    images' features mostly lie. The added logit leads exactly when that is below a threshold. Until
+    the layer is adapted, it never does.
     """
 
     scope = "likeness"
@@ -29,24 +34,32 @@ class UnknownClass(keras.layers.Layer):
             return self.add_weight(shape, start, trainable=False, name=name)
 
         self.scale = constant("scale", (), 1)
-        self.kernel = constant("kernel", (channels, classes), 0)
+        directions = min(classes + SPARE_DIRECTIONS, max(channels // 2, 1))
+        self.kernel = constant("kernel", (channels, directions), 0)
         self.threshold = constant("threshold", (), -1)
         self.slope = constant("slope", (), 20)
 
     def adapt(self, features: np.ndarray, targets: np.ndarray) -> None:
-        """Measures the mean of each class. `threshold` and `slope` are left to the caller."""
-        kernel = np.zeros(self.kernel.shape, np.float32)
-        for target in np.unique(targets):
-            mean = features[targets == target].mean(0)
-            kernel[:, target] = mean / (np.linalg.norm(mean) or 1)
+        """Finds the principal directions. `threshold` and `slope` are left to the caller."""
+        channels, room = self.kernel.shape
+        sizes = np.bincount(targets)
+        # Every class counts equally, so that a rare one is not taken for unknown.
+        lengths = np.linalg.norm(features, axis=1) * np.sqrt(sizes[targets])
+        rows = features / np.where(lengths, lengths, 1)[:, None]
+        count = min(max(len(rows) // IMAGES_FOR_A_DIRECTION, np.count_nonzero(sizes)), room)
+        kernel = np.zeros((channels, room))
+        kernel[:, :count] = np.linalg.eigh(rows.T @ rows)[1][:, -count:]
         self.scale.assign(TYPICAL_SIZE / (np.sqrt(np.square(features).mean()) or 1))
-        self.kernel.assign(kernel / np.sqrt(len(kernel)))
+        self.kernel.assign(kernel * np.sqrt(room / channels))
 
     def likeness(self, features: Any) -> Any:
-        """`[images, 1]`, from -1 to 1."""
-        x = features * self.scale
-        spread = deviation(ops.mean(x * x, -1, keepdims=True), 0.0)
-        return ops.max(ops.matmul(x, self.kernel), -1, keepdims=True) / spread
+        """`[images, 1]`, from 0 to 1."""
+
+        def size(x: Any) -> Any:
+            return deviation(ops.mean(x * x, -1, keepdims=True), 0.0)
+
+        scaled = features * self.scale
+        return size(ops.matmul(scaled, self.kernel)) / size(scaled)
 
     def call(self, inputs: list[Any]) -> Any:
         logits, features = inputs

@@ -22,14 +22,24 @@ def test_the_added_logit_leads_exactly_below_the_threshold(seed):
     layer([logits, features])
     layer.adapt(features, targets)
 
-    means = np.stack([features[targets == each].mean(0) for each in range(4)])
-    lengths = np.outer(np.linalg.norm(features, axis=1), np.linalg.norm(means, axis=1))
-    cosines = (features @ means.T / lengths).max(1)
+    unit = features / np.linalg.norm(features, axis=1, keepdims=True)
+    cosines = np.linalg.norm(unit @ np.linalg.svd(unit)[2][:4].T, axis=1)
     layer.threshold.assign(np.median(cosines))
     found = layer([logits, features]).numpy()
     np.testing.assert_allclose(layer.likeness(np.float32(features))[:, 0], cosines, atol=1e-5)
     np.testing.assert_array_equal(found[:, :4], logits)
     np.testing.assert_array_equal(found.argmax(1) == 4, cosines < np.median(cosines))
+
+
+def test_a_rare_class_is_as_like_the_training_images_as_a_common_one():
+    rng = np.random.default_rng(0)
+    targets = np.repeat([0, 1], [1000, 3])
+    features = np.zeros((len(targets), 16), "float32")
+    features[:1000, :15], features[1000:, 15] = rng.normal(size=(1000, 15)), 1
+    layer = UnknownClass()
+    layer.build([(None, 2), (None, 16)])
+    layer.adapt(features, targets)
+    np.testing.assert_allclose(layer.likeness(features[1000:]), 1, atol=1e-4)
 
 
 def fitted(model):

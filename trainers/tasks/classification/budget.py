@@ -16,7 +16,7 @@ from nin_keras.data import Dataset, Split
 from nin_keras.data.threads import parallel_map
 from nin_keras.errors import InputError
 from nin_keras.models.architectures import Architecture
-from nin_keras.models.unknown import top_features
+from nin_keras.models.unknown import top_features, unknown_layer, with_unknown
 from nin_keras.progress import progress
 from tflite.benchmark.latency import cpu_name, latency
 from tflite.converter import convert
@@ -56,7 +56,12 @@ def search_budget(options: RunOptions, dataset: Dataset, recipe: Recipe) -> dict
         return build_network(cut, dataset.labels, options.weights)
 
     def measure(module: str, size: int) -> Candidate:
-        content = convert(network(module, size), options.quantization, [dataset.train.image(0)])
+        model = network(module, size)
+        if recipe.unknown:
+            # The converter would drop a kernel of zeros.
+            kernel = unknown_layer(model := with_unknown(model)).kernel
+            kernel.assign(np.random.default_rng(0).normal(0, 0.1, kernel.shape))
+        content = convert(model, options.quantization, [dataset.train.image(0)])
         return Candidate(module, size, latency(content).median_ms, len(content) / 1e6)
 
     log.info("Looking for the most accurate network within the budget.")

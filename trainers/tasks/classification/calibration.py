@@ -31,7 +31,7 @@ REFITTED_WANTED = 100
 MOST_IMAGES = 500
 FEWEST_FOR_TEMPERATURE = 10
 FEWEST_FOR_THRESHOLD = 3
-IMAGES_FOR_EACH_MEAN = 50
+IMAGES_FOR_EACH_CLASS = 100
 SHARPENING = (0.1, 10.0)
 # In logits, for one standard deviation of likeness.
 SLOPES = np.array([1.0, 10.0])
@@ -119,7 +119,7 @@ def calibrated(
     refits = _refits(recipe, task.model, len(train) + len(held))
     logits, features, targets = unseen = task.answers(held, len(held))
     if refits or recipe.unknown:
-        seen = task.answers(train, len(train) if refits else IMAGES_FOR_EACH_MEAN * classes)
+        seen = task.answers(train, len(train) if refits else IMAGES_FOR_EACH_CLASS * classes)
     if refits:
         _, inputs, truths = map(np.concatenate, zip(unseen, seen, strict=True))
         set_top(model, inputs, truths)

@@ -16,6 +16,7 @@ from trainers.tasks.compression.libraries import tf_keras
 # The fraction of images, the least like their class, by which the threshold is carried over.
 TAIL = 0.25
 FEWEST_IN_TAIL = 10
+FOLDS = 5
 
 
 class TwinPredictor:
@@ -57,15 +58,18 @@ def features_of(function: Any, batches: Iterable[np.ndarray]) -> np.ndarray:
 def carry_over(layer: UnknownClass, before: np.ndarray, after: np.ndarray) -> None:
     """Has a layer that was fitted to the features `before` give as many of `after` its class.
 
-    Both are of the same training images. Few of those, or none, are below a threshold that was set
-    on unseen ones, so it goes along the line through the lowest quantiles of the two likenesses.
+    Both are of the same training images, which the layer fits too well to stand for new ones. So
+    each is scored by a layer fitted to the others, and the threshold goes along the line through
+    the lowest quantiles of the two likenesses.
     """
+    fitted, folds = layer.get_weights(), np.arange(len(before)) % FOLDS
+    likenesses = np.empty((2, len(before)))
+    for held in (folds == fold for fold in np.unique(folds)):
+        layer.adapt(before[~held], np.zeros(np.sum(~held), int))
+        likenesses[:, held] = [np.ravel(layer.likeness(both[held])) for both in (before, after)]
+    layer.set_weights(fitted)
 
-    def tail(features: np.ndarray) -> np.ndarray:
-        count = max(round(TAIL * len(features)), FEWEST_IN_TAIL)
-        return np.sort(np.ravel(layer.likeness(features)))[:count]
-
-    old, new = tail(before), tail(after)
+    old, new = np.sort(likenesses)[:, : max(round(TAIL * len(before)), FEWEST_IN_TAIL)]
     gain = new.std() / old.std() if new.std() and old.std() else 1.0
     layer.threshold.assign(new.mean() + gain * (layer.threshold - old.mean()))
     layer.slope.assign(layer.slope / gain)

@@ -1,4 +1,5 @@
 import math
+from dataclasses import replace
 from types import SimpleNamespace
 
 import numpy as np
@@ -42,6 +43,18 @@ def test_an_impossible_budget_is_refused_with_one_that_works():
     with pytest.raises(InputError, match=r"is `max_latency_ms=0\.9` `max_size_mb=0\.7`\.$"):
         walk(0.1, 0.1)
     assert any(candidate.fits for candidate in walk(0.9, 0.7))
+
+
+def test_the_size_includes_the_class_unknown(colours, monkeypatch):
+    monkeypatch.setattr(budget, "latency", lambda file: SimpleNamespace(median_ms=1))
+    options = RunOptions(max_size_mb=9, overrides={"image_size": 32, "last_module": "3a"})
+    recipe = Recipe(arch="googlenet", width=0.5, batch_size=1, learning_rate=1)
+    plain, added = (
+        budget.search_budget(options, load_dataset(colours), replace(recipe, unknown=unknown))
+        for unknown in (False, True)
+    )
+    growth = added["candidates"][0]["size_mb"] - plain["candidates"][0]["size_mb"]
+    assert growth * 1e6 > 128 * 35 * 4  # its kernel, in float32
 
 
 def test_the_search_chooses_the_most_accurate_cut_that_fits_and_then_the_faster(

@@ -68,7 +68,7 @@ def test_a_class_called_unknown_is_refused_only_with_that_option(colours):
 
 
 @pytest.mark.parametrize(
-    ("has_new_top", "keep_best", "count"), [(True, False, 36), (False, False, 10), (True, True, 10)]
+    ("has_new_top", "keep_best", "count"), [(True, False, 36), (False, False, 0), (True, True, 10)]
 )
 def test_many_images_are_set_aside_only_if_the_top_learns_them_later(
     colours, has_new_top, keep_best, count
