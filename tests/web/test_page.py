@@ -77,13 +77,15 @@ def test_the_keyboard_reaches_the_photos_the_threshold_and_the_class_maps(colour
     expect(page.locator(".result h3")).to_have_text("No class scores 100% or more")
 
 
-def test_live_video_follows_the_camera_and_lets_it_go(colour_site, visit):
+def test_live_video_follows_the_camera_and_lets_it_go(colour_site, colour_file, visit):
     page = visit(colour_site, permissions=["camera"])
     page.click("#live")
     for name in ("rouge é", "unknown", "rouge é"):
         expect(page.locator(".result h3")).to_have_text(name)
     page.get_by_role("button", name="Stop the video").click()
     assert not page.locator("video").evaluate("video => video.srcObject.active")
+    page.set_input_files("#other-model", colour_file)
+    expect(page.locator(".result")).to_have_count(0)  # the answer was the earlier model's
 
     page.click("#live")
     expect(page.locator("#live")).to_have_text("Stop the video")
@@ -139,6 +141,7 @@ def test_the_runtime_comes_from_the_cdn_and_its_absence_is_explained(
     page = visit(site, prepare=lambda p: p.route(pinned, lambda r: held.append(r)), ready=False)
     expect(page.locator("#status")).to_contain_text("Loading LiteRT.js")
     expect(page.locator("#status progress")).to_be_visible()
+    assert page.is_disabled("#accelerator")  # there may prove to be no GPU
     held[0].abort()
     expect(page.get_by_text("LiteRT.js did not load")).to_be_visible()
     expect(page.locator("#facts")).to_contain_text("Classifier · 3 classes and unknown")

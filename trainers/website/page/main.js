@@ -118,12 +118,15 @@ async function useModel(file, isOwn) {
     threshold.value = details.isDetector ? "50" : "0";
   }
   before?.model.close();
-  if (before?.file !== file) part("verdict").replaceChildren();
+  if (before?.file !== file) {
+    part("verdict").replaceChildren();
+    if (!video) showResults([]); // a stopped video's frame is not labelled again
+  }
   if (!isOwn) part("title").textContent = file.name;
-  part("facts").textContent = `${await factsOf(file)} · ${width} × ${height} px`;
+  part("facts").textContent = `${await factsOf(file)} · ${width}\u00a0×\u00a0${height}\u00a0px`;
   part("damaged").hidden = !details.damaged;
   part("maps-choice").hidden = !compiled.getOutputDetails().some((o) => o.name === "class_maps");
-  liveButton.disabled = byId("check", HTMLButtonElement).disabled = false;
+  accelerator.disabled = liveButton.disabled = byId("check", HTMLButtonElement).disabled = false;
   redraw();
 }
 
