@@ -202,12 +202,13 @@ def test_qat_alone_keeps_the_zeros_of_a_pruned_model(command, photos, tmp_path, 
 def test_a_depthwise_network_keeps_its_class_unknown(photos, tmp_path, int8_kernels, as_trained):
     arguments = {"width": 0.25, "input_shape": (32, 32, 3), "last_module": "4b"}
     plain = as_trained(lambda: MobileNetV4(labels=[*CLASSES], **arguments))
-    ((images, targets),) = evaluation_batches(load_dataset(photos).train, plain.resize_rule, 100)
-    features = keras.Model(plain.input, top_features(plain))(images).numpy()
+    dataset, below_top = load_dataset(photos), keras.Model(plain.input, top_features(plain))
+    ((seen, targets),) = evaluation_batches(dataset.train, plain.resize_rule, 100)
+    ((images, _),) = evaluation_batches(dataset.validation, plain.resize_rule, 100)
     model = with_unknown(plain)
     layer = unknown_layer(model)
-    layer.adapt(features, np.asarray(targets))
-    layer.threshold.assign(np.quantile(layer.likeness(features), 0.15))
+    layer.adapt(below_top(seen).numpy(), np.asarray(targets))
+    layer.threshold.assign(np.quantile(layer.likeness(below_top(images)), 0.3))
     model.save(path := tmp_path / "model.keras")
 
     options = {"max_steps": 2, "batch_size": 6, "output_dir": tmp_path / "out"}
@@ -218,7 +219,7 @@ def test_a_depthwise_network_keeps_its_class_unknown(photos, tmp_path, int8_kern
     assert file.labels == saved.labels == model.labels
     assert unknown_layer(saved).threshold.numpy() != layer.threshold.numpy()
     for predictor in (file, saved):
-        assert 0.05 < np.mean(np.argmax(predictor(np.asarray(images)), 1) == 3) < 0.25
+        assert 0.1 < np.mean(np.argmax(predictor(np.asarray(images)), 1) == 3) < 0.5
     for kernel in largest(int8_kernels(content)):
         assert 0.39 < kernel.zeros < 0.45
         assert kernel.distinct <= result.metrics["settings"]["clusters"]

@@ -30,7 +30,8 @@ def cases():
 
 def build(name, **arguments):
     side = min(ARCHITECTURES[name].image_size, 64 if name == "nin_imagenet" else 32)
-    arguments = {"labels": LABELS, "width": 0.05, "input_shape": (side, side, 3)} | arguments
+    width = 0.1 if name == "nin_mnist" else 0.05  # or all its features are dead
+    arguments = {"labels": LABELS, "width": width, "input_shape": (side, side, 3)} | arguments
     return ARCHITECTURES[name].build(**{k: v for k, v in arguments.items() if v is not None})
 
 
