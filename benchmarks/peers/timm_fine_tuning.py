@@ -6,6 +6,7 @@ Without a folder to score, it holds out a fifth of the training photos.
 """
 
 import argparse
+from typing import Any
 
 import timm
 import torch
@@ -27,10 +28,12 @@ def main() -> None:
     parser.add_argument("--seed", type=int, default=0)
     flags = parser.parse_args()
     torch.manual_seed(flags.seed)
-    varied = create_transform(224, is_training=True, scale=(0.35, 1), color_jitter=None)
+    varied = create_transform(224, is_training=True, scale=(0.35, 1), color_jitter=0.0)
     train = ImageFolder(flags.train, varied)
     scored = ImageFolder(flags.scored or flags.train, create_transform(224, crop_pct=0.875))
-    model = timm.create_model(NETWORK, pretrained=True, num_classes=len(train.classes))
+    model: Any = timm.create_model(NETWORK, pretrained=True, num_classes=len(train.classes))
+    # For a few classes, timm's own start is so large that five epochs do not recover from it.
+    torch.nn.init.zeros_(model.classifier.weight)
     model = model.to(memory_format=torch.channels_last)
     if not flags.scored:
         scored = Subset(scored, range(0, len(train), FOLDS))

@@ -46,7 +46,7 @@ class UnknownClass(keras.layers.Layer):
         # Every class counts equally, so that a rare one is not taken for unknown.
         lengths = np.linalg.norm(features, axis=1) * np.sqrt(sizes[targets])
         rows = features / np.where(lengths, lengths, 1)[:, None]
-        count = min(max(len(rows) // IMAGES_FOR_A_DIRECTION, np.count_nonzero(sizes)), room)
+        count = min(max(len(rows) // IMAGES_FOR_A_DIRECTION, len(np.unique(targets))), room)
         kernel = np.zeros((channels, room))
         kernel[:, :count] = np.linalg.eigh(rows.T @ rows)[1][:, -count:]
         self.scale.assign(TYPICAL_SIZE / (np.sqrt(np.square(features).mean()) or 1))
