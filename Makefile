@@ -3,7 +3,10 @@ BIN := .venv/bin
 
 .PHONY: run test slow downloads arm web manual lint
 
-run: .venv/installed
+# TensorFlow can use an NVIDIA driver only with the CUDA libraries.
+GPU := $(if $(shell command -v nvidia-smi),.venv/installed-gpu)
+
+run: .venv/installed $(GPU)
 	$(BIN)/python -m trainers.train --data=sample --output_dir=runs/sample
 
 # Two processes already fill two cores, and more threads only get in each other's way.
@@ -39,11 +42,15 @@ lint: .venv/installed-dev
 	$(BIN)/lint-imports
 
 $(BIN)/pip:
-	@$(PYTHON) -c 'import sys; sys.version_info < (3, 11) and sys.exit("nin-keras needs Python 3.11 or later: try make PYTHON=python3.11")'
+	@$(PYTHON) -c 'import sys; (3, 11) <= sys.version_info < (3, 15) or sys.exit("nin-keras needs Python 3.11 to 3.14: try make PYTHON=python3.11")'
 	$(PYTHON) -m venv .venv
 
 .venv/installed: setup.py | $(BIN)/pip
 	$(BIN)/pip install --editable .
+	@touch $@
+
+.venv/installed-gpu: setup.py | $(BIN)/pip
+	$(BIN)/pip install --editable '.[gpu]'
 	@touch $@
 
 .venv/installed-dev: setup.py | $(BIN)/pip

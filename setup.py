@@ -20,7 +20,7 @@ DEVELOPMENT = [
 ]
 # It has only pre-releases, which pip takes because the bound is one.
 MICRO = "tflite-micro>=0.dev20261023182759"
-MICRO_HAS_WHEELS = "sys_platform=='linux' and platform_machine=='x86_64' and python_version<'3.15'"
+MICRO_HAS_WHEELS = "sys_platform=='linux' and platform_machine=='x86_64'"
 OTHER_BACK_ENDS = ["jax", "torch==2.13.0"]
 
 setup(
@@ -30,15 +30,21 @@ setup(
     long_description=Path(__file__).with_name("README.md").read_text(encoding="utf-8"),
     long_description_content_type="text/markdown",
     license="MIT",
-    python_requires=">=3.11",
+    python_requires=">=3.11,<3.15",  # TensorFlow has no wheels beyond
+    classifiers=[
+        "Operating System :: MacOS",
+        "Operating System :: POSIX :: Linux",
+        *(f"Programming Language :: Python :: 3.{minor}" for minor in range(11, 15)),
+    ],
     # tflite has no __init__.py, so that it can share its name with PyPI's `tflite`.
     packages=find_namespace_packages(
         include=["nin_keras*", "tflite*", "trainers*"], exclude=["*.__pycache__"]
     ),
     package_data={"": ["*.css", "*.html", "*.js", "*.npz", "*.tsv", "*.txt", "py.typed"]},
     entry_points={"console_scripts": ["nin-keras = trainers.__main__:main"]},
+    # Keras, LiteRT, TensorFlow and TFDS are held to one minor version: we use their private names.
     install_requires=[
-        "ai-edge-litert>=2.4,<3",
+        "ai-edge-litert>=2.4,<2.5",
         "filelock",
         "flatbuffers",
         "h5py",
@@ -46,7 +52,7 @@ setup(
         "imagehash",
         "importlib_resources",  # TFDS needs it and does not say so
         "jinja2",
-        "keras>=3.16,<4",
+        "keras>=3.16,<3.17",
         "numpy",
         "pillow>=11.3",
         "pillow-heif>=1.9",  # its libheif, 1.23.7, has the fix for CVE-2026-84383
@@ -61,7 +67,7 @@ setup(
         "segno",
         "tensorboard",
         "tensorflow>=2.22,<2.23",
-        "tensorflow-datasets>=4.9.10",
+        "tensorflow-datasets>=4.9.10,<4.10",
         "tqdm",
     ],
     extras_require={
@@ -69,6 +75,7 @@ setup(
         "compress": COMPRESS,
         "detect": DETECT,
         "dev": [*COMPRESS, *DETECT, *DEVELOPMENT, *OTHER_BACK_ENDS, f"{MICRO}; {MICRO_HAS_WHEELS}"],
+        "gpu": ["tensorflow[and-cuda]"],
         "micro": [MICRO],
     },
 )

@@ -14,7 +14,7 @@ CMD ["trainers"]
 # CUDA and cuDNN come as wheels; the host supplies the driver.
 FROM base AS gpu
 ENV NVIDIA_VISIBLE_DEVICES=all NVIDIA_DRIVER_CAPABILITIES=compute,utility
-RUN pip install /source 'tensorflow[and-cuda]'
+RUN pip install '/source[gpu]'
 USER trainer
 
 FROM base AS cpu

@@ -32,6 +32,7 @@ __all__ = [
     "audit",
     "benchmark",
     "compress",
+    "devices",
     "evaluate",
     "evaluate_detector",
     "export",
@@ -49,6 +50,8 @@ PACKAGES = ("nin_keras", "tflite", "trainers")
 # TensorFlow turns oneDNN on by itself only on some of the CPUs that gain from it.
 if "tensorflow" not in sys.modules:
     os.environ.setdefault("TF_ENABLE_ONEDNN_OPTS", "1")
+# Or it would reserve nearly all of each GPU's memory.
+os.environ.setdefault("TF_FORCE_GPU_ALLOW_GROWTH", "true")
 
 
 def train(data: Any, *, model: Any = None, **options: Any) -> "RunResult":
@@ -142,6 +145,14 @@ def benchmark(model: Any, **options: Any) -> dict[str, Any]:
 
         results = benchmark(checked["model"], checked["threads"], checked["seconds"])
         return {"cpu": cpu_name(), "models": [result.to_json() for result in results]}
+
+
+def devices(**options: Any) -> dict[str, Any]:
+    """Checks that this machine's devices train correctly, and measures how fast."""
+    with _command("devices", **options) as checked:
+        from trainers.tasks.device_check import check_devices
+
+        return check_devices(**checked)
 
 
 def evaluate_detector(data: Any, *, model: Any, **options: Any) -> dict[str, Any]:

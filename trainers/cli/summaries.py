@@ -22,6 +22,8 @@ RANGES = "Ranges are 95% confidence intervals."
 
 
 def run_result(run: "RunResult") -> Result:
+    if not run.metrics:
+        return Result({}, "This task took no part in the run.")
     metrics, phone, file = run.metrics, run.metrics["tflite"], run.folder / "model.tflite"
     if "stages" in metrics:
         lines = _stage_table(metrics["stages"], phone)
@@ -152,6 +154,22 @@ def benchmarks(document: Document) -> str:
             )
         parts.append("\n".join([file["path"], *(f"  {k:<17}{text}" for k, text in rows.items())]))
     return "\n\n".join(parts)
+
+
+def devices(document: Document) -> str:
+    difference = document["difference_from_cpu"]
+    lines = [
+        "There is only one CPU device, so no step was compared with it."
+        if difference is None
+        else f"One step differs from the CPU's by {difference:.2g} of its length, and may differ "
+        f"by {document['tolerance']:g}.",
+        f"{'Precision':<11}{'XLA':<5}{'Replicas':<10}Images/s",
+    ]
+    for row in document["speeds"]:
+        speed = f"failed: {row['error']}" if row["error"] else f"{row['images_per_second']:,.1f}"
+        xla = "yes" if row["xla"] else "no"
+        lines.append(f"{row['precision']:<11}{xla:<5}{row['replicas']:<10}{speed}")
+    return "\n".join([*lines, "The set-up works." if document["passed"] else "The check FAILED."])
 
 
 def _accuracy(fraction: float, images: int) -> str:

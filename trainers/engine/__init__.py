@@ -1,1 +1,1 @@
-"""The one training loop, for every strategy and every task."""
+"""The one training loop, for all our strategies and tasks."""

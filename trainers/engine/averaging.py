@@ -4,7 +4,7 @@ from collections.abc import Sequence
 
 import tensorflow as tf
 
-from trainers.engine.optimizer import zeros_like
+from trainers.engine.optimizer import beside, zeros_like
 
 
 class PolyakAverage:
@@ -20,7 +20,8 @@ class PolyakAverage:
         step = tf.cast(step, tf.float32)
         share = 1 - tf.minimum(self._decay, step / (step + 10))
         for average, weight in zip(self.variables, self._weights, strict=True):
-            average.assign_add(share * (weight - average))
+            with beside(weight):
+                average.assign_add(share * (weight - average))
 
     def copy_to_weights(self) -> None:
         """Leaves normalisation statistics stale: they describe the weights that were replaced."""

@@ -2,6 +2,7 @@
 
 import logging
 import math
+import threading
 import time
 from collections.abc import Callable, Iterator
 from contextlib import closing, contextmanager
@@ -13,9 +14,11 @@ import tensorflow as tf
 
 from nin_keras.data.dataset import ChangedPhotoError
 from nin_keras.errors import InputError
+from trainers.engine.asynchronous import AsynchronousExecutor
 from trainers.engine.best_epoch import BestWeights, has_stalled
 from trainers.engine.checkpoints import Checkpoint, Checkpoints, Progress
 from trainers.engine.distribute.cluster import Cluster
+from trainers.engine.executor import Executor, SynchronousExecutor
 from trainers.engine.interrupts import stop_requests
 from trainers.engine.monitor import Monitor
 from trainers.engine.schedule import Schedule
@@ -24,13 +27,38 @@ from trainers.engine.task import Task
 
 log = logging.getLogger(__name__)
 
+UNREADABLE = (ChangedPhotoError, tf.errors.OpError)
+
 
 def distributed_batches(task: Task, cluster: Cluster, batch_size: int, start: int) -> Iterator[Any]:
     """The task's global batches from step `start` on, dealt out to the replicas."""
     batches = task.batches(start, cluster.index, cluster.size)
     # Knowing that it is endless spares the workers a vote at each step on whether it has ended.
     batches = batches.rebatch(batch_size // cluster.replicas, drop_remainder=True).repeat()
+    gpus = tf.config.list_logical_devices("GPU")
+    # The other strategies do this themselves.
+    if gpus and cluster.strategy is tf.distribute.get_strategy() and not cluster.servers:
+        batches = batches.apply(tf.data.experimental.prefetch_to_device(gpus[0].name, 2))
     return iter(cluster.strategy.distribute_datasets_from_function(lambda _: batches))
+
+
+class _Feed(Iterator[Any]):
+    """Batches that end at an unreadable photo, so that the steps under way finish first."""
+
+    def __init__(self, batches: Iterator[Any]) -> None:
+        self._batches = batches
+        self.error: Exception | None = None
+        self.waited = 0.0
+
+    def __next__(self) -> Any:
+        started = time.monotonic()
+        try:
+            return next(self._batches)
+        except UNREADABLE as error:
+            self.error = error
+            raise StopIteration from None
+        finally:
+            self.waited += time.monotonic() - started
 
 
 class Loop:
@@ -40,6 +68,7 @@ class Loop:
         folder: For checkpoints and TensorBoard logs. Only the chief reads or writes it.
         stage: Names a subfolder of each, for a run that trains several times.
         scale_loss: Whether the task computes in float16.
+        xla: Whether to compile the forward and backward passes.
         checkpoint_seconds: The time between checkpoints, besides the one after each epoch.
         on_epoch: Gets each epoch's row of the history. If it returns True, training ends there.
         classes_may_differ: Whether a checkpoint whose shapes differ gives starting weights.
@@ -54,6 +83,7 @@ class Loop:
         *,
         stage: str = "",
         scale_loss: bool = False,
+        xla: bool = False,
         checkpoint_seconds: float = 300,
         on_epoch: Callable[[dict[str, Any]], Any] | None = None,
         classes_may_differ: bool = False,
@@ -64,7 +94,12 @@ class Loop:
         self._logs = folder / "logs" / stage if cluster.is_chief else None
         self._checkpoints = Checkpoints(folder / "checkpoints" / stage)
         self._checkpoint_seconds = checkpoint_seconds
-        self._step = TrainingStep(task, schedule.recipe, cluster.strategy, scale_loss)
+        self._step = TrainingStep(task, schedule.recipe, cluster.strategy, scale_loss, xla)
+        self._executor: Executor = (
+            AsynchronousExecutor(task, self._step, schedule, cluster.servers)
+            if cluster.servers
+            else SynchronousExecutor(task, self._step, schedule)
+        )
         self._on_epoch = on_epoch
         self._classes_may_differ = classes_may_differ
         self.was_told_to_end = False
@@ -124,21 +159,17 @@ class Loop:
 
     def _train(self, progress: Progress, monitor: Monitor) -> None:
         schedule = self._schedule
-        batches = distributed_batches(
-            self._task, self._cluster, schedule.recipe.batch_size, progress.step
-        )
-        saved_at = time.monotonic()
+        batch_size = schedule.recipe.batch_size
+        feed = _Feed(distributed_batches(self._task, self._cluster, batch_size, progress.step))
         with stop_requests() as stop_requested:
             while not self._is_over(progress):
                 stop = False
                 # A run that was stopped by a validation photo resumes with that validation.
                 if not self._awaits_validation(progress):
-                    stop = self._advance(progress, batches, monitor, stop_requested.is_set())
+                    stop = self._advance(progress, feed, monitor, stop_requested)
                 if epoch_over := self._awaits_validation(progress):
                     monitor.epoch(self._close_epoch(progress))
-                if stop or epoch_over or time.monotonic() - saved_at >= self._checkpoint_seconds:
-                    self._save(progress)
-                    saved_at = time.monotonic()
+                self._save(progress)
                 if stop:
                     self._cluster.gather(b"")  # a worker that left now would end the chief's save
                     raise KeyboardInterrupt(
@@ -158,27 +189,31 @@ class Loop:
         return self.was_told_to_end
 
     def _advance(
-        self, progress: Progress, batches: Iterator[Any], monitor: Monitor, stop: bool
+        self, progress: Progress, feed: _Feed, monitor: Monitor, stop: threading.Event
     ) -> bool:
-        """Makes one update, and tells whether any worker wants to stop."""
-        step = progress.step
-        started = time.monotonic()
-        with self._saving_if_unreadable(progress):
-            batch = next(batches)
-        waiting = time.monotonic() - started
-        metrics = self._step(batch, step, self._schedule.rate(step), stop)
-        stop = metrics.pop("stop") > 0
-        if metrics.pop("diverged") or not math.isfinite(metrics["loss"]):
-            raise self._divergence(step)
-        self._task.after_update(step)
-        seconds = time.monotonic() - started
-
-        progress.step += 1
-        progress.seconds += seconds
-        for name, value in (metrics | {"steps": 1, "seconds": seconds}).items():
-            progress.epoch_sums[name] = progress.epoch_sums.get(name, 0) + value
-        monitor.step(step, metrics["loss"], seconds, waiting)
-        return stop
+        """Trains until a checkpoint is due, and tells whether any worker wants to stop."""
+        schedule, since, stops = self._schedule, time.monotonic(), False
+        end = min(schedule.epoch_of(progress.step) * schedule.steps_per_epoch, schedule.steps)
+        steps, deadline = range(progress.step, end), since + self._checkpoint_seconds
+        for metrics in self._executor.advance(steps, feed, stop, deadline):
+            if metrics["diverged"] or not math.isfinite(metrics["loss"]):
+                raise self._divergence(progress.step)
+            stops |= metrics["stop"] > 0
+            seconds = time.monotonic() - since
+            monitor.step(progress.step, metrics["loss"], seconds, feed.waited)
+            since, feed.waited = since + seconds, 0.0
+            progress.step += 1
+            progress.seconds += seconds
+            for name, value in (metrics | {"steps": 1, "seconds": seconds}).items():
+                if name not in ("stop", "diverged"):
+                    progress.epoch_sums[name] = progress.epoch_sums.get(name, 0) + value
+        # A finite gradient can still overflow a weight, which only the next step would show.
+        if not all(np.isfinite(weight.numpy()).all() for weight, _ in self._task.trainable):
+            raise self._divergence(progress.step - 1)
+        if feed.error:
+            with self._saving_if_unreadable(progress):
+                raise feed.error
+        return stops
 
     def _close_epoch(self, progress: Progress) -> dict[str, Any]:
         last_step = progress.step - 1
@@ -205,7 +240,7 @@ class Loop:
         """For reading photos between two updates, when the state is whole."""
         try:
             yield
-        except (ChangedPhotoError, tf.errors.OpError):
+        except UNREADABLE:
             if progress.step and self._cluster.is_chief:
                 self._save(progress)
                 log.info("Stopped after step %d, and saved.", progress.step)

@@ -4,6 +4,7 @@ Keras's optimisers do their own reduction, after clipping, and have one rate for
 """
 
 from collections.abc import Sequence
+from contextlib import AbstractContextManager
 
 import tensorflow as tf
 
@@ -15,6 +16,12 @@ ADAM_EPSILON = 1e-8
 
 def zeros_like(variable: tf.Variable) -> tf.Variable:
     return tf.Variable(tf.zeros(variable.shape, variable.dtype), trainable=False)
+
+
+def beside(variable: tf.Variable) -> AbstractContextManager[None]:
+    """Operations in this block run where the variable is, so that a server need not send it."""
+    argument = tf.identity(variable.handle).op.inputs[0]
+    return tf.compat.v1.colocate_with(argument.op)
 
 
 class Optimizer:
@@ -39,10 +46,11 @@ class Optimizer:
         ):
             # Biases and normalisation scales do not decay.
             decay = recipe.weight_decay if weight.shape.rank > 1 else 0.0
-            if recipe.optimizer == "adamw":
-                self._adamw(weight, slots, gradient, rate * multiplier, decay, powers)
-            else:
-                self._sgd(weight, slots, gradient, rate * multiplier, decay)
+            with beside(weight):
+                if recipe.optimizer == "adamw":
+                    self._adamw(weight, slots, gradient, rate * multiplier, decay, powers)
+                else:
+                    self._sgd(weight, slots, gradient, rate * multiplier, decay)
 
     def _sgd(
         self,
@@ -59,6 +67,7 @@ class Optimizer:
             lr=rate,
             grad=gradient + decay * weight if decay else gradient,
             momentum=self._recipe.momentum,
+            use_locking=True,
             use_nesterov=self._recipe.optimizer == "nesterov",
         )
 
@@ -84,4 +93,5 @@ class Optimizer:
             beta2=ADAM_SECOND_MOMENTUM,
             epsilon=ADAM_EPSILON,
             grad=gradient,
+            use_locking=True,
         )

@@ -10,10 +10,29 @@ from trainers.engine.precision import LossScale
 from trainers.engine.task import Task
 from trainers.recipes.recipe import Recipe
 
+Metrics = dict[str, float]
+"""The task's, as means over the global batch; "diverged", which is above 0 if the weights are no
+longer usable; and "stop", above 0 if any worker asked to."""
+
+
+def step_numbers(part: int, step: int, rate: float, stop: bool) -> tf.Tensor:
+    """One tensor costs less to pass than four."""
+    return tf.constant([part, step, rate, stop], tf.float64)
+
+
+def as_floats(parts: list[dict[str, tf.Tensor]]) -> Metrics:
+    """Waits for the device."""
+    return {name: sum(float(part[name]) for part in parts) / len(parts) for name in parts[0]}
+
 
 class TrainingStep:
     def __init__(
-        self, task: Task, recipe: Recipe, strategy: tf.distribute.Strategy, scale_loss: bool
+        self,
+        task: Task,
+        recipe: Recipe,
+        strategy: tf.distribute.Strategy,
+        scale_loss: bool,
+        xla: bool = False,
     ) -> None:
         self._task = task
         self._strategy = strategy
@@ -32,27 +51,21 @@ class TrainingStep:
             *self.average.variables,
             *self._loss_scale.variables,
         ]
-        # Without XLA, which halves the speed on a CPU.
-        self._run = tf.function(self._run_part, autograph=False)
+        self._run = tf.function(self.part, autograph=False)
+        # XLA gets only what one replica does alone, since it cannot hold an all-reduce.
+        compiled = tf.function(self._gradients, autograph=False, jit_compile=True)
+        self._differentiate = compiled if xla else self._gradients
 
-    def __call__(self, batch: Any, step: int, rate: float, stop: bool) -> dict[str, float]:
-        """Trains on one distributed batch.
-
-        Returns:
-            The task's metrics, as means over the global batch; "diverged", which is above 0 if the
-            weights are no longer usable; and "stop", above 0 if any worker passed `stop`.
-        """
-        # One tensor costs less to pass than four.
-        parts = [
-            self._run(batch, tf.constant([part, step, rate, stop], tf.float64), self._is_last(part))
+    def __call__(
+        self, batch: Any, step: int, rate: float, stop: bool
+    ) -> list[dict[str, tf.Tensor]]:
+        """Trains on one distributed batch. `as_floats` reads the result."""
+        return [
+            self._run(batch, step_numbers(part, step, rate, stop), part == self._parts - 1)
             for part in range(self._parts)
         ]
-        return {name: sum(float(part[name]) for part in parts) / self._parts for name in parts[0]}
 
-    def _is_last(self, part: int) -> bool:
-        return part == self._parts - 1
-
-    def _run_part(self, batch: Any, numbers: tf.Tensor, last: bool) -> dict[str, tf.Tensor]:
+    def part(self, batch: Any, numbers: tf.Tensor, last: bool) -> dict[str, tf.Tensor]:
         metrics = self._strategy.run(self._on_replica, (batch, numbers, last))
         return self._strategy.experimental_local_results(metrics)[0]
 
@@ -60,7 +73,7 @@ class TrainingStep:
         part, step, rate, stop = tf.unstack(tf.cast(numbers, tf.float32))
         if self._parts > 1:
             batch = tf.nest.map_structure(lambda tensor: self._slice(tensor, part), batch)
-        gradients, metrics = self._gradients(batch)
+        gradients, metrics = self._differentiate(batch)
         metrics |= {"stop": stop, "diverged": tf.zeros([])}
         if not last:
             for total, gradient in zip(self._sums, gradients, strict=True):
@@ -70,9 +83,10 @@ class TrainingStep:
             gradients[index] = (total + gradients[index]) / self._parts
             total.assign(tf.zeros_like(total))
 
-        statistics = [tf.identity(variable) for variable in self._task.statistics]
+        shared = self._task.statistics if self._strategy.num_replicas_in_sync > 1 else ()
+        statistics = [tf.identity(variable) for variable in shared]
         gradients, metrics, statistics = self._mean_over_replicas((gradients, metrics, statistics))
-        for variable, mean in zip(self._task.statistics, statistics, strict=True):
+        for variable, mean in zip(shared, statistics, strict=True):
             variable.assign(mean)
         metrics["diverged"] = tf.cast(self._update(gradients, rate), tf.float32)
         self.average.update(step)

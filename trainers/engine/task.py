@@ -37,5 +37,8 @@ class Task(ABC):
     def validate(self) -> dict[str, float]:
         """Metrics of the current weights. Every worker calls it, and gets the same answer."""
 
-    def after_update(self, step: int) -> None:  # noqa: B027
-        """A hook, called outside the strategy after update number `step`, counted from 0."""
+    def after_update(self, step: Any) -> None:  # noqa: B027
+        """A hook, called outside the strategy after update number `step`, counted from 0.
+
+        With parameter servers it is traced into the workers' step, so it may use only TensorFlow.
+        """

@@ -93,9 +93,16 @@ COMMANDS = {
         model=_required("a .tflite file or a run's folder; repeat it to compare several")
         | {"check": values.path},
     ),
+    "devices": _options(
+        "cpu_replicas",
+        image_size={"default": 224, "help": "of the images (224)"},
+        batch_size={"default": 32, "help": "for each replica (32)"},
+        width={"default": 1.0, "help": "of the network, which is GoogLeNet (1)"},
+        seconds={"default": 5.0, "help": "spent timing each case (5)"},
+    ),
     "compress": _options(
         "stages sparsity clusters batch_size seed validation_fraction label_column",
-        "accept_changed_data",
+        "accept_changed_data all_reduce",
         "config checkpoint_seconds overwrite on_epoch strategy cpu_replicas worker_timeout",
         model=_required("a run's folder, or its model.keras") | {"check": values.path},
         data=_required(),
@@ -110,7 +117,7 @@ COMMANDS = {
     "detector train": _options(
         *_TRAINING,
         without="max_latency_ms max_size_mb label_smoothing dropout head aux_heads cutout "
-        "cached_views calibrate unknown unknown_keep",
+        "cached_views calibrate unknown unknown_keep xla",
         data=_BOXES,
         recipe={"choices": ["rcnn"], "help": "the paper's method, in place of the fast one"},
         min_agreement=_BOX_AGREEMENT,

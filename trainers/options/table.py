@@ -182,8 +182,8 @@ RECIPE = {
 }
 DEVICES = {
     "strategy": _choice(
-        ["auto", "one_device", "mirrored", "multi_worker"],
-        "auto: multi_worker if TF_CONFIG is set, mirrored on several GPUs",
+        ["auto", "one_device", "mirrored", "multi_worker", "parameter_server"],
+        "auto: what TF_CONFIG describes, or else mirrored on several GPUs",
     ),
     "cpu_replicas": Option(values.whole(1, MOST_CPU_REPLICAS), "N", "to try mirrored without GPUs"),
     "accumulate": Option(values.whole(1, LARGEST_BATCH), "N", "work through each batch in N parts"),
@@ -191,6 +191,8 @@ DEVICES = {
         ["auto", "float32", "bfloat16", "float16"],
         "auto: 16 bits where the hardware makes them faster",
     ),
+    "xla": _switch("compile each step, which may be faster on a GPU (false)"),
+    "all_reduce": _choice(["auto", "ring"], "between workers; auto: NCCL if they have GPUs"),
     "worker_timeout": Option(values.positive_float, "S", "the wait for other workers (300)"),
 }
 

@@ -10,7 +10,6 @@ import keras
 
 from nin_keras.models.model_file import load_model
 from trainers.engine.distribute.cluster import Cluster
-from trainers.engine.precision import fastest_precision
 from trainers.engine.task import Task
 from trainers.runs.folder import RunFolder
 from trainers.runs.options import RunOptions
@@ -53,8 +52,8 @@ class Job(ABC):
         """Chooses a network within the user's budget, if there is one."""
         return None
 
-    def precision(self) -> str:
-        return fastest_precision() if self.options.precision == "auto" else self.options.precision
+    def precision(self, fastest: str) -> str:
+        return fastest if self.options.precision == "auto" else self.options.precision
 
     @abstractmethod
     def build(self, plan: Plan) -> None:

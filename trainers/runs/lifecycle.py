@@ -16,11 +16,14 @@ from nin_keras.data.dataset import ChangedPhotoError
 from nin_keras.data.wording import lines
 from nin_keras.errors import InputError
 from trainers.engine.best_epoch import best_epoch, has_stalled
+from trainers.engine.devices import counted, warn_of_unusable_gpu
 from trainers.engine.distribute.cluster import Cluster
-from trainers.engine.distribute.strategies import connect
+from trainers.engine.distribute.parameter_servers import RESUME
+from trainers.engine.distribute.strategies import connect, take_part
 from trainers.engine.loop import Loop
-from trainers.engine.precision import computing_in, warn_without_onednn
+from trainers.engine.precision import computing_in, fastest_precision, warn_without_onednn
 from trainers.options.config_file import config_text
+from trainers.recipes.recipe import Recipe
 from trainers.runs.folder import SPLIT, RunFolder
 from trainers.runs.job import Job
 from trainers.runs.lineage import FOLDERS
@@ -50,20 +53,36 @@ class RunResult:
 
 def run_job(job: Job) -> RunResult:
     """Starts the run in the job's folder, resumes it, or finds that it is already finished."""
+    options, model = job.options, None
+
+    def run() -> dict[str, Any]:
+        nonlocal model
+        result = _run_here(job)
+        model = result.model
+        return result.metrics
+
+    metrics = take_part(options.strategy, options.worker_timeout, run)
+    if model is not None:
+        FOLDERS[model] = options.folder.resolve()
+    return RunResult(options.folder, metrics, model)
+
+
+def _run_here(job: Job) -> RunResult:
     options = job.options
     if not options.export and options.min_agreement is not None:
         raise InputError("`min_agreement` judges the TFLite file. Drop it, or `export=False`.")
     with collecting_warnings() as warnings, closing(RunFolder(options.folder)) as folder:
-        cluster = connect(options.strategy, options.cpu_replicas, options.worker_timeout)
+        cluster = connect(
+            options.strategy, options.cpu_replicas, options.worker_timeout, options.all_reduce
+        )
+        if not cluster.servers:
+            warn_of_unusable_gpu()
         with _with_advice(cluster):
             cluster.on_all(job.load)
             run = _Run(job, folder, cluster, warnings)
             # The caller's global precision is for their own model, and must not reach a saved one.
             with computing_in("float32"), run.naming_changed_photos():
-                result = run.carry_out()
-    if result.is_chief:
-        FOLDERS[result.model] = folder.path.resolve()
-    return result
+                return run.carry_out()
 
 
 @dataclass(frozen=True)
@@ -80,7 +99,10 @@ class _Run:
         job, options, folder, cluster = self.job, self.job.options, self.folder, self.cluster
         cluster.on_chief(lambda: folder.require_outside(options))
         plan = cluster.on_all(lambda: job.plan(cluster.replicas, None))
-        cluster.require_agreement(plan.settings)
+        gpus = len(tf.config.get_visible_devices("GPU"))
+        hardware = {"precision": self._precision, "GPUs": gpus, "all_reduce": options.all_reduce}
+        cluster.require_agreement(plan.settings | hardware)
+        _refuse_what_cannot_run(plan.recipe, options.xla, bool(cluster.servers))
         cluster.on_chief(folder.lock)
         earlier = None if options.overwrite else cluster.on_chief(folder.earlier_run)
         split = RunSplit(options, folder, job.dataset, earlier)
@@ -102,6 +124,11 @@ class _Run:
             return RunResult(folder.path, metrics, model)
         return self._complete(plan, split, earlier)
 
+    @property
+    def _precision(self) -> str:
+        # With parameter servers, the chief's hardware says nothing of the workers'.
+        return self.job.precision("float32" if self.cluster.servers else fastest_precision())
+
     @contextmanager
     def naming_changed_photos(self) -> Iterator[None]:
         """TensorFlow has many errors for a file that it cannot read, and most do not name it."""
@@ -121,7 +148,7 @@ class _Run:
         return [path for split in splits for path in changed_files(split, self.loaded_at)]
 
     def _complete(self, plan: Plan, split: RunSplit, earlier: dict[str, Any] | None) -> RunResult:
-        job, cluster, precision, model = self.job, self.cluster, self.job.precision(), None
+        job, cluster, precision, model = self.job, self.cluster, self._precision, None
         keras.utils.set_random_seed(job.options.seed)
         # The model comes first, so that a mistake in it deletes nothing.
         with cluster.strategy.scope(), computing_in(precision):
@@ -174,6 +201,19 @@ class _Run:
         return metrics
 
 
+def _refuse_what_cannot_run(recipe: Recipe, xla: bool, asynchronous: bool) -> None:
+    synchronized = {"batch_norm=synchronized": recipe.batch_norm == "synchronized"}
+    clashes = {}
+    if xla:
+        clashes["xla"] = synchronized
+    if asynchronous:
+        others = {"accumulate": recipe.accumulate > 1, "xla": xla}
+        clashes["strategy=parameter_server"] = synchronized | others
+    for option, given in clashes.items():
+        for other in filter(given.get, given):
+            raise InputError(f"`{option}` does not work with `{other}`. Drop one of them.")
+
+
 def _if_finished(job: Job, folder: RunFolder, plan: Plan) -> dict[str, Any] | None:
     metrics = folder.finished(plan.steps)
     if not metrics or job.exports_again(metrics["tflite"]):
@@ -190,6 +230,7 @@ def _if_finished(job: Job, folder: RunFolder, plan: Plan) -> dict[str, Any] | No
 def _train(job: Job, plan: Plan, cluster: Cluster, precision: str) -> dict[str, Any]:
     """Runs the phases, and gives their part of metrics.json."""
     options, recipe, schedule = job.options, plan.recipe, plan.schedule
+    log.info(f"Devices: {counted(devices := cluster.devices())}.")
     warn_without_onednn()
     if recipe.batch_size == cluster.replicas * recipe.accumulate:
         log.warning(
@@ -209,6 +250,7 @@ def _train(job: Job, plan: Plan, cluster: Cluster, precision: str) -> dict[str, 
             options.folder,
             stage=phase.name,
             scale_loss=precision == "float16",
+            xla=options.xla,
             checkpoint_seconds=options.checkpoint_seconds,
             on_epoch=options.on_epoch,
             classes_may_differ=options.accept_changed_data,
@@ -221,7 +263,7 @@ def _train(job: Job, plan: Plan, cluster: Cluster, precision: str) -> dict[str, 
         if loop.was_told_to_end:
             break
 
-    facts = {"steps": steps, "seconds": seconds, "history": history}
+    facts = {"steps": steps, "seconds": seconds, "devices": devices, "history": history}
     if recipe.patience or recipe.keep_best:
         facts["selection"] = {
             "best_epoch": best_epoch(history)["epoch"],
@@ -242,6 +284,10 @@ def _with_advice(cluster: Cluster) -> Iterator[None]:
             f"on from its last checkpoint.\n{error.message.splitlines()[0]}"
         ) from error
     except (tf.errors.UnavailableError, tf.errors.CancelledError, tf.errors.AbortedError) as error:
+        if cluster.servers:
+            raise ConnectionError(
+                f"A parameter server stopped or cannot be reached. {RESUME}"
+            ) from error
         if cluster.size == 1:
             raise
         raise ConnectionError(

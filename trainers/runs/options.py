@@ -32,6 +32,8 @@ class RunOptions:
     strategy: str = "auto"
     cpu_replicas: int | None = None
     precision: str = "auto"
+    xla: bool = False
+    all_reduce: str = "auto"
     worker_timeout: float = 300
     checkpoint_seconds: float = 300
     overwrite: bool = False

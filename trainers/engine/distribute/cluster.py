@@ -9,6 +9,8 @@ import numpy as np
 import tensorflow as tf
 
 from nin_keras.errors import InputError
+from trainers.engine.devices import local_devices
+from trainers.engine.distribute.parameter_servers import ParameterServers
 from trainers.engine.settings import differences
 
 T = TypeVar("T")
@@ -18,9 +20,19 @@ _FIRST_KEY = 2**30
 
 
 class Cluster:
-    """Worker 0 is the chief. Every worker must call the same methods in the same order."""
+    """Worker 0 is the chief. Every worker must call the same methods in the same order.
 
-    def __init__(self, strategy: tf.distribute.Strategy, index: int = 0, size: int = 1) -> None:
+    With `servers`, the chief is the only one that runs this code, so its size is 1.
+    """
+
+    def __init__(
+        self,
+        strategy: tf.distribute.Strategy,
+        index: int = 0,
+        size: int = 1,
+        servers: ParameterServers | None = None,
+    ) -> None:
+        self.servers = servers
         self.strategy = strategy
         self.index = index
         self.size = size
@@ -33,6 +45,13 @@ class Cluster:
     @property
     def replicas(self) -> int:
         return self.strategy.num_replicas_in_sync
+
+    def devices(self) -> list[str]:
+        """The name of the device under each replica of every worker."""
+        if self.servers:
+            return self.servers.devices
+        of_each = self.gather_json(local_devices(self.replicas // self.size))
+        return list(itertools.chain(*of_each))
 
     def sum(self, values: np.ndarray) -> np.ndarray:
         """The sum of every worker's float64 or int64 `values`."""
@@ -83,5 +102,6 @@ class Cluster:
             if different := differences(chief, other):
                 raise InputError(
                     f"Worker {index} disagrees with the chief (chief → worker):\n{different}\n"
-                    "Start every worker with the same flags and the same data."
+                    "Start every worker with the same flags, data and number of GPUs. Where their "
+                    "hardware differs, name a `precision`."
                 )

@@ -1,34 +1,34 @@
 """From the option `strategy` to a cluster."""
 
+import faulthandler
 import itertools
 import logging
-import math
-import os
 import signal
-import socket
-import time
+from collections.abc import Callable, Iterator
+from contextlib import contextmanager
+from typing import Any
 
 import tensorflow as tf
 from tensorflow.python.eager import context
 
 from nin_keras.errors import InputError
+from trainers.engine.devices import counted, local_devices, warn_of_unusable_gpu
 from trainers.engine.distribute.cluster import Cluster
+from trainers.engine.distribute.parameter_servers import ParameterServers, dismiss, serve
+from trainers.engine.distribute.roll_call import roll_call
+from trainers.engine.distribute.tf_config import EVALUATOR, Role, read_role, refusal
 from trainers.engine.interrupts import handling
 
 log = logging.getLogger(__name__)
 
-Address = tuple[str, int]
-
 SECONDS_TO_JOIN = 120
-TF_CONFIG_EXAMPLE = (
-    '{"cluster": {"worker": ["host0:2222", "host1:2222"]}, "task": {"type": "worker", "index": 0}}'
-)
 FEWEST_CPU_DEVICES = 8
+LOCAL = ("one_device", "mirrored")
 
-_joined: dict[tuple[tuple[Address, ...], int], Cluster] = {}
+_joined: dict[str, Cluster] = {}
 
 
-class _Mirrored(tf.distribute.MirroredStrategy):
+class Mirrored(tf.distribute.MirroredStrategy):
     """TensorFlow's all number their collectives alike, so a second in one process would clash."""
 
     _key_bases = itertools.count(1000, 1000)
@@ -38,12 +38,66 @@ class _Mirrored(tf.distribute.MirroredStrategy):
         super().__init__(devices)
 
 
-def connect(strategy: str, cpu_replicas: int | None = None, worker_timeout: float = 300) -> Cluster:
-    gpus = tf.config.list_physical_devices("GPU")
+def take_part(strategy: str, timeout: float, run: Callable[[], Any]) -> dict[str, Any]:
+    """Calls `run`, unless this task only serves the one that does. Gives the run's metrics."""
+    strategy, role = _resolved(strategy)
+    if role and role.job == EVALUATOR:
+        log.info("The chief validates the model itself, so an evaluator has nothing to do.")
+        return {}
+    if not (role and strategy == "parameter_server"):
+        return dict(run())
+    if role.job != "chief":
+        if role.job == "worker":
+            warn_of_unusable_gpu()
+            log.info(f"Devices: {counted(local_devices(1))}.")
+        return serve(role, timeout)
+    try:
+        metrics = dict(run())
+    except BaseException as error:
+        dismiss(role, str(error) or type(error).__name__)
+        raise
+    dismiss(role, metrics)
+    return metrics
+
+
+def _resolved(strategy: str) -> tuple[str, Role | None]:
+    """What TF_CONFIG makes of the strategy. It leaves "auto" where there is no cluster."""
+    role = None if strategy in LOCAL else read_role()
+    if not role:
+        if strategy not in ("auto", *LOCAL):
+            raise refusal(f"must list the tasks and name this one, for `strategy={strategy}`")
+        return strategy, None
+    if role.job == EVALUATOR:
+        return strategy, role
+    if strategy == "parameter_server" or (strategy == "auto" and "ps" in role.jobs):
+        role = role.with_chief()
+        if not (role.jobs.get("worker") and "ps" in role.jobs):
+            raise InputError(
+                "`strategy=parameter_server` needs a chief, a worker and a ps in TF_CONFIG, and it "
+                f"has only {counted(job for job, _ in role.tasks)}."
+            )
+        return "parameter_server", role
+    if "ps" in role.jobs:
+        raise InputError(
+            "TF_CONFIG has ps tasks, for which `strategy=multi_worker` has no use. Take them out, "
+            "or use `strategy=parameter_server`."
+        )
+    # Vertex AI sets TF_CONFIG for a job on one machine too.
+    return ("auto", None) if strategy == "auto" and len(role.tasks) == 1 else ("multi_worker", role)
+
+
+def connect(
+    strategy: str,
+    cpu_replicas: int | None = None,
+    worker_timeout: float = 300,
+    all_reduce: str = "auto",
+) -> Cluster:
+    gpus = tf.config.get_visible_devices("GPU")
+    strategy, role = _resolved(strategy)
     if strategy == "auto":
-        several = (cpu_replicas or len(gpus)) > 1
-        local = "mirrored" if several else "one_device"
-        strategy = "multi_worker" if os.environ.get("TF_CONFIG") else local
+        strategy = "mirrored" if (cpu_replicas or len(gpus)) > 1 else "one_device"
+    if all_reduce != "auto" and strategy != "multi_worker":
+        raise InputError(f"`all_reduce` is for `strategy=multi_worker`, not {strategy}. Drop it.")
     if cpu_replicas and strategy != "mirrored":
         if cpu_replicas > 1:
             raise InputError(
@@ -51,25 +105,38 @@ def connect(strategy: str, cpu_replicas: int | None = None, worker_timeout: floa
             )
         cpu_replicas = None
 
-    if strategy == "multi_worker":
-        addresses, index = _read_tf_config()
-        key = tuple(addresses), index
+    if role and strategy == "parameter_server":
+        with _joining(role, worker_timeout):
+            servers = ParameterServers(role, worker_timeout)
+        return Cluster(tf.distribute.get_strategy(), servers=servers)
+    if role:
         # A process can join only once, so later runs in it share the cluster.
-        if key not in _joined:
-            _joined[key] = _join_workers(addresses, index, worker_timeout)
+        if (key := repr(role)) not in _joined:
+            with _joining(role, worker_timeout):
+                joined = tf.distribute.MultiWorkerMirroredStrategy(
+                    role.resolver(), communication(all_reduce, len(gpus))
+                )
+            place = role.tasks.index((role.job, role.index))
+            _joined[key] = Cluster(joined, place, len(role.tasks))
         return _joined[key]
     if strategy == "one_device":
         # The default strategy: TensorFlow's own placement, on the first GPU if there is one.
         return Cluster(tf.distribute.get_strategy())
     if cpu_replicas:
-        _split_cpu(cpu_replicas)
-        return Cluster(_Mirrored([f"CPU:{i}" for i in range(cpu_replicas)]))
+        return Cluster(Mirrored(split_cpu(cpu_replicas)))
     if not gpus:
         log.warning("There is no GPU, so one replica runs. `cpu_replicas=2` tries two on the CPU.")
-    return Cluster(_Mirrored())
+    return Cluster(Mirrored())
 
 
-def _split_cpu(replicas: int) -> None:
+def communication(all_reduce: str, gpus: int) -> tf.distribute.experimental.CommunicationOptions:
+    """Left to itself, TensorFlow sends even GPUs' gradients round a ring of gRPC calls."""
+    kinds = tf.distribute.experimental.CommunicationImplementation
+    kind = kinds.NCCL if gpus and all_reduce == "auto" else kinds.RING
+    return tf.distribute.experimental.CommunicationOptions(implementation=kind)
+
+
+def split_cpu(replicas: int) -> list[str]:
     """TensorFlow's public way must come before its first operation, which a notebook has run."""
     present = len(tf.config.list_logical_devices("CPU"))
     if present == 1 < replicas:
@@ -80,79 +147,28 @@ def _split_cpu(replicas: int) -> None:
             f"This process has split the CPU into {present} devices already. For "
             f"`cpu_replicas={replicas}`, start Python again."
         )
+    return [f"CPU:{index}" for index in range(replicas)]
 
 
-def _join_workers(addresses: list[Address], index: int, timeout: float) -> Cluster:
-    log.info("Worker %d of %d: waiting for the others.", index, len(addresses))
-    _roll_call(addresses, index, timeout)
-    # TensorFlow holds the GIL while it waits, so only the system can end a wait for a worker that
+@contextmanager
+def _joining(role: Role, timeout: float) -> Iterator[None]:
+    if context.context()._initialized:
+        raise InputError(
+            "Tasks must join before TensorFlow's first operation, and this process has run one. "
+            "Start it again, and give any `model` as a file or as a function that builds it."
+        )
+    log.info(f"{role.name}: waiting for the other tasks, of {len(role.tasks)} in all.")
+    roll_call(role, timeout)
+    # TensorFlow holds the GIL while it waits, so only a native timer can end a wait for a task that
     # died after the roll call. Afterwards TensorFlow would swallow SIGTERM.
-    signal.alarm(math.ceil(timeout) + SECONDS_TO_JOIN)
+    faulthandler.dump_traceback_later(timeout + SECONDS_TO_JOIN, exit=True, file=2)
     try:
         with handling({signal.SIGINT: signal.SIG_DFL, signal.SIGTERM: signal.SIG_DFL}):
-            strategy = tf.distribute.MultiWorkerMirroredStrategy()
-    except RuntimeError as error:
-        raise InputError(
-            "Workers must join before TensorFlow's first operation, and this process has run one. "
-            "Start it again, and give any `model` as a file or as a function that builds it."
-        ) from error
+            yield
     except tf.errors.OpError as error:
         raise InputError(
-            f"Worker {index} could not join the cluster. Check that all workers have the same "
+            f"{role.name} could not join the cluster. Check that all tasks have the same "
             f"cluster in TF_CONFIG, and start them again.\n{error.message}"
         ) from error
     finally:
-        signal.alarm(0)
-    return Cluster(strategy, index, len(addresses))
-
-
-def _read_tf_config() -> tuple[list[Address], int]:
-    """Every worker's address, the chief's first, and this process's place among them."""
-    try:
-        resolver = tf.distribute.cluster_resolver.TFConfigClusterResolver()
-        jobs = resolver.cluster_spec().as_dict()
-        tasks = [(job, i) for job in ("chief", "worker") for i in range(len(jobs.get(job, [])))]
-        index = tasks.index((resolver.task_type, resolver.task_id))
-        parts = [jobs[job][i].rpartition(":") for job, i in tasks]
-        return [(host.strip("[]"), int(port)) for host, _, port in parts], index
-    except (AttributeError, TypeError, ValueError) as error:
-        raise InputError(
-            "`strategy=multi_worker` needs TF_CONFIG to list the workers and name this one, as in\n"
-            f"  {TF_CONFIG_EXAMPLE}\nIt is {os.environ.get('TF_CONFIG') or 'not set'}."
-        ) from error
-
-
-def _roll_call(addresses: list[Address], index: int, timeout: float) -> None:
-    """Listens on this worker's port until every other worker has been seen on its own."""
-    port = addresses[index][1]
-    both = socket.has_dualstack_ipv6()
-    family = socket.AF_INET6 if both else socket.AF_INET
-    try:
-        # On every interface, as TensorFlow does next: the address may be a proxy's.
-        listener = socket.create_server(
-            ("", port), family=family, backlog=socket.SOMAXCONN, dualstack_ipv6=both
-        )
-    except OSError as error:
-        raise InputError(
-            f"Worker {index} cannot listen on port {port}: {os.strerror(error.errno or 0)}. "
-            "Stop what uses it, or choose another in TF_CONFIG."
-        ) from error
-    deadline = time.monotonic() + timeout
-    absent = addresses[:index] + addresses[index + 1 :]
-    with listener:
-        while absent := list(filter(_is_silent, absent)):
-            if time.monotonic() > deadline:
-                raise InputError(
-                    f"The workers did not all start within {timeout:g} s. Nothing answers at "
-                    f"{', '.join(f'{host}:{port}' for host, port in absent)}. Start every worker, "
-                    "with the same cluster in TF_CONFIG, or raise `worker_timeout`."
-                )
-            time.sleep(0.2)
-
-
-def _is_silent(address: Address) -> bool:
-    try:
-        socket.create_connection(address, timeout=2).close()
-    except OSError:
-        return True
-    return False
+        faulthandler.cancel_dump_traceback_later()

@@ -91,10 +91,10 @@ class ClassificationJob(Job):
         options = self.options
         return search_budget(options, self.dataset, plan.recipe) if options.has_budget else None
 
-    def precision(self) -> str:
+    def precision(self, fastest: str) -> str:
         if self.own and self.options.precision == "auto":
             return own_model.own_precision(self.own)
-        return super().precision()
+        return super().precision(fastest)
 
     def build(self, plan: Plan) -> None:
         recipe = plan.recipe

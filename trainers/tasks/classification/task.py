@@ -93,9 +93,9 @@ class Classification(Task):
         hits = tf.argmax(logits, -1, targets.dtype) == targets
         return {"loss": tf.add_n(losses), "top1": tf.reduce_mean(tf.cast(hits, tf.float32))}
 
-    def after_update(self, step: int) -> None:
+    def after_update(self, step: Any) -> None:
         for variable in self._constrained:
-            variable.assign(variable.constraint(variable.numpy()))
+            variable.assign(variable.constraint(variable.value.read_value()))
 
     def _cross_entropy(self, targets: Any, logits: Any, smoothing: float = 0.0) -> tf.Tensor:
         classes = len(self.model.labels)

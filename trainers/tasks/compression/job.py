@@ -66,7 +66,7 @@ class CompressionJob(Job):
         }
         return Plan(recipe, images, inputs, stages=recipe.stages)
 
-    def precision(self) -> str:
+    def precision(self, fastest: str) -> str:
         return "float32"
 
     def build(self, plan: Plan) -> None:
