@@ -19,12 +19,17 @@ SECONDS_TO_DELIVER = 10
 RESUME = "Start all the tasks again with the same command, and the run resumes."
 
 
+class _Coordinator(tf.distribute.coordinator.ClusterCoordinator):
+    def __del__(self) -> None:
+        """TensorFlow's waits for any lost worker, and so would keep Python from exiting."""
+
+
 class ParameterServers:
     """The chief's hold on the other tasks."""
 
     def __init__(self, role: Role, timeout: float) -> None:
         self.strategy = tf.distribute.ParameterServerStrategy(role.resolver())
-        self.coordinator = tf.distribute.coordinator.ClusterCoordinator(self.strategy)
+        self.coordinator = _Coordinator(self.strategy)
         self.workers = len(role.jobs["worker"])
         self.timeout = timeout
         self._role = role
