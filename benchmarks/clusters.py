@@ -29,13 +29,13 @@ class LocalCluster:
     def start(
         self,
         task: Task,
-        command: str,
+        module: str,
         flags: Sequence[str],
         stderr: int | IO[Any] = subprocess.PIPE,
     ) -> subprocess.Popen[str]:
         config = {"cluster": self.addresses, "task": {"type": task[0], "index": task[1]}}
         process = subprocess.Popen(
-            [sys.executable, "-m", f"trainers.{command}", *flags],
+            [sys.executable, "-m", module, *flags],
             env=os.environ | {"TF_CONFIG": json.dumps(config)},
             stdout=subprocess.DEVNULL,
             stderr=stderr,

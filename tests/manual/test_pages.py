@@ -38,6 +38,8 @@ def snippets():
 def shortened(name, flags):
     line = " ".join(flags)
     flags = [flag.replace("tfds:", "") for flag in flags]
+    if name == "devices":
+        return [*flags, "--width=0.1", "--image_size=32", "--batch_size=2", "--seconds=0.1"]
     if name == "compress" or "--config" in line:
         return flags + SHORT
     if name not in ("train", "imagenet") and flags[0] != "train":
@@ -72,10 +74,11 @@ def run_line(line, command):
 
 
 def run_workers(script):
-    for port in ("2222", "2223"):
+    for port in ("2222", "2223", "2224", "2225"):
         with socket.create_server(("127.0.0.1", 0)) as free:
             script = script.replace(f":{port}", f":{free.getsockname()[1]}")
     python = f'python() {{ {shlex.quote(sys.executable)} "$@" {" ".join(SHORT)}; }}\n'
+    shutil.rmtree("runs/workers", ignore_errors=True)
     subprocess.run(["bash", "-c", python + script], check=True, timeout=300)
     assert Path("runs/workers/model.tflite").exists()
 

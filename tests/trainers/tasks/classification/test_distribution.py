@@ -2,45 +2,35 @@
 
 import json
 import os
-import socket
-import subprocess
-import sys
 import time
 from contextlib import ExitStack
+from pathlib import Path
 
 import numpy as np
 import pytest
 
+from benchmarks.clusters import LocalCluster
 from benchmarks.crash_resume import saved_step
+from trainers.engine.precision import fastest_precision
 
 pytestmark = pytest.mark.slow
+
+STORED = Path(__file__).parents[3] / "contract/stored"
 
 
 @pytest.fixture
 def workers():
     """Starts a loopback worker for each list of flags, in a cluster of two."""
-    started = []
+    with ExitStack() as stack:
 
-    def start(*flags_of_each):
-        with ExitStack() as stack:
-            ports = [stack.enter_context(socket.create_server(("127.0.0.1", 0))) for _ in range(2)]
-            cluster = {"worker": [f"127.0.0.1:{port.getsockname()[1]}" for port in ports]}
-        for index, flags in enumerate(flags_of_each):
-            config = {"cluster": cluster, "task": {"type": "worker", "index": index}}
-            worker = subprocess.Popen(
-                [sys.executable, "-m", "trainers.train", "--strategy=multi_worker", *flags],
-                env=os.environ | {"TF_CONFIG": json.dumps(config)},
-                stdout=subprocess.DEVNULL,
-                stderr=subprocess.PIPE,
-                text=True,
-            )
-            started.append(worker)
-        return started[-len(flags_of_each) :]
+        def start(*flags_of_each, module="trainers.train"):
+            cluster = stack.enter_context(LocalCluster(worker=2))
+            return [
+                cluster.start(task, module, [*flags, "--strategy=multi_worker"])
+                for task, flags in zip(cluster.tasks, flags_of_each, strict=False)
+            ]
 
-    yield start
-    for worker in started:
-        worker.kill()
-        worker.wait()
+        yield start
 
 
 def ending(worker, seconds=180):
@@ -96,11 +86,43 @@ def test_workers_survive_a_kill_and_match_one_process(
     assert_same_run(tmp_path / "chief", tmp_path / "one")
 
 
-def test_workers_that_disagree_both_say_how(workers, tiny, tmp_path):
-    flags = [*tiny, f"--output_dir={tmp_path}"]
-    for status, stderr in map(ending, workers(flags, [*flags, "--seed=3"])):
-        assert status == 2
-        assert "seed: 0 → 3" in stderr
+def test_workers_that_disagree_both_say_how(workers, tiny, tmp_path, monkeypatch):
+    # The second stands for a machine on which `auto` means float16.
+    (tmp_path / "other_machine.py").write_text(
+        "from trainers.runs import lifecycle\n"
+        "from trainers.train import main, parser, run\n"
+        "lifecycle.fastest_precision = lambda: 'float16'\n"
+        "run(parser(), main)\n"
+    )
+    monkeypatch.setenv("PYTHONPATH", str(tmp_path), prepend=os.pathsep)
+    flags = [*tiny, f"--output_dir={tmp_path}/run", "--precision=auto"]
+    with LocalCluster(worker=2) as cluster:
+        chief = cluster.start(("worker", 0), "trainers.train", flags)
+        other = cluster.start(("worker", 1), "other_machine", [*flags, "--seed=3"])
+        for status, stderr in map(ending, (chief, other)):
+            assert status == 2
+            assert "seed: 0 → 3" in stderr
+            assert f'precision: "{fastest_precision()}" → "float16"' in stderr
+
+
+@pytest.mark.parametrize(
+    ("name", "flags"),
+    [
+        ("detector", ["train", f"--data={STORED}/shapes", "--width=0.1", "--last_module=3a"]),
+        ("compress", ["--data=sample", f"--model={STORED}/v1/model.keras", "--stages=prune,qat"]),
+    ],
+)
+def test_two_workers_do_the_other_jobs_as_one_process_does(workers, command, name, flags, tmp_path):
+    flags = [*flags, "--max_steps=2", "--batch_size=4"]
+    flags += ["--image_size=32", "--batch_norm=false", "--precision=float32"] * (name == "detector")
+    both = workers(*[[*flags, f"--output_dir={tmp_path}/two"]] * 2, module=f"trainers.{name}")
+    for status, stderr in map(ending, both):
+        assert status == 0, stderr
+    one = command(name, *flags, f"--output_dir={tmp_path}/one", "--json").json
+    two = json.loads((tmp_path / "two/metrics.json").read_text())
+    assert len(two["devices"]) == 2
+    assert (tmp_path / "two/model.tflite").exists()
+    assert two["history"][0]["loss"] == pytest.approx(one["history"][0]["loss"], rel=0.1)
 
 
 def test_a_worker_that_never_arrives_is_named(workers, tiny, tmp_path):
