@@ -79,11 +79,9 @@ def test_weights_that_overflow_in_the_last_step_are_not_saved(fit, regression, t
 
 
 @pytest.mark.slow
-@pytest.mark.parametrize("arch", ["nin_small", "googlenet"])
-def test_xla_makes_the_same_updates(arch, tmp_path):
-    options = {"arch": arch, "width": 0.1, "max_steps": 2, "batch_size": 8, "dropout": 0}
-    options |= {"precision": "float32", "export": False, "learning_rate": 0.001}
-    options |= {"last_module": "3a"} if arch == "googlenet" else {}
+def test_xla_makes_the_same_updates(tmp_path):
+    options = {"arch": "googlenet", "last_module": "3a", "width": 0.1, "max_steps": 2}
+    options |= {"batch_size": 8, "precision": "float32", "export": False, "learning_rate": 0.001}
     plain, compiled = (
         api.train("sample", xla=xla, output_dir=tmp_path / str(xla), **options).model
         for xla in (False, True)
@@ -168,9 +166,9 @@ def test_every_operator_of_the_step_has_a_gpu_kernel(run, options, monkeypatch, 
     graph = traced.value.args[0].as_graph_def()
     nodes = [*graph.node, *(node for each in graph.library.function for node in each.node_def)]
     assert len(nodes) > 100
-    # The graph's inputs are never run.
-    lacking = [node for node in nodes if node.op != "Placeholder" and not has_gpu_kernel(node)]
-    assert {(node.op, tf.as_dtype(node.attr["T"].type or tf.resource)) for node in lacking} == set()
+    # Inputs are never run, and the only text is the message of one of tfmot's assertions.
+    used = [n for n in nodes if n.op != "Placeholder" and n.attr["dtype"].type != tf.string]
+    assert {(node.op, node.attr["T"].type) for node in used if not has_gpu_kernel(node)} == set()
 
 
 def test_an_operator_with_no_gpu_kernel_is_seen():

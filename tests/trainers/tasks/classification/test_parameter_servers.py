@@ -31,7 +31,7 @@ def await_step(step, folder, chief):
         time.sleep(0.005)
 
 
-def test_a_run_outlives_a_lost_worker_and_resumes_after_a_lost_server(command, tiny, tmp_path):
+def test_a_run_outlives_a_lost_worker_and_resumes_after_a_lost_server(tiny, tmp_path):
     flags = [*tiny, "--epochs=40", "--learning_rate=0.02", f"--output_dir={tmp_path}"]
     with LocalCluster(chief=1, worker=2, ps=2) as cluster:
         tasks = start_all(cluster, flags)
@@ -56,7 +56,7 @@ def test_a_run_outlives_a_lost_worker_and_resumes_after_a_lost_server(command, t
 def test_one_worker_at_a_time_makes_the_updates_of_one_device(
     command, colours, tmp_path, last_checkpoint
 ):
-    """With one step in each epoch nothing is stale. The two also resume each other's checkpoints."""
+    """With one step an epoch nothing is stale. The two also resume each other's checkpoints."""
     images = keras.Input((16, 16, 3))
     pooled = keras.layers.GlobalAveragePooling2D()(keras.layers.Rescaling(1 / 255)(images))
     normal = keras.layers.BatchNormalization()(pooled)
@@ -68,10 +68,11 @@ def test_one_worker_at_a_time_makes_the_updates_of_one_device(
 
     assert command("train", *mixed, "--epochs=2").status == 0
     with LocalCluster(worker=2, ps=1) as cluster:  # as Kubeflow has it, with no chief
-        for status, stderr in map(ending, start_all(cluster, [*mixed, "--epochs=4"]).values()):
-            assert status == 0, stderr
+        endings = list(map(ending, start_all(cluster, [*mixed, "--epochs=4"]).values()))
+    assert {status for status, _ in endings} == {0}, endings
+    assert "Resuming after step 2" in endings[0][1]
     assert saved_step(tmp_path / "mixed") == 4
-    assert "Resuming after step 4" in command("train", *mixed, "--epochs=6").stderr
+    assert command("train", *mixed, "--epochs=6").status == 0
 
     assert command("train", *flags, f"--output_dir={tmp_path}/one", "--epochs=6").status == 0
     pairs = zip(*(last_checkpoint(tmp_path / name) for name in ("mixed", "one")), strict=True)
