@@ -36,6 +36,13 @@ from trainers.runs.warning_log import WarningLog, collecting_warnings
 
 log = logging.getLogger(__name__)
 
+LOST_TASK = (
+    tf.errors.AbortedError,
+    tf.errors.CancelledError,
+    tf.errors.DeadlineExceededError,
+    tf.errors.UnavailableError,
+)
+
 
 @dataclass(frozen=True)
 class RunResult:
@@ -283,7 +290,7 @@ def _with_advice(cluster: Cluster) -> Iterator[None]:
             "The memory or the disk is full. If it is memory, try `accumulate=2`, and the run goes "
             f"on from its last checkpoint.\n{error.message.splitlines()[0]}"
         ) from error
-    except (tf.errors.UnavailableError, tf.errors.CancelledError, tf.errors.AbortedError) as error:
+    except LOST_TASK as error:
         if cluster.servers:
             raise ConnectionError(
                 f"A parameter server stopped or cannot be reached. {RESUME}"

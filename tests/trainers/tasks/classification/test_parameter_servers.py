@@ -13,7 +13,7 @@ from benchmarks.crash_resume import saved_step
 
 pytestmark = pytest.mark.slow
 
-CHIEF, SECOND_WORKER, SERVER = ("chief", 0), ("worker", 1), ("ps", 0)
+CHIEF, FIRST_WORKER, SECOND_WORKER, SERVER = ("chief", 0), ("worker", 0), ("worker", 1), ("ps", 0)
 
 
 def start_all(cluster, flags):
@@ -80,14 +80,20 @@ def test_one_worker_at_a_time_makes_the_updates_of_one_device(
         np.testing.assert_allclose(found, expected, rtol=1e-4, atol=1e-6)
 
 
-def test_a_worker_that_hangs_is_left_behind_and_sigterm_saves(tiny, tmp_path):
-    flags = [*tiny, "--epochs=5000", f"--output_dir={tmp_path}"]
+def test_workers_hang_die_and_come_back_and_sigterm_saves(tiny, tmp_path):
+    flags = [*tiny, "--epochs=5000", "--worker_timeout=120", f"--output_dir={tmp_path}"]
     with LocalCluster(chief=1, worker=2, ps=1) as cluster:
         tasks = start_all(cluster, flags)
         await_step(12, tmp_path, chief := tasks[CHIEF])
         tasks[SECOND_WORKER].send_signal(signal.SIGSTOP)
         await_step(saved_step(tmp_path) + 30, tmp_path, chief)
-        tasks[SECOND_WORKER].send_signal(signal.SIGCONT)
+
+        # With both gone, only workers that come back can make the next steps.
+        for worker in (FIRST_WORKER, SECOND_WORKER):
+            tasks[worker].kill()
+            tasks[worker].wait()
+            cluster.start(worker, "trainers.train", flags)
+        await_step(saved_step(tmp_path) + 30, tmp_path, chief)
         chief.terminate()
         status, stderr = ending(chief)
         assert status == 130
