@@ -2,6 +2,7 @@
 
 import json
 import logging
+import os
 import time
 from collections.abc import Iterator
 from contextlib import contextmanager, suppress
@@ -16,6 +17,11 @@ from trainers.engine.distribute.tf_config import Role
 log = logging.getLogger(__name__)
 
 SECONDS_TO_DELIVER = 10
+# A step holds one while it waits for its operators, so a task with one core would hang.
+FEWEST_THREADS = 4
+# The chief sends each new function to every task, and would wait a quarter of an hour for one that
+# has vanished. With these, data may go unacknowledged for 20 s. Servers refuse more frequent pings.
+KEEPALIVE = "grpc.keepalive_time_ms=300000,grpc.keepalive_timeout_ms=20000"
 RESUME = "Start all the tasks again with the same command, and the run resumes."
 
 
@@ -28,6 +34,7 @@ class ParameterServers:
     """The chief's hold on the other tasks."""
 
     def __init__(self, role: Role, timeout: float) -> None:
+        os.environ.setdefault("TF_GRPC_DEFAULT_OPTIONS", KEEPALIVE)
         self.strategy = tf.distribute.ParameterServerStrategy(role.resolver())
         self.coordinator = _Coordinator(self.strategy)
         self.workers = len(role.jobs["worker"])
@@ -57,14 +64,17 @@ def dismiss(role: Role, outcome: dict[str, Any] | str) -> None:
         if not is_silent(role.address(job, index)):
             target = f"grpc://{role.jobs[job][index]}"
             # It may exit before it has answered.
-            with suppress(tf.errors.OpError), _mailbox(target, job, index) as (session, queue):
+            mailbox = _mailbox(target, job, index, SECONDS_TO_DELIVER)
+            with suppress(tf.errors.OpError), mailbox as (session, queue):
                 session.run(queue.enqueue(json.dumps(outcome)))
 
 
 def serve(role: Role, timeout: float) -> dict[str, Any]:
     """Works for the chief, or for its successor, until the run ends. Returns its metrics."""
     listener(role).close()
-    server = tf.distribute.Server(role.jobs, role.job, role.index, "grpc")
+    threads = max(os.cpu_count() or 1, FEWEST_THREADS)
+    config = tf.compat.v1.ConfigProto(inter_op_parallelism_threads=threads)
+    server = tf.distribute.Server(role.jobs, role.job, role.index, "grpc", config)
     log.info(f"{role.name}: serving the chief at {role.jobs['chief'][0]}.")
     with _mailbox(server.target, role.job, role.index) as (session, queue):
         letters, seen_at = queue.size(), time.monotonic()
@@ -81,12 +91,12 @@ def serve(role: Role, timeout: float) -> dict[str, Any]:
 
 
 @contextmanager
-def _mailbox(target: str, job: str, index: int) -> Iterator[tuple[Any, tf.queue.FIFOQueue]]:
+def _mailbox(
+    target: str, job: str, index: int, seconds: int = 0
+) -> Iterator[tuple[Any, tf.queue.FIFOQueue]]:
     """A queue in one task. Only sessions share a resource by name, and need no other task."""
     task = f"/job:{job}/task:{index}"
-    config = tf.compat.v1.ConfigProto(
-        device_filters=[task], operation_timeout_in_ms=1000 * SECONDS_TO_DELIVER
-    )
+    config = tf.compat.v1.ConfigProto(device_filters=[task], operation_timeout_in_ms=1000 * seconds)
     with tf.Graph().as_default(), tf.device(f"{task}/device:CPU:0"):
         queue = tf.queue.FIFOQueue(1, tf.string, shapes=[()], shared_name="outcome")
         with tf.compat.v1.Session(target, config=config) as session:
