@@ -3,6 +3,7 @@
 import ctypes
 import logging
 import os
+import re
 import shutil
 from collections import Counter
 from collections.abc import Iterable
@@ -26,6 +27,12 @@ def local_devices(replicas: int) -> list[str]:
 
 def counted(names: Iterable[str]) -> str:
     return ", ".join(f"{n} × {name}" if n > 1 else name for name, n in Counter(names).items())
+
+
+def cause_of(error: Exception) -> str:
+    """TensorFlow puts a traceback before it, and the names of nodes and functions after."""
+    before = re.split(r"\t \[\[|\[Op:", getattr(error, "message", str(error)))[0]
+    return before.strip().rpartition("\n")[2].strip()
 
 
 def warn_of_unusable_gpu() -> bool:

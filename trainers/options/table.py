@@ -192,7 +192,9 @@ DEVICES = {
         "auto: 16 bits where the hardware makes them faster",
     ),
     "xla": _switch("compile each step, which may be faster on a GPU (false)"),
-    "all_reduce": _choice(["auto", "ring"], "between workers; auto: NCCL if they have GPUs"),
+    "all_reduce": _choice(
+        ["auto", "nccl", "ring"], "between workers; auto: NCCL for GPUs on separate machines"
+    ),
     "worker_timeout": Option(values.positive_float, "S", "the wait for other workers (300)"),
 }
 

@@ -16,7 +16,7 @@ from nin_keras.data.dataset import ChangedPhotoError
 from nin_keras.data.wording import lines
 from nin_keras.errors import InputError
 from trainers.engine.best_epoch import best_epoch, has_stalled
-from trainers.engine.devices import counted, warn_of_unusable_gpu
+from trainers.engine.devices import cause_of, counted, warn_of_unusable_gpu
 from trainers.engine.distribute.cluster import Cluster
 from trainers.engine.distribute.parameter_servers import RESUME
 from trainers.engine.distribute.strategies import connect, take_part
@@ -286,9 +286,13 @@ def _with_advice(cluster: Cluster) -> Iterator[None]:
     try:
         yield
     except tf.errors.ResourceExhaustedError as error:
+        remedy = (
+            "start again with `overwrite` and a smaller `batch_size`"
+            if cluster.servers
+            else "try `accumulate=2`, and the run goes on from its last checkpoint"
+        )
         raise InputError(
-            "The memory or the disk is full. If it is memory, try `accumulate=2`, and the run goes "
-            f"on from its last checkpoint.\n{error.message.splitlines()[0]}"
+            f"The memory or the disk is full. If it is memory, {remedy}.\n{cause_of(error)}"
         ) from error
     except LOST_TASK as error:
         if cluster.servers:

@@ -12,7 +12,13 @@ import tensorflow as tf
 
 from nin_keras.data import load_dataset
 from nin_keras.errors import InputError
-from trainers.engine.devices import counted, gpu_names, local_devices, warn_of_unusable_gpu
+from trainers.engine.devices import (
+    cause_of,
+    counted,
+    gpu_names,
+    local_devices,
+    warn_of_unusable_gpu,
+)
 from trainers.engine.distribute.cluster import Cluster
 from trainers.engine.distribute.strategies import Mirrored, split_cpu
 from trainers.engine.loop import distributed_batches
@@ -106,8 +112,7 @@ def check_devices(
             speed = _Trial(whole, devices[:replicas], precision, xla).images_per_second(seconds)
             speeds.append(row | {"images_per_second": speed, "error": None})
         except (tf.errors.OpError, FloatingPointError) as error:
-            cause = getattr(error, "message", str(error)).strip().splitlines()
-            speeds.append(row | {"images_per_second": None, "error": cause[-1][:300]})
+            speeds.append(row | {"images_per_second": None, "error": cause_of(error)[:300]})
     agrees = difference is None or difference <= TOLERANCE
     usual = [row for row in speeds if row["precision"] == best and not row["xla"]]
     return {
@@ -123,7 +128,8 @@ def _difference_from_cpu(recipe: Recipe, devices: list[str]) -> float:
     """Between one step on all the devices and on one CPU, relative to the step's length."""
     # Each replica has its own dropout masks and normalisation statistics.
     exact = replace(recipe, dropout=0.0, aux_heads=False, batch_norm=False, weight_decay=0.0)
-    exact = replace(exact, batch_size=COMPARED_IMAGES * len(devices))
+    # Clipping would hide a gradient of the wrong length.
+    exact = replace(exact, batch_size=COMPARED_IMAGES * len(devices), clip_norm=0.0)
     rounds = tf.config.experimental.tensor_float_32_execution_enabled()
     tf.config.experimental.enable_tensor_float_32_execution(False)
     try:

@@ -7,6 +7,7 @@ import tensorflow as tf
 
 from nin_keras import InputError
 from trainers.engine.distribute.strategies import _resolved, communication
+from trainers.engine.distribute.tf_config import Role
 
 A, B, C = ["a:2222"], ["b:2222"], ["[::1]:2222"]
 
@@ -74,8 +75,16 @@ def test_an_evaluator_ends_at_once_without_failing_the_job(configure, command, t
 
 
 @pytest.mark.parametrize(
-    ("flag", "gpus", "kind"), [("auto", 8, "NCCL"), ("ring", 8, "RING"), ("auto", 0, "RING")]
+    ("flag", "gpus", "second", "kind"),
+    [
+        ("auto", 8, B, "NCCL"),
+        ("ring", 8, B, "RING"),
+        ("auto", 0, B, "RING"),
+        ("auto", 1, ["a:2223"], "RING"),
+        ("nccl", 1, ["a:2223"], "NCCL"),
+    ],
 )
-def test_gpus_use_nccl(flag, gpus, kind):
+def test_gpus_on_separate_machines_use_nccl(flag, gpus, second, kind):
     wanted = tf.distribute.experimental.CommunicationImplementation[kind]
-    assert communication(flag, gpus).implementation == wanted
+    role = Role({"worker": A + second}, "worker", 0)
+    assert communication(flag, gpus, role).implementation == wanted

@@ -73,7 +73,9 @@ def serve(role: Role, timeout: float) -> dict[str, Any]:
     """Works for the chief, or for its successor, until the run ends. Returns its metrics."""
     listener(role).close()
     threads = max(os.cpu_count() or 1, FEWEST_THREADS)
-    config = tf.compat.v1.ConfigProto(inter_op_parallelism_threads=threads)
+    # A step uses one GPU, and TensorFlow refuses workers that have different numbers of them.
+    gpus = {"GPU": int(role.job == "worker")}
+    config = tf.compat.v1.ConfigProto(inter_op_parallelism_threads=threads, device_count=gpus)
     server = tf.distribute.Server(role.jobs, role.job, role.index, "grpc", config)
     log.info(f"{role.name}: serving the chief at {role.jobs['chief'][0]}.")
     with _mailbox(server.target, role.job, role.index) as (session, queue):

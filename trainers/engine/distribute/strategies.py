@@ -112,10 +112,9 @@ def connect(
     if role:
         # A process can join only once, so later runs in it share the cluster.
         if (key := repr(role)) not in _joined:
+            options = communication(all_reduce, len(gpus), role)
             with _joining(role, worker_timeout):
-                joined = tf.distribute.MultiWorkerMirroredStrategy(
-                    role.resolver(), communication(all_reduce, len(gpus))
-                )
+                joined = tf.distribute.MultiWorkerMirroredStrategy(role.resolver(), options)
             place = role.tasks.index((role.job, role.index))
             _joined[key] = Cluster(joined, place, len(role.tasks))
         return _joined[key]
@@ -129,10 +128,18 @@ def connect(
     return Cluster(Mirrored())
 
 
-def communication(all_reduce: str, gpus: int) -> tf.distribute.experimental.CommunicationOptions:
+def communication(
+    all_reduce: str, gpus: int, role: Role
+) -> tf.distribute.experimental.CommunicationOptions:
     """Left to itself, TensorFlow sends even GPUs' gradients round a ring of gRPC calls."""
     kinds = tf.distribute.experimental.CommunicationImplementation
-    kind = kinds.NCCL if gpus and all_reduce == "auto" else kinds.RING
+    if all_reduce == "auto":
+        # Workers on one machine may share a GPU, which NCCL refuses.
+        hosts = {role.address(*task)[0] for task in role.tasks}
+        all_reduce = "nccl" if gpus and len(hosts) == len(role.tasks) else "ring"
+    if all_reduce == "nccl" and not gpus:
+        raise InputError("`all_reduce=nccl` needs GPUs, and this worker has none. Drop it.")
+    kind = kinds[all_reduce.upper()]
     return tf.distribute.experimental.CommunicationOptions(implementation=kind)
 
 
