@@ -294,12 +294,14 @@ def _with_advice(cluster: Cluster) -> Iterator[None]:
         raise InputError(
             f"The memory or the disk is full. If it is memory, {remedy}.\n{cause_of(error)}"
         ) from error
-    except LOST_TASK as error:
-        if cluster.servers:
+    except tf.errors.OpError as error:
+        is_lost = isinstance(error, LOST_TASK)
+        # One that has started again answers, but no longer has the variables.
+        if cluster.servers and (is_lost or "remote target /job:ps" in error.message):
             raise ConnectionError(
                 f"A parameter server stopped or cannot be reached. {RESUME}"
             ) from error
-        if cluster.size == 1:
+        if cluster.size == 1 or not is_lost:
             raise
         raise ConnectionError(
             "Another worker stopped or cannot be reached. Start all the workers again with the "
