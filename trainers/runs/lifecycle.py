@@ -12,7 +12,6 @@ import keras
 import tensorflow as tf
 
 from nin_keras.data.changed_files import changed_files
-from nin_keras.data.dataset import ChangedPhotoError
 from nin_keras.data.wording import lines
 from nin_keras.errors import InputError
 from trainers.engine.best_epoch import best_epoch, has_stalled
@@ -20,7 +19,7 @@ from trainers.engine.devices import cause_of, counted, warn_of_unusable_gpu
 from trainers.engine.distribute.cluster import Cluster
 from trainers.engine.distribute.parameter_servers import RESUME
 from trainers.engine.distribute.strategies import connect, take_part
-from trainers.engine.loop import Loop
+from trainers.engine.loop import UNREADABLE, Loop
 from trainers.engine.precision import computing_in, fastest_precision, warn_without_onednn
 from trainers.options.config_file import config_text
 from trainers.recipes.recipe import Recipe
@@ -141,7 +140,7 @@ class _Run:
         """TensorFlow has many errors for a file that it cannot read, and most do not name it."""
         try:
             yield
-        except (ChangedPhotoError, tf.errors.OpError) as error:
+        except UNREADABLE as error:
             if not (changed := self._changed_files()):
                 raise
             raise InputError(
@@ -209,15 +208,14 @@ class _Run:
 
 
 def _refuse_what_cannot_run(recipe: Recipe, xla: bool, asynchronous: bool) -> None:
-    synchronized = {"batch_norm=synchronized": recipe.batch_norm == "synchronized"}
-    clashes = {}
-    if xla:
-        clashes["xla"] = synchronized
-    if asynchronous:
-        others = {"accumulate": recipe.accumulate > 1, "xla": xla}
-        clashes["strategy=parameter_server"] = synchronized | others
-    for option, given in clashes.items():
-        for other in filter(given.get, given):
+    synchronized, servers = recipe.batch_norm == "synchronized", "strategy=parameter_server"
+    for clashes, option, other in (
+        (xla and synchronized, "xla", "batch_norm=synchronized"),
+        (asynchronous and synchronized, servers, "batch_norm=synchronized"),
+        (asynchronous and recipe.accumulate > 1, servers, "accumulate"),
+        (asynchronous and xla, servers, "xla"),
+    ):
+        if clashes:
             raise InputError(f"`{option}` does not work with `{other}`. Drop one of them.")
 
 
