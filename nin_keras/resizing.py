@@ -11,19 +11,52 @@ def resize(image: np.ndarray, height: int, width: int) -> np.ndarray:
     return np.asarray(Image.fromarray(image).resize((width, height), Image.Resampling.BILINEAR))
 
 
+def phone_resize(image: np.ndarray, height: int, width: int) -> np.ndarray:
+    """Stretches the whole uint8 photo to `height` × `width`, as MediaPipe does on a CPU.
+
+    It is a bilinear warp from corner to corner: no crop, no antialiasing and no half-pixel offset.
+    """
+    above, below, down = _neighbours(image.shape[0], height)
+    left, right, across = _neighbours(image.shape[1], width)
+    down, across = down[:, None, None], across[:, None]
+
+    def blend(rows: np.ndarray) -> np.ndarray:
+        return rows[:, left] * (1 - across) + rows[:, right] * across
+
+    return (blend(image[above]) * (1 - down) + blend(image[below]) * down + 0.5).astype(np.uint8)
+
+
+def _neighbours(source: int, target: int) -> tuple[np.ndarray, np.ndarray, np.ndarray]:
+    # OpenCV's warp rounds each position to a 32nd of a pixel.
+    whole, part = np.divmod(np.rint(np.arange(target) * (32 * source / target)).astype(int), 32)
+    weights = part.astype(np.float32) / 32
+    return whole.clip(max=source - 1), (whole + 1).clip(max=source - 1), weights
+
+
+def height_and_width(size: int | str) -> tuple[int, int]:
+    """Reads an `image_size`: the side of a square, or "WIDTHxHEIGHT"."""
+    width, _, height = str(size).partition("x")
+    return int(height or width), int(width)
+
+
 @dataclass(frozen=True)
 class ResizeRule:
-    """Scale a photo, keeping its shape, then cut `height` × `width` from its centre.
+    """Fits a photo to `height` × `width`.
 
-    The cut spans `crop_fraction` of the tighter side: 224 at 0.875 scales the short side to 256.
+    With `stretch`, the whole photo is resized as MediaPipe does it. Otherwise it is scaled, keeping
+    its shape, and its centre is cut out. The cut spans `crop_fraction` of the tighter side: 224 at
+    0.875 scales the short side to 256.
     """
 
     height: int
     width: int
     crop_fraction: float = 1.0
+    stretch: bool = False
 
     def window(self, rows: int, columns: int) -> tuple[float, float, float, float]:
         """The left, top, right and bottom of what is kept of a photo, in its own pixels."""
+        if self.stretch:
+            return 0, 0, columns, rows
         scale = max(self.height / rows, self.width / columns) / self.crop_fraction
         scaled_rows, scaled_columns = round(rows * scale), round(columns * scale)
         top, left = (scaled_rows - self.height) // 2, (scaled_columns - self.width) // 2
@@ -36,6 +69,8 @@ class ResizeRule:
 
     def apply(self, image: np.ndarray) -> np.ndarray:
         """Takes a uint8 RGB image of any size and gives `[height, width, 3]` uint8."""
+        if self.stretch:
+            return phone_resize(image, self.height, self.width)
         # Only the part that is kept gets scaled, so a thin panorama needs no more memory.
         size, box = (self.width, self.height), self.window(*image.shape[:2])
         return np.asarray(Image.fromarray(image).resize(size, Image.Resampling.BILINEAR, box))

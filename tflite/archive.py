@@ -14,12 +14,13 @@ from nin_keras.labels import Labels
 
 LABEL_FILE = "labels.txt"
 DETAILS_FILES = ("classifier.json", "detector.json")
-DETAILS_FORMAT = 1
+DETAILS_FORMAT = 2
 FILE_SIGNATURE = b"PK\3\4"
 
 
 def with_archive(model: bytes, labels: Labels, details_file: str, details: dict[str, Any]) -> bytes:
-    shared = {"format": DETAILS_FORMAT, "labels": labels.to_json()}
+    """Appends the archive. `details` has a "format" if it needs a later one than the first."""
+    shared = {"format": 1, "labels": labels.to_json()}
     files = {
         LABEL_FILE: labels.as_lines(),
         details_file: json.dumps(shared | details | {"sha256": hashlib.sha256(model).hexdigest()}),
@@ -42,10 +43,10 @@ def read_details(content: bytes, source: str, details_file: str) -> dict[str, An
         if details_file not in archive.namelist():
             return None
         details = json.loads(archive.read(details_file))
-        if details["format"] != DETAILS_FORMAT:
+        if details["format"] not in range(1, DETAILS_FORMAT + 1):
             raise InputError(
                 f"{source} has metadata in format {details['format']}, and this version reads "
-                f"format {DETAILS_FORMAT}. Upgrade nin-keras."
+                f"up to format {DETAILS_FORMAT}. Upgrade nin-keras."
             )
         stored = details["labels"]
         labels = Labels(stored["ids"], stored["names"], stored.get("has_unknown", False))

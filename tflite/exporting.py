@@ -33,11 +33,13 @@ def export(
     output: str | Path,
     dataset: "Dataset | None" = None,
     *,
-    quantization: str = "int8",
+    quantization: str | None = None,
     min_agreement: float | None = None,
     class_maps: bool = False,
     seed: int = 0,
     _ranked: np.ndarray | None = None,
+    _max_latency_ms: float | None = None,
+    _max_size_mb: float | None = None,
 ) -> ExportResult:
     """Writes a classifier as a verified TFLite file.
 
@@ -52,7 +54,7 @@ def export(
         class_maps: Whether the file gives the class maps as a second output.
         seed: Chooses the images.
     """
-    output = Path(output).expanduser()
+    output, quantization = Path(output).expanduser(), quantization or "int8"
     check_request(output, quantization, min_agreement, dataset is not None)
     classifier = nin_keras.models.load_classifier(model)
     function, reference = inference(classifier, class_maps), KerasPredictor(classifier)

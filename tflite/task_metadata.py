@@ -36,7 +36,12 @@ class Metadata:
 def with_metadata(graph: Graph, labels: Labels, rule: ResizeRule) -> bytes:
     """A classifier's finished file."""
     tables = _classifier_table(rule, class_maps=len(graph.main.outputs) > 1)
-    return packaged(graph, tables, labels, DETAILS_FILE, {"resize": asdict(rule)})
+    details: dict[str, Any] = {"resize": asdict(rule)}
+    if rule.stretch:
+        details["format"] = 2
+    else:
+        del details["resize"]["stretch"]  # so that releases which know only format 1 open it
+    return packaged(graph, tables, labels, DETAILS_FILE, details)
 
 
 def packaged(
@@ -117,10 +122,15 @@ def _classifier_table(rule: ResizeRule, class_maps: bool) -> fbs.Table:
     details = fbs.AssociatedFile(
         name=DETAILS_FILE, description="Class ids and the resize rule.", type=fbs.DESCRIPTIONS
     )
+    view = (
+        "the whole of each photo, stretched to the input's shape"
+        if rule.stretch
+        else "the centre of each photo, cut to the input's shape and spanning "
+        f"{rule.crop_fraction:.1%} of the tighter side"
+    )
     return fbs.ModelMetadata(
         name="Image classifier",
-        description=f"{EXPORTED_BY} It was verified on the centre of each photo, cut to the "
-        f"input's shape and spanning {rule.crop_fraction:.1%} of the tighter side.",
+        description=f"{EXPORTED_BY} It was verified on {view}.",
         subgraph_metadata=[subgraph],
         associated_files=[details],
         min_parser_version="1.0.0",

@@ -18,8 +18,8 @@ from nin_keras.evaluation.scoring import MULTI_LABEL_WARNING, true_classes
 from nin_keras.labels import Labels
 from nin_keras.predictor import Predictor
 from nin_keras.progress import progress
+from nin_keras.resizing import phone_resize
 from tflite.half_precision import half_precision_warnings, if_supported
-from tflite.phone_resize import phone_resize
 from tflite.runtime import TFLitePredictor
 
 if TYPE_CHECKING:

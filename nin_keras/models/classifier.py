@@ -49,6 +49,7 @@ class Classifier(keras.Model):
         labels: The classes in output order, as `Labels` or as names. A single output is the
             probability of the second of two.
         crop_fraction: How much of a photo's tighter side the input should span.
+        stretch: Whether the input is the whole photo, stretched as MediaPipe does it, and no crop.
 
     Example:
         >>> images = keras.Input((32, 32, 3))
@@ -67,6 +68,7 @@ class Classifier(keras.Model):
         *,
         labels: Labels | Sequence[str] | None = None,
         crop_fraction: float = 1.0,
+        stretch: bool = False,
         **kwargs: Any,
     ) -> None:
         inputs, outputs = keras.tree.flatten(inputs), keras.tree.flatten(outputs)
@@ -78,8 +80,8 @@ class Classifier(keras.Model):
         original = vars(outputs[0]).pop("_cloned_from", None)
         super().__init__(inputs[0], outputs[0], name=name, **kwargs)
         labels = as_labels(labels)
-        self._check(labels, crop_fraction)
-        self._description = Description(labels, crop_fraction)
+        self._check(labels, crop_fraction, stretch)
+        self._description = Description(labels, crop_fraction, stretch=stretch)
         if original is not None:
             self._description = original._description_for(self)
         # False once stored weights have supplied the last layer.
@@ -100,11 +102,15 @@ class Classifier(keras.Model):
         _, height, width, _ = self.input_shape
         if height is None or width is None:
             raise InputError("This model takes images of any size. Build it with an `input_shape`.")
-        return ResizeRule(height, width, self._description.crop_fraction)
+        return ResizeRule(height, width, self.crop_fraction, self.stretch)
 
     @property
     def crop_fraction(self) -> float:
         return self._description.crop_fraction
+
+    @property
+    def stretch(self) -> bool:
+        return self._description.stretch
 
     @property
     def builder(self) -> str | None:
@@ -116,6 +122,7 @@ class Classifier(keras.Model):
         """The keywords with which `builder` makes this network again, untrained."""
         known = self._description
         shared = {"labels": known.labels, "crop_fraction": known.crop_fraction}
+        shared |= {"stretch": True} if known.stretch else {}
         return known.arguments | shared if known.builder else {}
 
     @property
@@ -198,19 +205,21 @@ class Classifier(keras.Model):
         """What is still true of a clone, whose layers and input may have been replaced."""
         known = self._description
         if _layout(clone) != _layout(self):
-            known = Description(known.labels, known.crop_fraction)
+            known = replace(known, builder=None, arguments={})
         same_classes = clone.output_shape[-1] == self.output_shape[-1]
         return known if same_classes else replace(known, labels=None)
 
     def _describe(self, **changes: Any) -> None:
         self._description = replace(self._description, **changes)
 
-    def _check(self, labels: Labels | None, crop_fraction: float) -> None:
+    def _check(self, labels: Labels | None, crop_fraction: float, stretch: bool) -> None:
         classes = self.output_shape[-1]
         if labels is not None and len(labels) not in (classes, max(classes, 2)):
             raise InputError(f"The model has {classes} outputs and {len(labels)} labels.")
         if not 0 < crop_fraction <= 1:
             raise InputError(f"`crop_fraction` must be in (0, 1]. Received: {crop_fraction}")
+        if stretch and crop_fraction != 1:
+            raise InputError("`stretch` takes the whole photo. Drop `crop_fraction`.")
         if isinstance(self.layers[-1], TwoClasses):
             classes = 1
         classes -= any(isinstance(layer, UnknownClass) for layer in self.layers)

@@ -6,7 +6,7 @@ from typing import Any, Self
 from nin_keras.errors import InputError
 from nin_keras.labels import Labels
 
-FORMAT_VERSION = 2
+FORMAT_VERSION = 3
 
 
 @dataclass(frozen=True)
@@ -17,13 +17,21 @@ class Description:
     crop_fraction: float = 1.0
     builder: str | None = None
     arguments: dict[str, Any] = field(default_factory=dict)
+    stretch: bool = False
+
+    @property
+    def version(self) -> int:
+        """The lowest format that can hold it, so that earlier releases open all that they can."""
+        if self.stretch:
+            return 3
+        return 2 if self.labels and self.labels.has_unknown else 1
 
     def to_json(self) -> dict[str, Any]:
         return {
-            # The lowest that can hold it, so that earlier releases open all that they can.
-            "version": 2 if self.labels and self.labels.has_unknown else 1,
+            "version": self.version,
             "labels": self.labels and self.labels.to_json(),
             "crop_fraction": self.crop_fraction,
+            **({"stretch": True} if self.stretch else {}),
             "builder": self.builder,
             "arguments": _with_sequences_as(list, self.arguments),
         }
@@ -37,7 +45,8 @@ class Description:
             )
         labels = stored["labels"] and Labels(**stored["labels"])
         arguments = _with_sequences_as(tuple, stored["arguments"])
-        return cls(labels, stored["crop_fraction"], stored["builder"], arguments)
+        stretch = stored.get("stretch", False)
+        return cls(labels, stored["crop_fraction"], stored["builder"], arguments, stretch)
 
 
 def _with_sequences_as(kind: type, values: dict[str, Any]) -> dict[str, Any]:

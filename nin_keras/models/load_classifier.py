@@ -16,6 +16,7 @@ from nin_keras.models.inference_mode import in_inference_mode, run_for_inference
 from nin_keras.models.model_file import load_model
 from nin_keras.models.output_activation import LOGITS, UNKNOWN, output_activation
 from nin_keras.models.two_classes import TwoClasses
+from nin_keras.resizing import height_and_width
 
 log = logging.getLogger(__name__)
 
@@ -34,7 +35,7 @@ def load_classifier(
     input_range: str | Sequence[float] | None = None,
     labels: Labels | Sequence[str] | None = None,
     from_logits: bool = False,
-    image_size: int | None = None,
+    image_size: int | str | None = None,
 ) -> Classifier:
     """A `Classifier` that takes RGB in 0–255 at a fixed size and gives probabilities.
 
@@ -47,7 +48,7 @@ def load_classifier(
             A plain Keras model needs it. The builders' models scale their own input.
         labels: For a model that has none: its classes in output order.
         from_logits: Says that a plain Keras model ends without a softmax or a sigmoid.
-        image_size: For a model that takes images of any size.
+        image_size: For a model that takes images of any size: a side, or "WIDTHxHEIGHT".
     """
     origin = f"The model '{model.name}'" if isinstance(model, keras.Model) else str(model)
     if not isinstance(model, keras.Model):
@@ -90,8 +91,10 @@ def load_classifier(
         x = keras.layers.Activation(kind, dtype="float32", name="to_probabilities")(x)
     if outputs == 1:
         x = TwoClasses(dtype="float32", name="to_two_classes")(x)
-    crop_fraction = 1.0 if ours is None else ours.crop_fraction
-    adapted = Classifier(images, x, name=model.name, labels=labels, crop_fraction=crop_fraction)
+    rule: dict[str, Any] = (
+        {} if ours is None else {"crop_fraction": ours.crop_fraction, "stretch": ours.stretch}
+    )
+    adapted = Classifier(images, x, name=model.name, labels=labels, **rule)
     adapted.has_new_top = ours is not None and ours.has_new_top
     return adapted
 
@@ -104,7 +107,7 @@ def refuse_detector(model: keras.Model, origin: str) -> None:
         )
 
 
-def _input_shape(model: keras.Model, origin: str, size: int | None) -> tuple[int, int, int]:
+def _input_shape(model: keras.Model, origin: str, size: int | str | None) -> tuple[int, int, int]:
     shapes = [x.shape for x in getattr(model, "inputs", None) or []]
     if len(shapes) != 1 or len(shapes[0]) != 4 or shapes[0][-1] not in (1, 3):
         raise InputError(
@@ -112,9 +115,11 @@ def _input_shape(model: keras.Model, origin: str, size: int | None) -> tuple[int
             f"Its inputs are: {shapes or 'not declared'}."
         )
     _, height, width, channels = shapes[0]
-    if size and {height, width} - {None, size}:
-        raise InputError(f"{origin} takes {height}×{width} images. Drop `image_size={size}`.")
-    height, width = height or size, width or size
+    if size:
+        rows, columns = height_and_width(size)
+        if height not in (None, rows) or width not in (None, columns):
+            raise InputError(f"{origin} takes {width}×{height} images. Drop `image_size={size}`.")
+        height, width = rows, columns
     if not height or not width:
         raise InputError(f"{origin} takes images of any size. Choose one with `image_size`.")
     return height, width, channels

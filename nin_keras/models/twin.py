@@ -28,7 +28,8 @@ def build_twin(classifier: Classifier, tf_keras: ModuleType) -> Any:
     """
     kind = architecture_of(classifier).blueprint
     arguments = classifier.builder_arguments
-    del arguments["labels"], arguments["crop_fraction"]
+    for shared in ("labels", "crop_fraction", "stretch"):
+        arguments.pop(shared, None)
     blueprint = kind(**arguments)
     images = tf_keras.Input(blueprint.input_shape, name="normalized")
     logits = blueprint.wire(LayerSet(partial(_make_flat, tf_keras)), images)

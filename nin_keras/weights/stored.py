@@ -28,6 +28,7 @@ class StoredWeights:
     """What the file calls a layer, where that differs."""
     is_unknown_network: bool = False
     """Whether the file names none of our architectures, as a user's own model does not."""
+    stretch: bool = False
 
     @property
     def classes(self) -> int | None:

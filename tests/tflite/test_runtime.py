@@ -74,7 +74,7 @@ def test_a_file_without_metadata_has_numbered_classes_and_a_warning(content, cap
         (lambda content: content[:300], "does not load"),
         (lambda content: content[:-60], "damaged metadata"),
         (lambda content: with_files(content, {"classifier.json": "{"}), "damaged metadata"),
-        (lambda c: with_files(c, {"classifier.json": json.dumps({"format": 2})}), "Upgrade"),
+        (lambda c: with_files(c, {"classifier.json": json.dumps({"format": 3})}), "Upgrade"),
         (lambda content: with_files(content, {"labels.txt": "a\nb\n"}), "3 classes, but .* 2"),
     ],
 )

@@ -14,12 +14,11 @@ from nin_keras.detection.networks import Detector
 from nin_keras.detection.predictors import KerasDetector
 from nin_keras.detection.scoring import DetectionScores, evaluate, score
 from nin_keras.labels import Labels
-from nin_keras.resizing import resize
+from nin_keras.resizing import phone_resize, resize
 from tflite.detection.converter import convert_detector
 from tflite.detection.runtime import TFLiteDetector
 from tflite.gate import LOW_AGREEMENT, Findings, write_if_agreed
 from tflite.half_precision import half_precision_warnings, if_supported
-from tflite.phone_resize import phone_resize
 from tflite.verification import DIAGNOSIS_IMAGES
 
 logger = logging.getLogger(__name__)
@@ -38,11 +37,12 @@ def export_detector(
     dataset: DetectionDataset,
     known: DetectionScores | None = None,
     *,
-    quantization: str,
+    quantization: str | None,
     min_agreement: float | None,
     seed: int,
 ) -> dict[str, Any]:
     """Gives the "tflite" part of metrics.json. `known` is the model's own validation result."""
+    quantization = quantization or "int8"
     logger.info("Converting to TFLite (%s) and verifying.", quantization)
     calibration = dataset.train.sample(CALIBRATION_IMAGES, seed).photos()
     content = convert_detector(model, quantization, calibration)

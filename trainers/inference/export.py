@@ -20,16 +20,16 @@ from trainers.tasks.datasets import open_dataset
 
 def export_classifier(
     output: Path,
-    quantization: str,
     seed: int,
     validation_fraction: float,
     data: str | Dataset | None = None,
+    quantization: str | None = None,
     min_agreement: float | None = None,
     class_maps: bool = False,
     label_column: str | None = None,
     **naming: Any,
 ) -> ExportResult:
-    check_request(output, quantization, min_agreement, has_data=data is not None)
+    check_request(output, quantization or "int8", min_agreement, has_data=data is not None)
     models, dataset = Classifiers(**naming), None
     classifier = models.only()
     if data is not None:
@@ -51,13 +51,13 @@ def export_saved_detector(
     model: Sequence[Path],
     data: str,
     output: Path,
-    quantization: str,
     seed: int,
     validation_fraction: float,
+    quantization: str | None = None,
     min_agreement: float | None = None,
 ) -> dict[str, Any]:
     libraries.require_extra()
-    check_request(output, quantization, min_agreement, has_data=True)
+    check_request(output, quantization or "int8", min_agreement, has_data=True)
     path, *others = model
     if others:
         raise InputError(f"This command takes one `model`, and received {len(model)}.")

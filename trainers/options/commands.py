@@ -4,7 +4,7 @@ from dataclasses import replace
 from typing import Any
 
 from trainers.options import values
-from trainers.options.table import DEVICES, NETWORK, OPTIONS, RECIPE, RUN, Option
+from trainers.options.table import DEVICES, LARGEST_IMAGE, NETWORK, OPTIONS, RECIPE, RUN, Option
 
 
 def _options(*names: str, without: str = "", **changes: dict[str, Any]) -> dict[str, Option]:
@@ -40,6 +40,7 @@ _BOXES = _required(
     "a folder, .zip or .tar with photos and their boxes (YOLO, Pascal VOC, COCO, labelme or CSV), "
     "or one data.yaml, COCO .json or .csv file"
 ) | {"check": values.path_or_name}
+_SQUARE = {"check": values.whole(1, LARGEST_IMAGE), "help": "the side of the input"}
 _BOX_AGREEMENT = {"help": "fail unless the TFLite file and Keras agree on this fraction of boxes"}
 _EXPORTED: dict[str, Any] = {
     "output": _required("the .tflite file to write"),
@@ -95,7 +96,7 @@ COMMANDS = {
     ),
     "devices": _options(
         "cpu_replicas",
-        image_size={"default": 224, "help": "of the images (224)"},
+        image_size=_SQUARE | {"default": 224, "help": "of the images (224)"},
         batch_size={"default": 32, "help": "for each replica (32)"},
         width={"default": 1.0, "help": "of the network, which is GoogLeNet (1)"},
         seconds={"default": 5.0, "help": "spent timing each case (5)"},
@@ -119,6 +120,7 @@ COMMANDS = {
         without="max_latency_ms max_size_mb label_smoothing dropout head aux_heads cutout "
         "cached_views calibrate unknown unknown_keep xla",
         data=_BOXES,
+        image_size=_SQUARE,
         recipe={"choices": ["rcnn"], "help": "the paper's method, in place of the fast one"},
         min_agreement=_BOX_AGREEMENT,
     ),

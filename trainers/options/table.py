@@ -59,15 +59,18 @@ GENERAL = {
     "epochs": Option(values.positive_int, "N", "passes over the training images"),
     "max_steps": Option(values.positive_int, "N", "train for at most N updates"),
     "batch_size": Option(values.whole(1, LARGEST_BATCH), "N", "images a step, on all devices"),
-    "image_size": Option(values.whole(1, LARGEST_IMAGE), "PIXELS", "the side of the input"),
+    "image_size": Option(
+        values.image_size(LARGEST_IMAGE),
+        "PIXELS",
+        "the input's side, or WIDTHxHEIGHT as in 320x180",
+    ),
     "seed": Option(values.whole(0, 2**31 - 1), None, "fixes every random choice (0)", default=0),
     "validation_fraction": Option(
         values.proper_fraction, "FRACTION", "held out of data with no splits (0.2)"
     ),
     "quantization": _choice(
         ["int8", "dynamic", "float16", "int16x8", "none"],
-        "how the TFLite file stores numbers (int8)",
-        "int8",
+        "how the TFLite file stores numbers (int8, or the next that agrees with Keras)",
     ),
     "min_agreement": Option(
         values.fraction,

@@ -1,6 +1,7 @@
 """Checks of single values. Each takes a flag's text or a Python value, and raises ValueError."""
 
 import os
+import re
 from collections.abc import Callable, Sequence
 from numbers import Integral, Real
 from pathlib import Path
@@ -33,6 +34,19 @@ def number(kind: type, expected: str, accept: Callable[[Any], bool]) -> Check:
 
 def whole(least: int, most: int) -> Check:
     return number(int, f"a whole number from {least} to {most}", lambda n: least <= n <= most)
+
+
+def image_size(most: int) -> Check:
+    """Gives the side of a square, or else "WIDTHxHEIGHT"."""
+
+    def check(value: Any) -> int | str:
+        sides = items(re.sub("[xX×]", ",", value) if isinstance(value, str) else value)
+        if len(sides) not in (1, 2):
+            raise refusal("a side, or a width and a height as in 320x180", value)
+        width, height = (whole(1, most)(side) for side in (sides[0], sides[-1]))
+        return width if width == height else f"{width}x{height}"
+
+    return check
 
 
 positive_int = number(int, "a whole number above 0", lambda value: value > 0)

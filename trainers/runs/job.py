@@ -72,8 +72,8 @@ class Job(ABC):
 
     def exports_again(self, phone: Mapping[str, Any] | None) -> bool:
         """Whether a finished run, with this record of its TFLite file, needs another file."""
-        options = self.options
-        return options.export and (phone is None or phone["quantization"] != options.quantization)
+        wanted = self.options.quantization
+        return self.options.export and (not phone or wanted not in (None, phone["quantization"]))
 
     def open_model(self, path: Path) -> keras.Model:
         return load_model(path)

@@ -27,7 +27,7 @@ class RunOptions:
     max_latency_ms: float | None = None
     max_size_mb: float | None = None
     export: bool = True
-    quantization: str = "int8"
+    quantization: str | None = None
     min_agreement: float | None = None
     strategy: str = "auto"
     cpu_replicas: int | None = None

@@ -52,7 +52,7 @@ class Architecture:
     classes: int = 10
 
     def takes(self, argument: str) -> bool:
-        shared = ("weights", "labels", "crop_fraction")
+        shared = ("weights", "labels", "crop_fraction", "stretch")
         return argument in (*shared, *(each.name for each in fields(self.blueprint)))
 
     def stages_to(self, last_module: str) -> tuple[Stage, ...]:
@@ -68,6 +68,7 @@ class Architecture:
         classes: int | None = None,
         labels: Labels | Sequence[str] | None = None,
         crop_fraction: float | None = None,
+        stretch: bool | None = None,
         **arguments: Any,
     ) -> Classifier:
         if "last_module" in arguments:
@@ -90,13 +91,17 @@ class Architecture:
         # This comes first so that a wrong argument is refused before any download.
         blueprint = draw_up(None, None)
         if weights is None:
-            model = _assemble(blueprint, labels, 1.0 if crop_fraction is None else crop_fraction)
+            crop_fraction = 1.0 if crop_fraction is None else crop_fraction
+            model = _assemble(blueprint, labels, crop_fraction, bool(stretch))
             return with_unknown(model) if has_unknown and blueprint.include_top else model
 
         stored = open_weights(weights, self, blueprint)
         blueprint = draw_up(stored.input_shape, stored.classes)
-        crop_fraction = stored.crop_fraction if crop_fraction is None else crop_fraction
-        model = _assemble(blueprint, labels, crop_fraction)
+        if stretch is None:
+            stretch = stored.stretch and crop_fraction is None
+        if crop_fraction is None:
+            crop_fraction = 1.0 if stretch else stored.crop_fraction
+        model = _assemble(blueprint, labels, crop_fraction, stretch)
         known = stored.labels and stored.labels.known()
         other_labels = labels and known and labels.ids not in (known.ids, known.names)
         same_classes = blueprint.classes == stored.classes and not other_labels
@@ -117,7 +122,9 @@ class Architecture:
         return model
 
 
-def _assemble(blueprint: Blueprint, labels: Labels | None, crop_fraction: float) -> Classifier:
+def _assemble(
+    blueprint: Blueprint, labels: Labels | None, crop_fraction: float, stretch: bool
+) -> Classifier:
     images = keras.Input(blueprint.input_shape, dtype="float32", name="image")
     x = blueprint.wire(LayerSet(_make_layer), _normalize(blueprint, images))
     if blueprint.include_top and blueprint.classifier_activation == "softmax":
@@ -128,6 +135,7 @@ def _assemble(blueprint: Blueprint, labels: Labels | None, crop_fraction: float)
         name=blueprint.builder.lower(),
         labels=labels if blueprint.include_top else None,
         crop_fraction=crop_fraction,
+        stretch=stretch,
     )
     model._describe(builder=blueprint.builder, arguments=asdict(blueprint))
     return model

@@ -22,6 +22,8 @@ class Options(TypedDict, total=False):
     """The classes in output order. Implies `classes`."""
     crop_fraction: float | None
     """How much of a photo's tighter side the input spans. By default the weights', or 1."""
+    stretch: bool
+    """Whether the input is the whole photo, and no crop. By default the weights', or False."""
     batch_norm: bool | str
     """True, or "synchronized" to pool the statistics of all replicas."""
     dropout: float | None

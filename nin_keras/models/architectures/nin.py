@@ -170,7 +170,7 @@ def NIN(  # noqa: N802
         pooling: Without a top: None for feature maps, or "avg" or "max" for one vector.
         classes: By default the weights', or the variant's.
         classifier_activation: "softmax", or None for logits.
-        **options: `labels`, `crop_fraction`, `batch_norm`, `dropout`, `width`, `head`,
+        **options: `labels`, `crop_fraction`, `stretch`, `batch_norm`, `dropout`, `width`, `head`,
             `initializer` and `normalization`: see docs/models.md.
 
     Example:

@@ -60,7 +60,13 @@ def open_weights(
             raise InputError(f"{path} ends after module {cut}. Use `last_module={cut}`.")
     shape, unknown = known.arguments.get("input_shape"), known.builder is None
     return StoredWeights(
-        path, layers, known.labels, known.crop_fraction, shape, is_unknown_network=unknown
+        path,
+        layers,
+        known.labels,
+        known.crop_fraction,
+        shape,
+        is_unknown_network=unknown,
+        stretch=known.stretch,
     )
 
 

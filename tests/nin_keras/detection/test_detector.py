@@ -13,8 +13,8 @@ from pycocotools.cocoeval import COCOeval
 from nin_keras.data import read_image
 from nin_keras.detection.data.load_detection_dataset import load_detection_dataset
 from nin_keras.errors import InputError
+from nin_keras.resizing import phone_resize
 from tflite.detection.runtime import TFLiteDetector
-from tflite.phone_resize import phone_resize
 
 pytestmark = pytest.mark.slow
 

@@ -61,7 +61,7 @@ def search_budget(options: RunOptions, dataset: Dataset, recipe: Recipe) -> dict
             # The converter would drop a kernel of zeros.
             kernel = unknown_layer(model := with_unknown(model)).kernel
             kernel.assign(np.random.default_rng(0).normal(0, 0.1, kernel.shape))
-        content = convert(model, options.quantization, [dataset.train.image(0)])
+        content = convert(model, options.quantization or "int8", [dataset.train.image(0)])
         return Candidate(module, size, latency(content).median_ms, len(content) / 1e6)
 
     log.info("Looking for the most accurate network within the budget.")

@@ -163,6 +163,8 @@ class ClassificationJob(Job):
                 quantization=options.quantization,
                 min_agreement=options.min_agreement,
                 seed=options.seed,
+                _max_latency_ms=options.max_latency_ms,
+                _max_size_mb=options.max_size_mb,
                 _ranked=evaluation.ranked,
             ).to_json()
 
@@ -171,7 +173,7 @@ class ClassificationJob(Job):
         return Outputs(model, model.labels, evaluation.to_json(), exporter, report, extra=extra)
 
     def exports_again(self, phone: Mapping[str, Any] | None) -> bool:
-        """A file that may have shipped is not replaced because a flag was left out."""
+        """A file that may have shipped is not replaced by one of another mode."""
         if not (phone and super().exports_again(phone)):
             return super().exports_again(phone)
         options = self.options

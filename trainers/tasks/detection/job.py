@@ -40,7 +40,7 @@ class DetectionJob(Job):
         self.kind: type[DetectionTask] = RegionClassification if options.recipe else FastDetection
         if options.recipe:
             libraries.opencv_segmentation()
-            if options.min_agreement is not None or options.quantization != "int8":
+            if options.min_agreement is not None or options.quantization not in (None, "int8"):
                 raise InputError(
                     "`recipe=rcnn` gives no TFLite file, since selective search cannot run in one. "
                     "Drop `quantization` and `min_agreement`, or the recipe."
