@@ -69,7 +69,7 @@ def _picture(split: Split, scores: DetectionScores, index: int, min_score: float
     photo = split.image(index)
     size = (max(1, round(side * LONG_SIDE / max(photo.shape[:2]))) for side in photo.shape[:2])
     return {
-        "uri": data_uri(draw_boxes(resize(photo, *size), marks, LONG_SIDE), "jpeg"),
+        "uri": data_uri(draw_boxes(resize(photo, *size), marks, LONG_SIDE), "webp"),
         "file": split.name(index),
         "objects": int(objects.counted.sum()),
         "missed": int(missed.sum()),

@@ -4,7 +4,7 @@ import base64
 import io
 from collections import Counter
 from dataclasses import dataclass
-from typing import TYPE_CHECKING
+from typing import TYPE_CHECKING, Any
 
 import numpy as np
 from PIL import Image
@@ -17,8 +17,9 @@ if TYPE_CHECKING:
 
 MISTAKES = 18
 CLASS_MAPS = 6
-LONG_SIDE = 320
-# Up to this size the page shows each pixel, and JPEG's artefacts would show too.
+# Enough to fill a phone's screen when it is enlarged. In WebP such a photo takes about 30 kB.
+LONG_SIDE = 640
+# Up to this size the page shows each pixel, and a lossy format's artefacts would show too.
 PIXELATED_SIDE = 64
 
 
@@ -64,11 +65,8 @@ def _surest_of_each_class(evaluation: Evaluation) -> list[int]:
 
 
 def _picture(image: Image.Image, split: "Split", evaluation: Evaluation, index: int) -> Picture:
-    image.thumbnail((LONG_SIDE, LONG_SIDE))
-    pixelated = max(image.size) <= PIXELATED_SIDE
     return Picture(
-        uri=data_uri(image, "png" if pixelated else "jpeg"),
-        pixelated=pixelated,
+        **embedded(image),
         file=split.name(index),
         true=int(evaluation.targets[index]),
         predicted=int(evaluation.ranked[index, 0]),
@@ -76,6 +74,13 @@ def _picture(image: Image.Image, split: "Split", evaluation: Evaluation, index: 
     )
 
 
+def embedded(image: Image.Image, long_side: int = LONG_SIDE) -> dict[str, Any]:
+    """Shrinks the image in place, and gives the `uri` and `pixelated` of parts.html's pictures."""
+    image.thumbnail((long_side, long_side))
+    pixelated = max(image.size) <= PIXELATED_SIDE
+    return {"uri": data_uri(image, "png" if pixelated else "webp"), "pixelated": pixelated}
+
+
 def data_uri(image: Image.Image, kind: str) -> str:
-    image.save(encoded := io.BytesIO(), kind, quality=82)
+    image.save(encoded := io.BytesIO(), kind, quality=70)
     return f"data:image/{kind};base64,{base64.b64encode(encoded.getvalue()).decode()}"
