@@ -1,0 +1,64 @@
+"""Finds the images that are copies of one photo, so that no score rests on a photo's own copy."""
+
+import re
+from pathlib import PurePath
+
+import numpy as np
+from scipy.sparse import coo_array
+from scipy.sparse.csgraph import connected_components
+
+from nin_keras.data.dataset import Split, pixel_hashes
+
+# Roboflow calls the augmented copies of 1.jpg 1_jpg.rf.HASH.jpg.
+COPY_MARK = re.compile(r"\.rf\.[^/\\]*$")
+# A name that more files share is one that many photos were given, such as image.jpg.
+MOST_NAMED_COPIES = 50
+
+
+def copy_groups(split: Split, *, across_folders: bool = False) -> np.ndarray:
+    """Returns a number for each image, which it shares with its copies and with no other image.
+
+    Copies have identical pixels, or Roboflow's names for one photo in one folder and class. A copy
+    of a copy counts too. The groups are numbered from 0, in the order of their first images.
+
+    Args:
+        across_folders: Whether the names count in any folder, as between a source's own splits.
+    """
+    return linked(pixel_hashes(split), _first_namesakes(split, across_folders))
+
+
+def linked(*keys: np.ndarray) -> np.ndarray:
+    """Numbers the groups that form when positions that share any one of the keys are joined."""
+    count = len(keys[0])
+    starts = np.tile(np.arange(count), len(keys))
+    ends = np.concatenate([_firsts(key) for key in keys])
+    links = coo_array((np.ones(len(ends), bool), (starts, ends)), (count, count))
+    groups = connected_components(links, directed=False)[1]
+    return np.unique(_firsts(groups), return_inverse=True)[1]
+
+
+def first_of_each(groups: np.ndarray) -> np.ndarray:
+    """Returns the position of each group's first image, in the order of the groups' numbers."""
+    return np.unique(groups, return_index=True)[1]
+
+
+def distinct(split: Split) -> Split:
+    """Returns one image of each photo."""
+    return split.take(first_of_each(copy_groups(split)))
+
+
+def _firsts(key: np.ndarray) -> np.ndarray:
+    """For each position, the first one with the same key."""
+    _, firsts, inverse = np.unique(key, return_index=True, return_inverse=True)
+    return firsts[inverse]
+
+
+def _first_namesakes(split: Split, across_folders: bool) -> np.ndarray:
+    firsts, seen = np.arange(len(split)), dict[tuple[str, int], int]()
+    for index, target in enumerate(split.targets.tolist()):
+        if mark := COPY_MARK.search(name := split.name(index)):
+            original = name[: mark.start()]
+            key = PurePath(original).name if across_folders else original, target
+            firsts[index] = seen.setdefault(key, index)
+    is_common = np.bincount(firsts)[firsts] > MOST_NAMED_COPIES
+    return np.where(is_common, np.arange(len(split)), firsts)
