@@ -2,6 +2,7 @@
 
 import io
 import json
+import os
 import re
 import shutil
 import signal
@@ -69,6 +70,22 @@ def test_the_server_gives_the_folder_and_nothing_else(serve, tmp_path):
     for path in ("/", "/../private.txt", "/%2e%2e/private.txt", "/link.txt", "/.git/config"):
         assert get(port, path)[0] == 404, path
     assert get(port, "/check/")[0] == get(port, "/%00")[0] == 404
+
+
+def test_a_path_that_the_system_refuses_is_not_found(serve, tmp_path):
+    (tmp_path / "file").write_text("text")
+    (tmp_path / "folder").mkdir()
+    os.mkfifo(tmp_path / "pipe")
+    links = {"loop": "loop", "folder/index.html": "index.html", "dangling": "nowhere"}
+    # More links in a row than Python can recurse through.
+    links |= {f"chain{n}": f"chain{n - 1}" if n else "file" for n in range(1100)}
+    for name, target in links.items():
+        (tmp_path / name).symlink_to(target)
+    port = serve(tmp_path)
+    refused = ["loop", "loop/file", "folder/", "dangling", "chain1099", "file/below", "pipe"]
+    for path in [*refused, "n" * 300, "n/" * 3000, "%ed%a0%80", "%ff"]:
+        assert get(port, f"/{path}")[0] == 404, path
+    assert get(port, "/chain3")[2] == b"text"
 
 
 def test_the_qr_code_holds_the_address_on_the_likeliest_network(monkeypatch):

@@ -33,10 +33,11 @@ class _Handler(SimpleHTTPRequestHandler):
         """Only files that really lie in the folder, and no hidden ones, such as .git."""
         with suppress(ValueError, OSError):
             path = Path(self.translate_path(self.path))
-            path = (path / "index.html" if path.is_dir() else path).resolve()
-            parts = path.relative_to(self.directory).parts
-            if path.is_file() and not any(part.startswith(".") for part in parts):
-                return super().send_head()
+            path = path / "index.html" if path.is_dir() else path
+            if path.is_file():  # first, since Python cannot resolve links that the system refuses
+                parts = path.resolve().relative_to(self.directory).parts
+                if not any(part.startswith(".") for part in parts):
+                    return super().send_head()
         return self.send_error(HTTPStatus.NOT_FOUND)
 
     def end_headers(self) -> None:
