@@ -28,11 +28,12 @@ RED, GREEN, BLUE, GREY = (220, 30, 30), (30, 220, 30), (30, 30, 220), (120, 120,
 # phone.test reaches the tests' server, but is not a secure context. Nothing else resolves.
 LOOPBACK_ONLY = "--host-resolver-rules=MAP phone.test 127.0.0.1, MAP * ~NOTFOUND, EXCLUDE 127.0.0.1"
 WEBGPU = ["--enable-unsafe-webgpu", "--use-webgpu-adapter=swiftshader", "--enable-features=Vulkan"]
+PHONE = {"viewport": {"width": 390, "height": 720}, "is_mobile": True, "has_touch": True}
 
 expect.set_options(timeout=60_000)
 
 
-def colour_classifier(quantization="int8", order=(0, 1, 2)):
+def colour_classifier(quantization="int8", order=(0, 1, 2), stretch=False):
     """The file of a model that names the strongest colour, and its last class for grey."""
     images = keras.Input((24, 32, 3))
     maps = keras.layers.Conv2D(4, 1)
@@ -40,7 +41,8 @@ def colour_classifier(quantization="int8", order=(0, 1, 2)):
     kernel = np.pad((np.eye(3)[:, order] - 1 / 3) / 24, [(0, 0), (0, 1)])
     maps.set_weights([kernel[None, None], np.array([0, 0, 0, 1.5])])
     labels = Labels(NAMES, NAMES, has_unknown=True)
-    model = Classifier(images, keras.layers.Softmax()(logits), labels=labels, crop_fraction=0.875)
+    rule = {"stretch": True} if stretch else {"crop_fraction": 0.875}
+    model = Classifier(images, keras.layers.Softmax()(logits), labels=labels, **rule)
     photos = [np.full((24, 32, 3), corner, np.uint8) * 255 for corner in np.ndindex(2, 2, 2)]
     return convert(model, quantization, photos, class_maps=True)
 
@@ -49,8 +51,8 @@ def upload(name, content):
     return {"name": name, "mimeType": "application/octet-stream", "buffer": content}
 
 
-def photo(colour, name="photo.png"):
-    Image.new("RGB", (80, 60), colour).save(content := io.BytesIO(), "png")
+def photo(colour, name="photo.png", size=(80, 60)):
+    Image.new("RGB", size, colour).save(content := io.BytesIO(), "png")
     return upload(name, content.getvalue())
 
 

@@ -1,5 +1,6 @@
 """The page's answers against Pillow's and those of the commands."""
 
+import io
 import re
 import shutil
 
@@ -11,7 +12,7 @@ from playwright.sync_api import expect
 import nin_keras
 from nin_keras.data import read_image
 from nin_keras.labels import Labels
-from nin_keras.resizing import ResizeRule
+from nin_keras.resizing import ResizeRule, phone_resize
 from tests.web.conftest import BLUE, ROOT, STORED, colour_classifier, photo, upload
 from tflite.archive import with_archive
 from tflite.converter import QUANTIZATIONS, convert
@@ -28,6 +29,25 @@ RESIZED = """async ([name, width, height, fraction]) => {
   const { readPhoto } = await import("./model.js");
   const photo = await readPhoto(await (await fetch(name)).blob());
   return [...resize(photo, centreCrop(photo, { width, height }, fraction), { width, height })];
+}"""
+STRETCHED = """async ([name, width, height]) => {
+  const { phoneResize } = await import("./resize.js");
+  const { readPhoto } = await import("./model.js");
+  return [...phoneResize(await readPhoto(await (await fetch(name)).blob()), { width, height })];
+}"""
+# Keeps the model's last input, and gives the page a camera that films the first result's photo.
+WATCH = """async () => {
+  const { prototype } = (await import("./model.js")).Model;
+  const { run } = prototype;
+  prototype.run = function (pixels) {
+    window.given = [...pixels];
+    return run.call(this, pixels);
+  };
+  navigator.mediaDevices.getUserMedia = async () => {
+    const canvas = document.querySelector(".frame canvas");
+    setInterval(() => canvas.getContext("2d").drawImage(canvas, 0, 0), 50);
+    return canvas.captureStream();
+  };
 }"""
 BOXES = """card => [...card.querySelectorAll(".box")].reverse().map(box => {
   const [inner, outer] = [box, card.querySelector("canvas")].map(e => e.getBoundingClientRect());
@@ -67,6 +87,39 @@ def test_photos_are_resized_as_in_python_to_within_one_level(colour_site, visit,
             found = page.evaluate(RESIZED, [path.name, rule.width, rule.height, rule.crop_fraction])
             error = np.abs(rule.apply(read_image(path)).ravel() - np.array(found))
             assert error.max() <= 1, (path.name, rule)
+        # A side of 64 puts positions halfway between two 32nds of a pixel.
+        for width, height in (64, 21), (13, 64):
+            found = page.evaluate(STRETCHED, [path.name, width, height])
+            error = np.abs(phone_resize(read_image(path), height, width).ravel() - np.array(found))
+            assert error.max() <= ("transparent" in path.name), (path.name, width)
+
+
+def test_a_stretching_model_gets_the_whole_photo_and_the_whole_frame(site_of, visit, tmp_path):
+    (model := tmp_path / "whole.tflite").write_bytes(colour_classifier(stretch=True))
+    # As wide as a preview, which is then a copy of it.
+    pixels = np.random.default_rng(0).integers(0, 256, (500, 1200, 3), np.uint8)
+    Image.fromarray(pixels).save(content := io.BytesIO(), "png")
+    expected = phone_resize(pixels, 24, 32).ravel()
+
+    page = visit(site_of(model))
+    page.evaluate(WATCH)
+    page.set_input_files("#photos", upload("wide.png", content.getvalue()))
+    frame = page.locator(".frame")
+    assert page.locator(".map").bounding_box() == pytest.approx(frame.bounding_box(), abs=0.5)
+    np.testing.assert_array_equal(page.evaluate("given"), expected)
+    page.click("#live")
+    expect(page.locator(".result:has(video) .map")).to_be_visible()
+    page.get_by_role("button", name="Stop the video").click()
+    np.testing.assert_array_equal(page.evaluate("given"), expected)
+
+    page.click("#check")
+    expect(page.locator(".verdict")).to_contain_text("Passed.")
+    differences = re.findall(r"differs by ([\d.]+)%", page.locator("#verdict").text_content())
+    assert len(differences) == 6
+    assert max(map(float, differences)) < 1
+    later = model.read_bytes().replace(b'"format": 2', b'"format": 3')
+    page.set_input_files("#other-model", upload("later.tflite", later))
+    expect(page.locator("#messages")).to_contain_text("exported by a later version")
 
 
 def test_fifty_flowers_get_the_classes_that_predict_gives(reference_data, site_of, visit, tmp_path):

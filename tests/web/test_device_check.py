@@ -6,6 +6,7 @@ import pytest
 from playwright.sync_api import expect
 
 from tests.web.conftest import GREEN, GREY, RED, STORED, colour_classifier, photo, upload
+from trainers import api
 
 COUNT_DISPATCHES = """
 window.dispatches = 0;
@@ -62,24 +63,44 @@ def test_a_gpu_that_computes_nothing_fails_alone(colour_site, visit, gpu_browser
     idle = "GPUComputePassEncoder.prototype.dispatchWorkgroups = () => {}"
     page = visit(colour_site, using=gpu_browser, prepare=lambda p: p.add_init_script(idle))
     assert "Failed. This device does not give the export's answers on the GPU." in checked(page)
+    page.set_input_files("#other-model", upload("other.tflite", colour_classifier(order=(1, 0, 2))))
+    expect(page.locator("h1")).to_have_text("other.tflite")
+    assert "Failed. This device does not give its CPU's answers on the GPU." in checked(page)
 
 
-@pytest.mark.parametrize("dropped", [False, True])
-def test_a_file_with_altered_weights_fails(dropped, colour_site, visit, tmp_path):
-    site, altered = (
-        shutil.copytree(colour_site, tmp_path / "site"),
-        colour_classifier(order=(1, 0, 2)),
-    )
-    if not dropped:
-        (site / "model.tflite").write_bytes(altered)
-    page = visit(site)
-    if dropped:
-        page.set_input_files("#other-model", upload("altered.tflite", altered))
-        expect(page.locator("h1")).to_have_text("altered.tflite")
-    text = checked(page)
-    assert text.startswith("Failed.")
-    assert re.search(r"[1-5] of 6 answers match", text)
-    assert ("belong to another file" in text) == dropped
+@pytest.mark.parametrize("host", ["127.0.0.1", "phone.test"])
+def test_the_known_answers_judge_only_their_own_file(host, colour_site, colour_file, visit):
+    page, content = visit(colour_site, host=host), colour_file.read_bytes()
+
+    def checked_with(name, file):
+        page.set_input_files("#other-model", upload(name, file))
+        expect(page.locator("h1")).to_have_text(name)
+        return checked(page)
+
+    # The second keeps the checksum that its export stored.
+    changed = content.replace(b"Exported by", b"Imported by")
+    for number, other in enumerate([colour_classifier(order=(1, 0, 2)), changed]):
+        text = checked_with(f"{number}.tflite", other)
+        assert text.startswith("Timed only. The known answers belong to another file")
+        assert "max_latency_ms" not in text
+    text = checked_with("copy.tflite", content)
+    assert text.startswith("Passed.")
+    assert "max_latency_ms" in text
+
+
+def test_a_site_that_is_written_again_asks_for_a_reload(colour_site, runtime, visit, tmp_path):
+    site = shutil.copytree(colour_site, tmp_path / "site")
+    page = visit(site, host="phone.test")
+    (newer := tmp_path / "newer.tflite").write_bytes(colour_classifier(order=(1, 0, 2)))
+    api.web(newer, output_dir=site, runtime=runtime)
+    assert re.match("Timed only.*Reload the page", checked(page))
+    page.reload()
+    assert checked(page).startswith("Passed.")
+
+    # As while the site is being uploaded.
+    page.route("**/check/0.png", lambda route: route.fulfill(body=photo(GREY)["buffer"]))
+    page.click("#check")
+    expect(page.locator("#verdict")).to_contain_text("did not run. check/0.png is not the picture")
 
 
 @pytest.mark.parametrize(

@@ -6,6 +6,7 @@ import io
 import json
 import logging
 import zipfile
+import zlib
 from importlib import resources
 from pathlib import Path
 from typing import Any
@@ -28,7 +29,7 @@ log = logging.getLogger(__name__)
 
 PAGE = resources.files("trainers.website") / "page"
 REPORT_STYLE = resources.files("trainers.report") / "templates" / "report.css"
-ANSWERS_FILE = "known-answers.json"
+MODEL_FILE, ANSWERS_FILE = "model.tflite", "known-answers.json"
 PICTURE_FILES = [f"check/{number}.png" for number in range(PICTURES)]
 
 
@@ -54,7 +55,7 @@ def make_site(
     title = printable(model.absolute().parent.name if of_run else model.stem)
     milliseconds = latency(content).median_ms
     # The answers go first, since they mark the folder as a site, and the page goes last.
-    files = _answer_files(known, details, milliseconds) | {"model.tflite": content} | copied
+    files = _answer_files(known, content, milliseconds) | {MODEL_FILE: content} | copied
     files |= _page_files(title, local=bool(runtime))
     for name, file in files.items():
         write_atomically(folder / name, file)
@@ -99,16 +100,19 @@ def _check_folder(folder: Path) -> None:
         )
 
 
-def _answer_files(
-    known: list[KnownAnswer], details: dict[str, Any], milliseconds: float
-) -> dict[str, bytes]:
+def _answer_files(known: list[KnownAnswer], model: bytes, milliseconds: float) -> dict[str, bytes]:
+    """The pictures and their answers, with a hash of each file that the answers depend on.
+
+    The hash is CRC-32, because a page that came over plain HTTP has no `crypto.subtle`.
+    """
     pictures, answers = {}, []
     for name, each in zip(PICTURE_FILES, known, strict=False):
         # Every browser decodes a PNG to the same pixels.
         Image.fromarray(each.picture).save(picture := io.BytesIO(), "png")
         pictures[name] = picture.getvalue()
         answers.append({"picture": name, "findings": each.findings})
-    document = {"names": details["labels"].names, "latency_ms": milliseconds, "answers": answers}
+    hashes = {name: zlib.crc32(file) for name, file in (pictures | {MODEL_FILE: model}).items()}
+    document = {"crc32": hashes, "latency_ms": milliseconds, "answers": answers}
     return {ANSWERS_FILE: json.dumps(document).encode(), **pictures}
 
 

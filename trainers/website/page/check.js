@@ -1,16 +1,16 @@
 // "Check this device": runs pictures with known answers on the CPU and on the GPU.
 
+import { crc32 } from "./crc32.js";
 import { difference, TOLERANCE } from "./difference.js";
 import { breathe, reason } from "./dom.js";
-import { download } from "./files.js";
+import { bytesOf, download } from "./files.js";
 import { Model, readPhoto } from "./model.js";
-import { resize } from "./resize.js";
 
 /** @import { Scored } from "./difference.js" */
 
 /**
  * @typedef {object} Known What the machine that wrote the site found.
- * @property {string[]} names
+ * @property {Record<string, number>} crc32 Of the model and of each picture, by name.
  * @property {number} latency_ms
  * @property {{picture: string, findings: Scored[]}[]} answers
  */
@@ -37,16 +37,34 @@ const LEAST_RUNS = 3;
 export async function checkDevice(bytes, names, noGpu, report) {
   /** @type {Known} */
   const known = JSON.parse(await (await download("known-answers.json")).text());
-  const photos = await Promise.all(known.answers.map((a) => download(a.picture).then(readPhoto)));
-  const expected = known.answers.map(({ findings }) => findings);
-  const sameClasses = JSON.stringify(known.names) === JSON.stringify(names);
+  const pictures = await Promise.all(known.answers.map(({ picture }) => download(picture)));
+  const photos = await Promise.all(pictures.map(readPhoto));
+  const sameFile = crc32(bytes) === known.crc32["model.tflite"];
+  const expected = sameFile ? known.answers.map(({ findings }) => findings) : undefined;
 
-  const cpu = await trial("CPU", bytes, photos, sameClasses ? expected : undefined, report);
+  const cpu = await trial("CPU", bytes, photos, expected, report);
+  // With no known answers, nothing shows whether the file or the device is at fault.
+  if (!sameFile && cpu.outcome === "error") throw new Error(cpu.note);
+  // Only then, since a host may recompress a picture without changing its answer.
+  if (cpu.outcome === "differ") await requireKnownPictures(pictures, known);
   /** @type {Trial} */
   const gpu = noGpu
     ? { device: "GPU", outcome: "missing", note: noGpu }
-    : await trial("GPU", bytes, photos, sameClasses ? expected : cpu.answers, report);
-  return { known, names, sameClasses, trials: [cpu, gpu] };
+    : await trial("GPU", bytes, photos, expected ?? cpu.answers, report);
+  return { known, names, sameFile, trials: [cpu, gpu] };
+}
+
+/**
+ * @param {File[]} pictures
+ * @param {Known} known
+ */
+async function requireKnownPictures(pictures, known) {
+  for (const file of pictures) {
+    if (crc32(await bytesOf(file)) === known.crc32[file.name]) continue;
+    throw new Error(
+      `${file.name} is not the picture that the answers belong to. Copy the whole site again.`,
+    );
+  }
 }
 
 /**
@@ -71,7 +89,7 @@ async function trial(device, bytes, photos, expected, report) {
       await breathe();
       answers.push((await model.predict(photo)).findings);
     }
-    const latency = await time(model, resize(photos[0], model.window(photos[0]), model));
+    const latency = await time(model, model.input(photos[0]));
     const note = device === "GPU" && !model.compiled.isFullyAccelerated ? "partly on the CPU" : "";
     if (!expected) return { device, outcome: "timed", note, latency, answers };
     const { unknown } = model.details;

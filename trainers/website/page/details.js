@@ -6,10 +6,11 @@
  * @property {string[]} names
  * @property {number} unknown The class that means "none of these", or -1.
  * @property {number} cropFraction
+ * @property {boolean} stretch Whether the input is the whole photo, as MediaPipe resizes it.
  * @property {boolean} damaged Whether its checksum is wrong. Only a secure page can tell.
  */
 
-const FORMAT = 1;
+const FORMATS = [1, 2];
 
 /**
  * @param {Uint8Array<ArrayBuffer>} bytes
@@ -20,7 +21,8 @@ export async function readDetails(bytes) {
   const text = files.get("classifier.json") ?? files.get("detector.json");
   if (!text) throw new Error("It is incomplete, or was not exported by nin-keras.");
   const { format, labels, resize, sha256 } = JSON.parse(text);
-  if (format !== FORMAT) throw new Error("It was exported by a later version of nin-keras.");
+  if (!FORMATS.includes(format))
+    throw new Error("It was exported by a later version of nin-keras.");
   const digest = await crypto.subtle?.digest("SHA-256", bytes.subarray(0, start));
   const hex = [...new Uint8Array(digest)].map((byte) => byte.toString(16).padStart(2, "0"));
   return {
@@ -28,6 +30,7 @@ export async function readDetails(bytes) {
     names: labels.names,
     unknown: labels.has_unknown ? labels.names.length - 1 : -1,
     cropFraction: resize?.crop_fraction ?? 1,
+    stretch: resize?.stretch ?? false,
     damaged: Boolean(digest && sha256 && hex.join("") !== sha256),
   };
 }

@@ -1,9 +1,13 @@
 // The ways in which a file arrives: picked, dropped, pasted or downloaded.
 
-/** @param {(files: File[]) => void} receive */
+import { readPhoto } from "./model.js";
+
+/** @param {(files: File[]) => Promise<void>} receive Gets one batch at a time, in their order. */
 export function onFiles(receive) {
+  let arrivals = Promise.resolve();
   const pass = (/** @type {FileList | null | undefined} */ files) => {
-    if (files?.length) receive([...files]);
+    const batch = [...(files ?? [])];
+    if (batch.length) arrivals = arrivals.then(() => receive(batch)).catch(reportError);
   };
   for (const button of document.querySelectorAll("button[data-picks]")) {
     const input = document.getElementById(button.getAttribute("data-picks") ?? "");
@@ -34,19 +38,36 @@ export function onFiles(receive) {
  * @param {(fraction: number) => void} [report]
  */
 export async function download(name, report) {
+  const lost = () => Promise.reject(new Error(`${name} did not arrive. Check the connection.`));
   // A cached model must not meet a newer site's answers.
-  const response = await fetch(name, { cache: "no-cache" });
+  const response = await fetch(name, { cache: "no-cache" }).catch(lost);
   if (!response.ok || !response.body) throw new Error(`${name} gave status ${response.status}.`);
   const size = Number(response.headers.get("Content-Length"));
   const reader = response.body.getReader();
   const parts = [];
   let received = 0;
-  for (let part = await reader.read(); !part.done; part = await reader.read()) {
+  const read = () => reader.read().catch(lost);
+  for (let part = await read(); !part.done; part = await read()) {
     parts.push(part.value);
     received += part.value.length;
     if (size) report?.(Math.min(1, received / size));
   }
   return new File(parts, name);
+}
+
+/** @param {File} file */
+export async function bytesOf(file) {
+  return new Uint8Array(await file.arrayBuffer());
+}
+
+/** @param {File[]} files */
+export async function hasPhoto(files) {
+  for (const file of files) {
+    const photo = await readPhoto(file).catch(() => undefined);
+    photo?.close();
+    if (photo) return true;
+  }
+  return false;
 }
 
 /** @param {File} file */

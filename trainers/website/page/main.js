@@ -4,7 +4,7 @@ import { closeCamera, isLive, openCamera } from "./camera.js";
 import { checkDevice } from "./check.js";
 import { readDetails } from "./details.js";
 import { breathe, byId, reason, warning } from "./dom.js";
-import { download, isModel, onFiles } from "./files.js";
+import { bytesOf, download, hasPhoto, isModel, onFiles } from "./files.js";
 import { loadRuntime, Model, readPhoto } from "./model.js";
 import { preview, Result } from "./result.js";
 import { verdict } from "./verdict.js";
@@ -27,6 +27,7 @@ let photos = [];
 let results = [];
 /** @type {HTMLVideoElement | undefined} */
 let video;
+let isOpeningCamera = false;
 let queue = Promise.resolve();
 
 /**
@@ -57,9 +58,8 @@ function showProgress(text, fraction, id = "status") {
   else bar.setAttribute("value", String(fraction));
 }
 
-async function start() {
-  showProgress("Downloading the model…");
-  const runtime = loadRuntime(document.body.dataset.wasm ?? "").then(
+function startRuntime() {
+  return loadRuntime(document.body.dataset.wasm ?? "").then(
     ({ hasGpu }) => {
       hasRuntime = true;
       if (hasGpu) return;
@@ -72,20 +72,20 @@ async function start() {
       part("no-runtime").hidden = false;
     },
   );
+}
+
+async function useOwnModel() {
+  showProgress("Downloading the model…");
   try {
     const file = await download("model.tflite", (f) => showProgress("Downloading the model…", f));
     part("facts").textContent = await factsOf(file);
     showProgress("Loading LiteRT.js, which runs the model (9 MB)…");
     await runtime;
     if (hasRuntime) await useModel(file, true);
-  } finally {
-    await runtime;
+  } catch (error) {
+    part("no-model-cause").textContent = reason(error);
+    part("no-model").hidden = false;
   }
-}
-
-/** @param {File} file */
-async function bytesOf(file) {
-  return new Uint8Array(await file.arrayBuffer());
 }
 
 /** @param {File} file */
@@ -103,8 +103,9 @@ async function factsOf(file) {
  * @param {boolean} isOwn Whether it is the site's.
  */
 async function useModel(file, isOwn) {
-  if (!hasRuntime) throw new Error("It needs LiteRT.js.");
   showProgress("Preparing the model…");
+  await runtime;
+  if (!hasRuntime) throw new Error("It needs LiteRT.js.");
   await breathe();
   const before = current;
   try {
@@ -124,13 +125,16 @@ async function useModel(file, isOwn) {
   }
   if (!isOwn) part("title").textContent = file.name;
   part("facts").textContent = `${await factsOf(file)} · ${width}\u00a0×\u00a0${height}\u00a0px`;
+  part("no-model").hidden = true;
   part("damaged").hidden = !details.damaged;
   part("maps-choice").hidden = !compiled.getOutputDetails().some((o) => o.name === "class_maps");
-  accelerator.disabled = liveButton.disabled = byId("check", HTMLButtonElement).disabled = false;
+  accelerator.disabled = byId("check", HTMLButtonElement).disabled = false;
+  liveButton.disabled = isOpeningCamera;
   redraw();
 }
 
-async function labelPhotos() {
+/** @param {boolean} areNew Whether the page should scroll to the first answer. */
+async function labelPhotos(areNew = false) {
   if (video || !photos.length) return;
   const batch = photos;
   showResults([]);
@@ -139,8 +143,7 @@ async function labelPhotos() {
     showProgress(`Photo ${index + 1} of ${batch.length}…`, index / batch.length);
     const photo = await readPhoto(file).catch(() => undefined);
     if (!photo) {
-      const text = "It is not a photo that this browser can read. Try a JPEG, PNG or WebP file.";
-      part("messages").append(warning(`${file.name} was left out.`, text));
+      leaveOut(file);
       continue;
     }
     const picture = preview(photo, batch.length > 1 ? SMALL_PREVIEW : LARGE_PREVIEW);
@@ -150,7 +153,16 @@ async function labelPhotos() {
     photo.close();
     results.push(result);
     part("results").append(result.element);
+    if (areNew && results.length === 1) result.reveal();
   }
+}
+
+/** @param {File} file */
+function leaveOut({ name }) {
+  const text = /\.(keras|h5)$/i.test(name)
+    ? "A browser cannot run a Keras model. Choose model.tflite from the run's folder."
+    : "It is neither a .tflite file nor a photo that this browser can read, such as a JPEG or PNG.";
+  part("messages").append(warning(`${name} was left out.`, text));
 }
 
 /** @param {Result[]} shown */
@@ -173,39 +185,51 @@ async function receive(files) {
     return;
   }
   const areModels = await Promise.all(files.map(isModel));
-  for (const file of files.filter((_, index) => areModels[index])) {
-    inTurn(`${file.name} did not open.`, () => useModel(file, false));
-  }
-  if (areModels.includes(false)) {
+  const [models, others] = [true, false].map((is) => files.filter((_, i) => areModels[i] === is));
+  // What is shown stays, unless something usable takes its place.
+  const areNew = await hasPhoto(others);
+  if (areNew) {
     stopVideo();
-    photos = files.filter((_, index) => !areModels[index]);
+    photos = others;
+  } else {
+    others.forEach(leaveOut);
   }
-  inTurn("The photos could not be shown.", labelPhotos);
+  for (const file of models) {
+    inTurn(`${file.name} did not open.`, async () => {
+      await useModel(file, false);
+      if (!areNew) await labelPhotos();
+    });
+  }
+  if (areNew) inTurn("The photos could not be shown.", () => labelPhotos(true));
 }
 
 async function runVideo() {
   part("messages").replaceChildren();
-  liveButton.disabled = true;
+  const before = photos;
+  liveButton.disabled = isOpeningCamera = true;
   const camera = await openCamera().catch((error) => {
     part("messages").append(warning("No live video.", `${reason(error)} Photos still work.`));
   });
-  liveButton.disabled = false;
+  liveButton.disabled = isOpeningCamera = false;
   liveButton.focus({ preventScroll: true });
   if (!camera) return;
+  if (photos !== before) return closeCamera(camera); // the visitor has turned to photos meanwhile
   [video, photos] = [camera, []];
   liveButton.textContent = "Stop the video";
   const result = new Result("Live video", camera);
   await inTurn("The video stopped.", async () => {
+    if (video !== camera) return;
     showResults([result]);
     await camera.play();
   });
-  while (video === camera) {
+  for (let frames = 0; video === camera; frames++) {
     await inTurn("The video stopped.", async () => {
       if (video !== camera || !current) return;
       try {
         if (!isLive(camera)) throw new Error("The camera was disconnected.");
         const frame = await createImageBitmap(camera);
         await result.update(current.model, frame).finally(() => frame.close());
+        if (!frames) result.reveal();
       } catch (error) {
         stopVideo();
         throw error;
@@ -234,11 +258,18 @@ async function runCheck() {
 
 part("not-started").remove();
 part("insecure").hidden = isSecureContext;
-inTurn("The model did not load.", start, "model-messages");
+const runtime = startRuntime();
+inTurn("The model did not load.", useOwnModel);
 onFiles(receive);
 threshold.addEventListener("input", redraw);
 part("maps").addEventListener("change", redraw);
 part("reload").addEventListener("click", () => location.reload());
+part("retry").addEventListener("click", () => {
+  part("no-model").hidden = true;
+  part("messages").replaceChildren();
+  inTurn("The model did not load.", useOwnModel);
+  inTurn("The photos could not be shown.", labelPhotos);
+});
 part("check").addEventListener("click", () =>
   inTurn("The check did not run.", runCheck, "verdict"),
 );

@@ -2,7 +2,7 @@
 // details.js and resize.js.
 
 import { readDetails } from "./details.js";
-import { centreCrop, resize } from "./resize.js";
+import { centreCrop, phoneResize, resize } from "./resize.js";
 
 /** @import { CompiledModel } from "@litertjs/core" */
 /** @import { Details } from "./details.js" */
@@ -69,7 +69,16 @@ export class Model {
 
   /** @param {ImageBitmap} photo */
   predict(photo) {
-    return this.run(resize(photo, this.window(photo), this));
+    return this.run(this.input(photo));
+  }
+
+  /**
+   * A photo, resized by the model's own rule.
+   * @param {ImageBitmap} photo
+   */
+  input(photo) {
+    if (this.details.stretch) return phoneResize(photo, this);
+    return resize(photo, this.window(photo), this);
   }
 
   /**
@@ -78,8 +87,9 @@ export class Model {
    * @returns {Box}
    */
   window(photo) {
-    const { isDetector, cropFraction } = this.details;
-    return isDetector ? [0, 0, photo.width, photo.height] : centreCrop(photo, this, cropFraction);
+    const { isDetector, stretch, cropFraction } = this.details;
+    if (isDetector || stretch) return [0, 0, photo.width, photo.height];
+    return centreCrop(photo, this, cropFraction);
   }
 
   /**

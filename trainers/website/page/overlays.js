@@ -19,7 +19,11 @@ export function colourOf(index) {
 
 /** @param {Finding} finding */
 export function boxOverlay({ index, name, score, box = [0, 0, 1, 1] }) {
-  const label = make("span", "", make("bdi", "", name), ` ${Math.round(100 * score)}%`);
+  const label = make("span", "", make("bdi", "", name), `\u00a0${Math.round(100 * score)}%`);
+  // It moves from the box's corner as far as it must to stay inside the photo.
+  label.style.translate = [`${100 * box[0]}cqw`, `${100 * box[1]}cqh`]
+    .map((edge, axis) => `clamp(-1 * ${edge}, 0px, 100cq${"wh"[axis]} - ${edge} - 100%)`)
+    .join(" ");
   const outline = placed(make("div", "box", label), box);
   outline.style.setProperty("--tint", colourOf(index));
   return outline;

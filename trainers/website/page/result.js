@@ -51,6 +51,11 @@ export class Result {
     this.#show([make("span", "wrong", "No answer")], [make("p", "", text)], []);
   }
 
+  /** Scrolls no further than it takes to show the card. On a phone it starts below the screen. */
+  reveal() {
+    this.element.scrollIntoView({ block: "nearest" });
+  }
+
   /** Follows the threshold and the choice of maps. */
   draw() {
     if (!this.#last) return;

@@ -7,33 +7,38 @@ import { make, milliseconds, percent } from "./dom.js";
 /** @import { Scored } from "./difference.js" */
 
 const EXAMPLE_BUDGET_MS = 30;
+const OTHER_FILE =
+  "The known answers belong to another file than this one. To check it, write a site for it.";
+const SITE_CHANGED =
+  "The site has changed, and its known answers belong to another file than the one that is open. " +
+  "Reload the page. If this stays, write the site again.";
 
 /**
  * @param {Check} check
- * @param {boolean} isOwn Whether the file is the one that the site was written for.
+ * @param {boolean} isOwn Whether the file came from the site, and not from the visitor.
  */
 export function verdict(check, isOwn) {
-  const { known, sameClasses, trials } = check;
+  const { known, sameFile, trials } = check;
   const failed = trials.filter(({ outcome }) => outcome === "differ" || outcome === "error");
   const matched = trials.filter(({ outcome }) => outcome === "match");
   const on = (/** @type {Trial[]} */ some) => some.map((t) => `the ${t.device}`).join(" and ");
-  const reference = sameClasses ? "the export's answers" : "its CPU's answers";
+  const reference = sameFile ? "the export's answers" : "its CPU's answers";
 
   let [style, headline, text] = ["", "Timed only.", ""];
   if (failed.length) {
     [style, headline] = ["failed", "Failed."];
     text = `This device does not give ${reference} on ${on(failed)}.`;
-  } else if (sameClasses && known.answers.every(({ findings }) => !findings.length)) {
+  } else if (sameFile && known.answers.every(({ findings }) => !findings.length)) {
     text = "The export finds nothing in these pictures. Write the site again with --data.";
   } else if (matched.length) {
-    if (sameClasses) [style, headline] = ["passed", "Passed."];
+    if (sameFile) [style, headline] = ["passed", "Passed."];
     text = `This device gives ${reference} on ${on(matched)}.`;
   }
-  if (!isOwn || !sameClasses) text += " The known answers belong to another file than this one.";
+  if (!sameFile) text += ` ${isOwn ? SITE_CHANGED : OTHER_FILE}`;
 
   const tiles = make("dl", "tiles", ...trials.flatMap(trialTile));
   const { latency } = trials[0];
-  if (isOwn && sameClasses && latency) tiles.append(ratioTile(latency, known.latency_ms));
+  if (sameFile && latency) tiles.append(ratioTile(latency, known.latency_ms));
   const banner = make("p", `verdict ${style}`, make("b", "", headline), ` ${text}`);
   const pictures = make("details", "", make("summary", "", "Each picture"), table(check));
   pictures.open = failed.length > 0;
@@ -77,7 +82,7 @@ function tile(title, figure, ...note) {
 }
 
 /** @param {Check} check */
-function table({ known, names, sameClasses, trials }) {
+function table({ known, names, sameFile, trials }) {
   const best = (/** @type {Scored[]} */ [first]) =>
     first ? [make("bdi", "", names[first.index]), ` ${percent(first.score)}`] : ["nothing"];
   const ran = trials.filter(({ answers }) => answers);
@@ -91,7 +96,7 @@ function table({ known, names, sameClasses, trials }) {
       }
       return cell;
     });
-    const expected = make("td", "", ...(sameClasses ? best(findings) : ["not known"]));
+    const expected = make("td", "", ...(sameFile ? best(findings) : ["not known"]));
     return make("tr", "", make("td", "number", image), expected, ...cells);
   });
   const titles = ["Picture", "Export", ...ran.map(({ device }) => device)];
