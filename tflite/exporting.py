@@ -1,6 +1,7 @@
 """Converts a classifier, proves the result in LiteRT, and only then writes it."""
 
 import logging
+from functools import partial
 from pathlib import Path
 from typing import TYPE_CHECKING
 
@@ -11,12 +12,13 @@ import nin_keras.models
 from nin_keras.errors import InputError
 from nin_keras.evaluation import KerasPredictor
 from nin_keras.files import check_writable
+from tflite.changes import is_clear_loss, is_clearly_low
 from tflite.converter import check_quantization, convert_function, inference
 from tflite.export_result import ExportResult
-from tflite.gate import Findings, write_if_agreed
+from tflite.gate import DEFAULT_MODE, Candidate, mode_name, safer_mode, write_best
 from tflite.graph.layer_errors import LayerError, worst_layers
 from tflite.quantization import ACTIVATION_TYPES
-from tflite.verification import DIAGNOSIS_IMAGES, is_large_drop, verify, verify_on_noise
+from tflite.verification import DIAGNOSIS_IMAGES, LARGE_DROP, Verification, verify, verify_on_noise
 
 if TYPE_CHECKING:
     from nin_keras.data import Dataset, Split
@@ -48,56 +50,71 @@ def export(
         output: The file to write.
         dataset: Its training images calibrate and its validation images verify. With no training
             images, the validation images are divided between the two jobs.
-        quantization: "int8", "dynamic", "float16", "int16x8" or "none".
+        quantization: "int8", "dynamic", "float16", "int16x8" or "none". By default it is int8,
+            unless that clearly harms the model. Then it is the first of dynamic, float16 and none
+            that does not, and the file's input is float32.
         min_agreement: If the file picks the model's class for a smaller fraction of the images, it
-            is not written and the result's `passed` is false.
+            is not written and the result's `passed` is false. By default that happens if the
+            fraction is clearly below 0.9.
         class_maps: Whether the file gives the class maps as a second output.
         seed: Chooses the images.
     """
-    output, quantization = Path(output).expanduser(), quantization or "int8"
+    output = Path(output).expanduser()
     check_request(output, quantization, min_agreement, dataset is not None)
     classifier = nin_keras.models.load_classifier(model)
     function, reference = inference(classifier, class_maps), KerasPredictor(classifier)
     labels, rule = reference.labels, reference.resize_rule
-    calibration = None
     if dataset is not None:
-        training, validation = _divide(dataset, quantization in ACTIVATION_TYPES, seed)
-        calibration = map(training.image, range(len(training)))
-    logger.info("Converting to TFLite (%s)", quantization)
-    content = convert_function(function, labels, rule, quantization, calibration)
-
-    if dataset is None:
-        scores = verify_on_noise(content, reference, seed)
-    else:
-        # The trainer has Keras's answers for its validation images already.
-        known = _ranked if validation is dataset.validation else None
-        scores = verify(content, reference, validation, dataset.labels, seed=seed, known=known)
-
+        calibrate = (quantization or DEFAULT_MODE) in ACTIVATION_TYPES
+        training, validation = _divide(dataset, calibrate, seed)
     culprits: list[LayerError] = []
 
-    def advice() -> str:
+    def cause(content: bytes) -> str:
         if quantization == "none":
             return ""
         some = validation.sample(min(DIAGNOSIS_IMAGES, len(validation)), seed)
         images = [rule.apply(some.image(index)) for index in range(len(some))]
         exact = convert_function(function, labels, rule, "none")
         culprits.extend(worst_layers(content, exact, images))
-        return _advice(culprits, quantization)
+        layers = ", ".join(f"{culprit.layer} ({culprit.error:.1%})" for culprit in culprits)
+        return f"The layers that add the most error: {layers}." if culprits else ""
 
-    losses = []
-    if is_large_drop(scores.keras_top1, scores.top1, scores.images):
-        losses.append(f"Conversion cut top-1 from {scores.keras_top1:.1%} to {scores.top1:.1%}.")
-    low = f"The TFLite file agrees with Keras on only {scores.agreement or 0:.1%} of the images"
-    findings = Findings(scores.agreement, low, losses, advice, scores.warnings)
-    file = write_if_agreed(content, output, quantization, findings, min_agreement)
+    def convert(mode: str) -> Candidate[Verification]:
+        logger.info("Converting to TFLite (%s)", mode)
+        calibration = None if dataset is None else map(training.image, range(len(training)))
+        content = convert_function(function, labels, rule, mode, calibration)
+        if dataset is None:
+            scores = verify_on_noise(content, reference, seed)
+        else:
+            # The trainer has Keras's answers for its validation images already.
+            known = _ranked if validation is dataset.validation else None
+            scores = verify(content, reference, validation, dataset.labels, seed=seed, known=known)
+        return Candidate(
+            content=content,
+            quantization=mode,
+            scores=scores,
+            agreement=scores.agreement,
+            broken=is_clearly_low(scores.changes.changed, scores.images),
+            disagreement=(
+                f"The {mode_name(mode)} file agrees with Keras on only "
+                f"{scores.agreement or 0:.1%} of the images"
+            ),
+            loss=_loss(scores, mode),
+            cause=partial(cause, content),
+            remedy=safer_mode(mode),
+            other_warnings=scores.warnings,
+        )
+
+    budget = _max_latency_ms, _max_size_mb
+    file, scores = write_best(convert, output, quantization, min_agreement, *budget)
     return ExportResult(**file, verification=scores, worst_layers=tuple(culprits))
 
 
 def check_request(
-    output: Path, quantization: str, min_agreement: float | None, has_data: bool
+    output: Path, quantization: str | None, min_agreement: float | None, has_data: bool
 ) -> None:
     """Refuses, before any work, an export that could not finish."""
-    check_quantization(quantization, has_data, "dataset")
+    check_quantization(quantization or DEFAULT_MODE, has_data, "dataset")
     if min_agreement is not None and not 0 <= min_agreement <= 1:
         raise InputError(f"`min_agreement` is a fraction from 0 to 1. Received {min_agreement}.")
     if min_agreement is not None and not has_data:
@@ -125,9 +142,11 @@ def _divide(dataset: "Dataset", calibrate: bool, seed: int) -> tuple["Split", "S
     return whole.take(order[:count]), whole.take(order[count:])
 
 
-def _advice(culprits: list[LayerError], quantization: str) -> str:
-    layers = ", ".join(f"{culprit.layer} ({culprit.error:.1%})" for culprit in culprits)
-    blame = f"The layers that add the most error: {layers}. " if culprits else ""
-    safer = {"int8": "dynamic", "float16": "none"}.get(quantization, "float16")
-    photos = ", or calibrate on more typical photos" if quantization in ACTIVATION_TYPES else ""
-    return f"{blame}Try `quantization={safer}`{photos}."
+def _loss(scores: Verification, mode: str) -> str:
+    _, worse, better = scores.changes
+    if worse - better <= LARGE_DROP * scores.images or not is_clear_loss(worse, better):
+        return ""
+    return (
+        f"Conversion to {mode_name(mode)} cut top-1 from {scores.keras_top1:.1%} to "
+        f"{scores.top1:.1%}."
+    )

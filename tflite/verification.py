@@ -4,7 +4,7 @@ import heapq
 import logging
 import time
 from concurrent.futures import ThreadPoolExecutor
-from dataclasses import dataclass, replace
+from dataclasses import dataclass, field, replace
 from operator import itemgetter
 from typing import TYPE_CHECKING
 
@@ -19,6 +19,7 @@ from nin_keras.labels import Labels
 from nin_keras.predictor import Predictor
 from nin_keras.progress import progress
 from nin_keras.resizing import phone_resize
+from tflite.changes import IMAGES_LOST_BY_CHANCE, Changes, near_ties
 from tflite.half_precision import half_precision_warnings, if_supported
 from tflite.runtime import TFLitePredictor
 
@@ -36,8 +37,6 @@ BATCH_SIZE = 32
 NOISE_IMAGES = 16
 DIAGNOSIS_IMAGES = 16
 LARGE_DROP = 0.02
-# In a small validation set, an image or two is chance and not a drop.
-IMAGES_LOST_BY_CHANCE = 2
 # Of an image's most changed score, on average. FP16's rounding alone gives about 0.01 in int8.
 LARGE_SCORE_CHANGE = 0.1
 
@@ -61,6 +60,11 @@ class Verification:
     """How often the file puts the same class first in FP16 as in normal arithmetic."""
     warnings: tuple[str, ...] = ()
     """About all but the file's distance from its reference, which the caller judges."""
+    changes: Changes = field(default_factory=Changes)
+    classes: int = 0
+    """The model's, not counting `unknown`."""
+    stretch: bool = False
+    """Whether the model's own resize is MediaPipe's, so that `top1` is `phone_resize_top1`."""
 
 
 def verify(
@@ -87,6 +91,8 @@ def verify(
 
     def views(index: int) -> tuple[np.ndarray, np.ndarray]:
         image = split.image(index)
+        if rule.stretch:
+            return (view := rule.apply(image)), view
         if image.shape[:2] == (rule.height, rule.width):
             return rule.apply(image), image
         return rule.apply(image), phone_resize(image, rule.height, rule.width)
@@ -97,24 +103,26 @@ def verify(
         for start in range(0, len(order), BATCH_SIZE):
             indices = order[start : start + BATCH_SIZE].tolist()
             ours, stretched = map(np.stack, zip(*pool.map(views, indices), strict=True))
-            expected = _ranked(reference, ours, "Keras model") if known is None else known[indices]
             same = targets is None or np.array_equal(ours, stretched)
-            other = None if same else pool.submit(_ranked, second_copy, stretched)
-            probabilities = _finite(file, ours)
+            other = None if same else pool.submit(second_copy, stretched)
+            expected = rank(_finite(reference, ours))[0] if known is None else known[indices]
+            probabilities = file(ours)
             half.compare(ours, probabilities)
-            multi_label = multi_label or not sums_to_one(probabilities)
-            found = rank(probabilities)[0]
-            batches.append((expected, found, other.result() if other else found))
+            multi_label |= bool(np.isfinite(probabilities).all()) and not sums_to_one(probabilities)
+            found = _ranked(probabilities)
+            if (firm := found[:, 0] != expected[:, 0]).any():
+                firm[firm] = ~near_ties(_finite(reference, ours[firm]), probabilities[firm])
+            batches.append((expected, found, _ranked(other.result()) if other else found, firm))
             bar.update(len(ours))
             if time.monotonic() > deadline:
                 break
 
-    expected, found, on_phone = map(np.concatenate, zip(*batches, strict=True))
+    expected, found, on_phone, firm = map(np.concatenate, zip(*batches, strict=True))
+    truth = None if targets is None else targets[order[: len(found)]]
+    hits = [] if truth is None else [ranked[:, 0] == truth for ranked in (expected, found)]
 
     def accuracy(ranked: np.ndarray) -> float | None:
-        if targets is None:
-            return None
-        return float((ranked == targets[order[: len(ranked)], None]).any(axis=1).mean())
+        return None if truth is None else float((ranked == truth[:, None]).any(axis=1).mean())
 
     scores = Verification(
         images=len(found),
@@ -126,16 +134,19 @@ def verify(
         keras_top5=accuracy(expected),
         phone_resize_top1=accuracy(on_phone[:, :1]),
         fp16_agreement=half.agreement,
+        changes=Changes(int(firm.sum()), *(int(right[firm].sum()) for right in hits)),
+        classes=len(reference.labels.known()),
+        stretch=rule.stretch,
     )
     warnings = half.warnings()
     if is_large_drop(scores.top1, scores.phone_resize_top1, scores.images):
         warnings.append(
             f"Top-1 falls from {scores.top1:.1%} to {scores.phone_resize_top1:.1%} when a "
-            "phone library stretches the whole photo. In the app, cut out the centre and scale "
-            f"it smoothly to {rule.width}×{rule.height} first."
+            "phone library stretches the whole photo, because this model expects its centre. In "
+            f"the app, cut out the centre and scale it smoothly to {rule.width}×{rule.height} "
+            "first, as the cropping snippet in docs/phones.md does."
         )
-    if targets is not None:
-        truth = targets[order[: len(expected)]]
+    if truth is not None:
         misordered = class_order_warning(data_labels, reference.labels, truth, expected[:, 0])
         warnings += filter(None, [MULTI_LABEL_WARNING * multi_label, misordered])
     return replace(scores, warnings=tuple(warnings))
@@ -169,6 +180,7 @@ class _HalfPrecision:
         self._content = content
         self._predictor = if_supported(lambda: TFLitePredictor(content, _fp16=True))
         self._same: list[bool] = []
+        self._ties = 0
         self._changes: list[float] = []
         self._worst: list[tuple[float, np.ndarray]] = []
 
@@ -177,7 +189,9 @@ class _HalfPrecision:
             return
         found = self._predictor(images)
         changes = np.nan_to_num(np.abs(found - expected).max(1), nan=np.inf, posinf=np.inf)
-        self._same += list(np.isfinite(changes) & (found.argmax(1) == expected.argmax(1)))
+        same = np.isfinite(changes) & (found.argmax(1) == expected.argmax(1))
+        self._same += list(same)
+        self._ties += int(near_ties(expected, found)[~same].sum())
         self._changes += list(changes)
         both = [*self._worst, *zip(changes, map(np.copy, images), strict=True)]
         self._worst = heapq.nlargest(DIAGNOSIS_IMAGES, both, key=itemgetter(0))
@@ -188,22 +202,23 @@ class _HalfPrecision:
 
     def warnings(self) -> list[str]:
         moved = sum(self._changes) > LARGE_SCORE_CHANGE * len(self._changes)
-        dropped = moved or is_large_drop(1, self.agreement, len(self._same))
+        firm = (sum(self._same) + self._ties) / len(self._same) if self._same else None
+        dropped = moved or is_large_drop(1, firm, len(self._same))
         images = [image for _, image in self._worst]
         return half_precision_warnings(self._content, self.agreement, dropped, images)
 
 
-def _ranked(predictor: Predictor, images: np.ndarray, name: str = "TFLite file") -> np.ndarray:
-    return rank(_finite(predictor, images, name))[0]
+def _ranked(probabilities: np.ndarray) -> np.ndarray:
+    """A row with NaN gets no class, or it would pass for class 0."""
+    return np.where(np.isfinite(probabilities).all(1, keepdims=True), rank(probabilities)[0], -1)
 
 
-def _finite(predictor: Predictor, images: np.ndarray, name: str = "TFLite file") -> np.ndarray:
-    probabilities = predictor(images)
+def _finite(reference: Predictor, images: np.ndarray) -> np.ndarray:
+    probabilities = reference(images)
     if not np.isfinite(probabilities).all():
-        # Two rows of NaN would agree on class 0.
         raise InputError(
-            f"The {name} gives NaN. If the training diverged, train again; if not, try "
-            "`quantization=none`."
+            "The Keras model gives NaN. Its training diverged: train it again, with a lower "
+            "learning rate."
         )
     return probabilities
 

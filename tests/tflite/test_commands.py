@@ -72,11 +72,20 @@ def test_pretrained_googlenet_exports_small_and_true(command, reference_data, tm
 
 
 def test_export_fails_at_the_gate(command, files, colour_photos, tmp_path):
-    flags = f"--model={files}/fragile.keras", f"--data={colour_photos}", "--min_agreement=0.9"
+    flags = f"--model={files}/fragile.keras", f"--data={colour_photos}", "--quantization=int8"
     outcome = command("export", *flags, f"--output={tmp_path}/m.tflite")
     assert outcome.status == 1
     assert outcome.stdout.startswith("Did not write")
     assert not list(tmp_path.iterdir())
+
+
+def test_a_run_that_fell_back_is_finished(command, files, colour_photos, tmp_path):
+    flags = [f"--model={files}/fragile.keras", f"--data={colour_photos}", "--max_steps=1"]
+    flags += ["--learning_rate=1e-20", f"--output_dir={tmp_path}", "--json"]
+    first = command("train", *flags).json
+    assert (first["tflite"]["quantization"], first["tflite"]["passed"]) == ("dynamic", True)
+    assert "input is now float32" in (tmp_path / "report.html").read_text("utf-8")
+    assert command("train", *flags).json == first
 
 
 @pytest.mark.parametrize(

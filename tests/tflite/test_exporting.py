@@ -4,6 +4,7 @@ from dataclasses import replace
 import keras
 import numpy as np
 import pytest
+from ai_edge_litert.interpreter import Interpreter
 from PIL import Image
 
 from nin_keras import Classifier
@@ -11,8 +12,9 @@ from nin_keras.data import Split, load_dataset
 from nin_keras.errors import InputError
 from nin_keras.evaluation import KerasPredictor, evaluate
 from nin_keras.labels import Labels
+from nin_keras.resizing import ResizeRule
 from tflite import exporting
-from tflite.converter import convert
+from tflite.converter import convert, convert_function
 from tflite.exporting import export
 from tflite.runtime import TFLitePredictor
 from tflite.verification import verify
@@ -30,30 +32,82 @@ def test_a_sound_export_is_written_and_scored(colour_model, colour_data, tmp_pat
     assert facts["top1_interval"] == pytest.approx([24 / (24 + 1.96**2), 1], abs=1e-4)
 
 
-def test_a_large_drop_is_a_loud_warning_that_names_the_layer(
-    colour_model, colour_data, tmp_path, caplog
+@pytest.mark.parametrize("least", [None, 0, 0.95])
+def test_a_model_that_int8_ruins_falls_back_and_says_so(
+    colour_model, colour_data, tmp_path, caplog, least
 ):
-    result = export(colour_model(outlier=1e5), tmp_path / "m.tflite", colour_data)
-    assert result.verification.top1 < 0.5
+    model = colour_model(outlier=1e5)
+    result = export(model, tmp_path / "m.tflite", colour_data, min_agreement=least)
+    assert (result.quantization, result.passed, result.verification.top1) == ("dynamic", True, 1)
+    file = TFLitePredictor(result.path)
+    assert evaluate(file, colour_data.validation, colour_data.labels).top1 == 1
+    assert Interpreter(str(result.path)).get_input_details()[0]["dtype"] == np.float32
     assert result.worst_layers[0].layer == "fragile"
-    warnings = "".join(r.message for r in caplog.records if r.levelname == "WARNING")
-    assert "cut top-1 from 100.0%" in warnings
-    assert "most error: fragile" in warnings
-    assert result.path.exists()
+    for part in ("int8 cut top-1 from 100.0%", "most error: fragile", "input is now float32"):
+        assert part in result.warnings[-1]
+        assert part in caplog.text
 
 
-def test_a_missed_threshold_leaves_an_earlier_file_alone(colour_model, colour_data, tmp_path):
+@pytest.mark.parametrize(
+    ("options", "message"),
+    [
+        ({"quantization": "int8"}, "Try `quantization=dynamic`. No file was written"),
+        ({"quantization": "int8", "min_agreement": 0.95}, "below `min_agreement=0.95`"),
+        ({"_max_size_mb": 1e-4}, "none is over `max_size_mb`"),
+        ({"_max_latency_ms": 1e-9}, "dynamic is over `max_latency_ms`"),
+    ],
+)
+def test_a_broken_file_with_no_way_out_leaves_an_earlier_one_alone(
+    colour_model, colour_data, tmp_path, options, message
+):
     output = tmp_path / "m.tflite"
     output.write_bytes(b"earlier")
-    result = export(colour_model(outlier=1e5), output, colour_data, min_agreement=0.95)
-    assert not result.passed
+    result = export(colour_model(outlier=1e5), output, colour_data, **options)
+    assert (result.quantization, result.passed) == ("int8", False)
     assert output.read_bytes() == b"earlier"
-    assert "below `min_agreement=0.95`" in result.warnings[-1]
+    assert message in result.warnings[-1]
 
 
-def test_the_advised_mode_mends_the_drop(colour_model, colour_data, tmp_path):
+def test_the_users_threshold_can_allow_a_broken_file(colour_model, colour_data, tmp_path):
     model, output = colour_model(outlier=1e5), tmp_path / "m.tflite"
-    assert export(model, output, colour_data, quantization="dynamic", min_agreement=1).passed
+    result = export(model, output, colour_data, quantization="int8", min_agreement=0)
+    assert result.verification.agreement < 0.5
+    assert result.passed
+    assert output.exists()
+
+
+def test_near_ties_and_a_few_photos_keep_int8(colour_model, colour_data, tmp_path):
+    tied = colour_model(outlier=1e5)
+    last = tied.get_layer("last")
+    last.set_weights([values / 1000 for values in last.get_weights()])
+    few = replace(colour_data, validation=colour_data.validation.take([0, 8, 16]))
+    for model, data in ((tied, colour_data), (colour_model(outlier=1e5), few)):
+        result = export(model, tmp_path / "m.tflite", data)
+        assert result.verification.agreement < 0.5
+        assert (result.quantization, result.passed) == ("int8", True)
+
+
+def test_a_file_that_gives_nan_agrees_on_nothing(colour_model, colour_data):
+    model = colour_model()
+    content = convert_function(
+        lambda x: model(x) * keras.ops.sqrt(-1 - x[0, 0, 0]),
+        model.labels,
+        model.resize_rule,
+        "none",
+    )
+    scores = verify(content, KerasPredictor(model), colour_data.validation, colour_data.labels)
+    assert (scores.agreement, scores.top1, scores.changes.changed) == (0, 0, 24)
+
+
+def test_a_stretching_model_is_scored_once_as_the_app_runs_it(colour_model, colour_data, tmp_path):
+    cropping = colour_model()
+    model = Classifier(cropping.input, cropping.output, labels=cropping.labels, stretch=True)
+    result = export(model, tmp_path / "m.tflite", colour_data)
+    assert TFLitePredictor(result.path).resize_rule == ResizeRule(16, 20, stretch=True)
+    assert result.to_json()["phone_resize_top1"] == result.verification.top1 == 1
+    assert "the app's" in result.summary()
+    assert "MediaPipe resize" not in result.summary()
+    assert "top-5" not in result.summary()
 
 
 def test_a_model_that_needs_the_centre_is_flagged_for_phone_libraries(colour_model, tmp_path):
@@ -69,7 +123,8 @@ def test_a_model_that_needs_the_centre_is_flagged_for_phone_libraries(colour_mod
     dataset = load_dataset(tmp_path, validation_fraction=None)
     result = export(model, tmp_path / "m.tflite", dataset, quantization="none")
     assert (result.verification.top1, result.verification.phone_resize_top1) == (1, 0)
-    assert "cut out the centre" in result.warnings[0]
+    assert "cropping snippet" in result.warnings[0]
+    assert "MediaPipe resize" in result.summary()
 
 
 def test_no_image_both_calibrates_and_verifies(colour_data):

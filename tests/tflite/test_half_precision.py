@@ -180,7 +180,8 @@ def test_the_detectors_export_names_a_layer_that_overflows(tmp_path, monkeypatch
 def test_integers_that_stand_for_more_than_fp16_holds_are_named(
     colour_model, colour_data, tmp_path
 ):
-    result = export(colour_model(outlier=1e5), tmp_path / "m.tflite", colour_data)
+    model = colour_model(outlier=1e5)
+    result = export(model, tmp_path / "m.tflite", colour_data, quantization="int8")
     assert "The layer fragile gives values that overflow FP16" in result.warnings[0]
 
 

@@ -29,7 +29,7 @@ def export_classifier(
     label_column: str | None = None,
     **naming: Any,
 ) -> ExportResult:
-    check_request(output, quantization or "int8", min_agreement, has_data=data is not None)
+    check_request(output, quantization, min_agreement, has_data=data is not None)
     models, dataset = Classifiers(**naming), None
     classifier = models.only()
     if data is not None:
@@ -57,7 +57,7 @@ def export_saved_detector(
     min_agreement: float | None = None,
 ) -> dict[str, Any]:
     libraries.require_extra()
-    check_request(output, quantization or "int8", min_agreement, has_data=True)
+    check_request(output, quantization, min_agreement, has_data=True)
     path, *others = model
     if others:
         raise InputError(f"This command takes one `model`, and received {len(model)}.")

@@ -27,12 +27,11 @@ def finished(tmp_path):
 
 @pytest.fixture
 def poor_agreement(monkeypatch):
-    def judge(content, path, mode, findings, least):
-        poor = replace(findings, agreement=0.5, advice=str)
-        return gate.write_if_agreed(content, path, mode, poor, least)
+    def judge(convert, *arguments):
+        return gate.write_best(lambda mode: replace(convert(mode), agreement=0.5), *arguments)
 
     for module in ("tflite.exporting", "tflite.detection.exporting"):
-        monkeypatch.setattr(f"{module}.write_if_agreed", judge)
+        monkeypatch.setattr(f"{module}.write_best", judge)
     return "--min_agreement=0.9"
 
 

@@ -11,10 +11,11 @@ from nin_keras.evaluation import KerasPredictor, evaluate
 from nin_keras.evaluation.statistics import interval
 from tflite.benchmark.latency import latencies
 from tflite.benchmark.measurements import download_bytes
+from tflite.changes import is_clearly_low
 from tflite.converter import Function, convert_function
 from tflite.export_result import ExportResult
 from tflite.exporting import CALIBRATION_IMAGES
-from tflite.gate import Findings, write_if_agreed
+from tflite.gate import Candidate, write_best
 from tflite.runtime import TFLitePredictor
 from tflite.verification import MOST_IMAGES, verify
 
@@ -60,13 +61,21 @@ class Table:
         content, compared = self._files[-1], (self._original, self._scored, self._labels)
         # With no time limit, so that it scores the same images as the rows.
         scores = verify(content, *compared, known=self._expected, most_seconds=math.inf)
-        low = (
-            f"The compressed file agrees with the original model on only {scores.agreement:.1%} "
-            "of the images"
+        candidate = Candidate(
+            content=content,
+            quantization="int8",
+            scores=scores,
+            agreement=scores.agreement,
+            # Training moves the answers that the original got wrong, which is no fault.
+            broken=is_clearly_low(scores.changes.worse, scores.images),
+            disagreement=(
+                f"The compressed file agrees with the original model on only "
+                f"{scores.agreement:.1%} of the images"
+            ),
+            remedy="Try more `epochs`, a lower `sparsity` or more `clusters`.",
+            other_warnings=scores.warnings,
         )
-        advice = "Try more `epochs`, a lower `sparsity` or more `clusters`."
-        findings = Findings(scores.agreement, low, [], lambda: advice, scores.warnings)
-        file = write_if_agreed(content, path, "int8", findings, min_agreement)
+        file, _ = write_best(lambda _: candidate, path, "int8", min_agreement)
         return ExportResult(**file, verification=scores)
 
     def rows(self) -> list[dict[str, Any]]:

@@ -16,6 +16,7 @@ from nin_keras import NIN, GoogLeNet, MobileNetV4
 from nin_keras.data import evaluation_batches, load_dataset
 from nin_keras.models.graph import weighted_layers
 from nin_keras.models.unknown import top_features, unknown_layer, with_unknown
+from nin_keras.resizing import ResizeRule
 from tflite.converter import convert
 from tflite.runtime import TFLitePredictor
 from trainers import api, compress
@@ -117,7 +118,7 @@ def test_training_draws_the_twin_toward_the_original(command, chained, flags, tm
     assert history[-1]["top1"] > 0.9
     # The control compresses alike and sees the same batches, but learns nothing.
     control = ["--stages=prune,cluster", "--learning_rate=1e-12", f"--output_dir={tmp_path}"]
-    idle = command("compress", *flags, *control, "--json").json["history"]
+    idle = command("compress", *flags, *control, "--min_agreement=0", "--json").json["history"]
     assert history[1]["loss"] < idle[1]["loss"]
 
 
@@ -185,7 +186,7 @@ def test_qat_alone_keeps_the_zeros_of_a_pruned_model(command, photos, tmp_path, 
     line = [f"--model={tmp_path / 'pruned.keras'}", f"--data={photos}", "--stages=qat"]
     line += [f"--output_dir={tmp_path / 'out'}", "--max_steps=2", "--learning_rate=0.01"]
 
-    rows = command("compress", *line, "--json").json["stages"]
+    rows = command("compress", *line, "--min_agreement=0", "--json").json["stages"]
 
     assert [row["stage"] for row in rows] == ["int8", "qat"]
     plain = convert(model, "int8", [np.zeros(SHAPE, np.uint8)])
@@ -212,7 +213,7 @@ def test_a_depthwise_network_keeps_its_class_unknown(photos, tmp_path, int8_kern
     model.save(path := tmp_path / "model.keras")
 
     options = {"max_steps": 2, "batch_size": 6, "output_dir": tmp_path / "out"}
-    result = api.compress(photos, model=path, **options)
+    result = api.compress(photos, model=path, min_agreement=0, **options)
 
     content = (tmp_path / "out" / "model.tflite").read_bytes()
     file, saved = TFLitePredictor(content), keras.models.load_model(tmp_path / "out/model.keras")
@@ -225,21 +226,28 @@ def test_a_depthwise_network_keeps_its_class_unknown(photos, tmp_path, int8_kern
         assert kernel.distinct <= result.metrics["settings"]["clusters"]
 
 
+def test_a_wide_model_that_stretches_keeps_its_rule(photos, tmp_path):
+    wide = {"input_shape": (16, 24, 3), "labels": list(CLASSES), "stretch": True}
+    NIN(variant="small", width=0.125, **wide).save(path := tmp_path / "wide.keras")
+    options = {"stages": "prune,qat", "max_steps": 1, "batch_size": 2, "min_agreement": 0}
+    run = api.compress(model=path, data=str(photos), output_dir=tmp_path / "run", **options)
+    for model in (run.model, TFLitePredictor(run.folder / "model.tflite")):
+        assert model.resize_rule == ResizeRule(16, 24, stretch=True)
+
+
 def test_a_file_that_differs_from_the_original_is_not_written(
     command, trained, photos, chained, tmp_path
 ):
     folder = shutil.copytree(chained, tmp_path / "old")
     line = [f"--model={trained}", f"--data={photos}", f"--output_dir={folder}", "--overwrite"]
     line += ["--stages=prune", "--sparsity=0.99", "--max_steps=1"]
-    outcome = command("compress", *line, "--min_agreement=0.9")
-    assert outcome.status == 1
-    assert "below --min_agreement" in outcome.stdout
+    assert command("compress", *line).status == 1
     assert not (folder / "model.tflite").exists()
     metrics = json.loads((folder / "metrics.json").read_text())
     plain, pruned = metrics["stages"]
     assert plain["agreement"] > 0.9 > pruned["agreement"] == metrics["tflite"]["agreement"]
 
-    assert command("compress", *line[:3], *line[4:]).status == 0
+    assert command("compress", *line[:3], *line[4:], "--min_agreement=0").status == 0
     assert (folder / "model.tflite").exists()
     stricter = command("compress", *line[:3], *line[4:], "--min_agreement=0.9")
     assert stricter.status == 2
