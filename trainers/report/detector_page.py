@@ -10,7 +10,9 @@ from nin_keras.data import Split
 from nin_keras.detection.drawing import PALETTE, Mark, draw_boxes
 from nin_keras.detection.scoring import DetectionScores
 from nin_keras.resizing import resize
+from tflite.detection.exporting import mistakes
 from trainers.report.charts import Axis, Chart, Point, Series, precision_chart
+from trainers.report.final_score import final_score_reasons
 from trainers.report.page import write_page
 from trainers.report.pictures import data_uri
 
@@ -25,9 +27,8 @@ def write_detector_report(
 ) -> None:
     weakest = sorted(scores.per_class, key=lambda row: row.ap50)[:CURVES]
     best = scores.best_threshold
-    outcomes = (scores.outcomes(index, best.min_score) for index in range(len(scores.objects)))
-    mistakes = np.array([len(false.scores) + missed.sum() for _, false, missed in outcomes])
-    worst = [index for index in np.argsort(-mistakes, kind="stable") if mistakes[index]]
+    counts = mistakes(scores)
+    worst = [index for index in np.argsort(-counts, kind="stable") if counts[index]]
     write_page(
         path,
         "detector.html",
@@ -35,6 +36,7 @@ def write_detector_report(
         metrics,
         scores=scores,
         best=best,
+        reasons=final_score_reasons(metrics),
         f1_chart=_f1_chart(scores),
         thresholds=[
             row for row in scores.thresholds if row == best or round(100 * row.min_score) % 10 == 0

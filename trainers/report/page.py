@@ -11,8 +11,12 @@ from nin_keras.evaluation import Evaluation
 from nin_keras.evaluation.statistics import interval_text
 from nin_keras.files import write_atomically
 from nin_keras.labels import Labels
+from tflite.changes import LOW_AGREEMENT
+from tflite.gate import mode_name
+from trainers.engine.variables import moving_statistics
 from trainers.report.charts import budget_charts, learning_curves, threshold_chart
 from trainers.report.confusion import class_rows, commonest_confusions, confusion_matrix
+from trainers.report.final_score import final_score_reasons
 from trainers.report.findings import findings
 from trainers.report.pictures import class_map_pictures, worst_mistakes
 
@@ -49,6 +53,8 @@ def write_report(
         title,
         metrics,
         evaluation=evaluation,
+        stretch=model.resize_rule.stretch,
+        reasons=final_score_reasons(metrics, has_batch_norm=bool(moving_statistics(model))),
         names=distinct_names(evaluation.labels),
         budget=budget,
         budget_charts=budget_charts(budget) if budget else [],
@@ -66,10 +72,11 @@ def write_page(
     path: str | Path, template: str, title: str, metrics: Mapping[str, Any], **parts: Any
 ) -> None:
     phone = metrics["tflite"]
-    mode = phone and ("float32" if phone["quantization"] == "none" else phone["quantization"])
+    mode = phone and mode_name(phone["quantization"])
     curves = learning_curves(metrics["history"])
     parts |= {"title": title, "metrics": metrics, "phone": phone, "mode": mode, "curves": curves}
-    parts |= {"findings": findings(metrics["keras"]), "warnings": metrics.get("warnings", [])}
+    parts["findings"] = findings(metrics["keras"], metrics["data"]["classes"])
+    parts |= {"warnings": metrics.get("warnings", []), "low_agreement": LOW_AGREEMENT}
     write_atomically(path, render(template, **parts))
 
 

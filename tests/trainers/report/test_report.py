@@ -14,6 +14,7 @@ from nin_keras.labels import Labels
 from trainers.report import write_report
 from trainers.report.charts import Axis, budget_charts, learning_curves
 from trainers.report.confusion import class_rows, confusion_matrix
+from trainers.report.final_score import final_score_reasons
 
 MARKUP = '<script>alert("x")</script>\'"><img src=x>&amp;{{ 7 * 7 }}'
 VOID = ("img", "meta")
@@ -148,13 +149,39 @@ def test_users_text_stays_text_and_the_page_loads_nothing(render):
         assert attributes.get("href", "#").startswith("#")
 
 
-def test_every_warning_opens_the_page_once(render):
+def test_every_warning_opens_the_page_once_beside_the_verdict_and_the_checks(render):
     evaluation, leak = scored(numbered(3), images=300, skill=20), f"Leaked:\n  {MARKUP}"
-    assert "No problem found" in render(evaluation).text["top"]
     phone = PHONE | {"warnings": ["Slow.", "Old."]}
     text = render(evaluation, warnings=[leak, "Slow.", "Old."], tflite=phone).text["top"]
     assert f"Warning. Leaked: {MARKUP} Warning. Slow. Warning. Old. Keras top-1" in text
-    assert "No problem found" not in text
+    for part in ("Good model.", "Use a minimum score of 0.5:", "No class is clearly behind"):
+        assert part in text
+
+
+@pytest.mark.parametrize(
+    ("settings", "expected"),
+    [
+        ({"average_decay": 0.99}, ["an average", "afresh"]),
+        ({"average_decay": 0.99, "keep_best": True}, ["best epoch"]),
+        ({"frozen_statistics": True, "unknown": True}, ["class unknown"]),
+        ({"frozen_statistics": True, "precision": "bfloat16"}, ["not in bfloat16"]),
+    ],
+)
+def test_only_what_this_run_did_explains_its_final_score(settings, expected):
+    reasons = final_score_reasons({"settings": settings}, has_batch_norm=True)
+    assert all(part in reason for part, reason in zip(expected, reasons, strict=True))
+
+
+def test_a_stretching_model_of_few_classes_has_one_phone_figure(render):
+    model = nin_keras.NIN(variant="small", classes=5, input_shape=(16, 32, 3), stretch=True)
+    page = render(scored(numbered(5)), model=model, calibration={"refitted": True})
+    assert "the TFLite figure is the app's" in page.text["top"]
+    assert "73.3%" not in page.text["phone"]
+    assert "top-5" not in " ".join(page.text.values()).lower()
+    assert "The last epoch scored 60.0%" in page.text["curves"]
+    assert "fitted again" in page.text["curves"]
+    # The photos are nearly black, so a part that the map did not cover would stay so.
+    assert all(np.array(picture).sum(-1).min() > 25 for picture in page.pictures("maps"))
 
 
 def test_findings_thresholds_and_the_unknown_class_are_shown(render):
@@ -165,7 +192,7 @@ def test_findings_thresholds_and_the_unknown_class_are_shown(render):
 
     text = render(Evaluation(labels, targets, *rank(probabilities))).text
 
-    assert "Too few validation images to tell: 80." in text["top"]
+    assert "Few validation images: 80." in text["top"]
     assert "0.6 97.5% 89.7% 81.0–94.7% 0.7 87.5% 100.0% 94.8–100.0%" in text["thresholds"]
     assert "0.95 0.0% – 0.99" in text["thresholds"]
     assert "called unknown 80 2.5%" in text["unknown"]
