@@ -13,6 +13,7 @@ from nin_keras.data.sources.image_files import children, has_picture_suffix
 from nin_keras.data.sources.split_folders import unwrapped
 from nin_keras.data.splits import Collection, assemble
 from nin_keras.errors import InputError
+from nin_keras.files import refuse_address
 
 log = logging.getLogger(__name__)
 
@@ -69,8 +70,7 @@ def _read(source: str, label_column: str | None) -> Collection:
         return tfds.read_tfds(source[len("tfds:") :].strip())
     if not source.strip():
         raise InputError(f"The data's path is empty. {SOURCES}")
-    if "://" in source:
-        raise InputError(f"{source} is an address. Download or mount it, and give the local path.")
+    refuse_address(source)
     path = (Path(source).expanduser() if source[:2] in ("~", "~/") else Path(source)).absolute()
     path = unpacked(path)
     if path.is_dir():

@@ -11,6 +11,8 @@ Check = Callable[[Any], Any]
 
 LARGEST_NUMBER = 1e30  # TensorFlow raises on one that float32 cannot hold
 TRUTHS = {"true": True, "yes": True, "on": True, "false": False, "no": False, "off": False}
+# As in nin_keras.files, whose import would start TensorFlow before the flags are read.
+ADDRESS = re.compile(r"(?:^\s*[a-z][a-z\d+.-]+|[/\\](?:gs|s3)):[/\\]+", re.IGNORECASE)
 
 
 def refusal(expected: str, value: Any) -> ValueError:
@@ -82,6 +84,7 @@ def name(value: Any) -> str:
 def path(value: Any) -> Path:
     if not isinstance(value, str | os.PathLike):
         raise refusal("a path", value)
+    _refuse_address(os.fsdecode(value))
     # Shells leave the ~ in --flag=~/photos alone.
     try:
         return Path(value).expanduser()
@@ -90,7 +93,17 @@ def path(value: Any) -> Path:
 
 
 def path_or_name(value: Any) -> str:
-    return value if isinstance(value, str) and not value.startswith("~") else str(path(value))
+    checked = path(value)
+    return value if isinstance(value, str) and not value.startswith("~") else str(checked)
+
+
+def _refuse_address(text: str) -> None:
+    if found := ADDRESS.search(text):
+        is_gcs = found[0].strip("/\\: ").lower() == "gs"
+        mount = f" On Vertex AI, that is /gcs/{text[found.end() :]}." if is_gcs else ""
+        raise ValueError(
+            f"{text} is an address. Download or mount it, and give the local path.{mount}"
+        )
 
 
 def data(value: Any) -> Any:
