@@ -15,6 +15,7 @@ from nin_keras.data.sources.split_folders import (
 )
 from nin_keras.data.wording import some
 from nin_keras.errors import InputError
+from nin_keras.own_files import holds_own_files
 
 log = logging.getLogger(__name__)
 
@@ -55,7 +56,7 @@ def add_classes(listing: Listing, walker: Walker, folder: Path, held_out: bool) 
         listing.unlabelled += masks
         for path in photos:
             listing.add(path, class_id, held_out)
-        if not photos:
+        if not photos and not holds_own_files(class_folder.path):
             empty.append(class_id)
     if empty and listing.paths:
         log.warning(f"Folders of {folder} that hold no images are not classes: {some(empty)}.")

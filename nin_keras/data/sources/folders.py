@@ -30,6 +30,7 @@ from nin_keras.data.sources.split_folders import (
 from nin_keras.data.splits import Collection
 from nin_keras.data.wording import some
 from nin_keras.errors import InputError
+from nin_keras.own_files import is_own_table
 
 log = logging.getLogger(__name__)
 
@@ -77,7 +78,8 @@ def _report_unused_labels(root: Path, parts: dict[Role, Path]) -> None:
     names = [name for folder in parts.values() for name in class_names(folder)]
     is_doubtful = any(map(IMAGES.search, names))
     classes = f"The folders of {root}, such as {some(names, 3)}, are read as classes"
-    if stray := [file.name for file in children(root)[1] if is_table(file.name)]:
+    tables = (Path(file) for file in children(root)[1] if is_table(file.name))
+    if stray := [table.name for table in tables if not is_own_table(table)]:
         level = logging.WARNING if is_doubtful else logging.INFO
         log.log(level, f"{classes}, so {some(stray)} is used only with `label_column`.")
     if is_doubtful and (file := file_of_boxes(root)):

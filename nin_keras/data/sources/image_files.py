@@ -11,6 +11,7 @@ from nin_keras.data.images.photos import RAW_SUFFIXES, UnreadableError, opened
 from nin_keras.data.sources.naming import as_text
 from nin_keras.data.wording import printable
 from nin_keras.errors import InputError
+from nin_keras.own_files import is_own_table, own_names
 
 # Besides these, every name that starts with a dot.
 CLUTTER = {"__macosx", "thumbs.db", "desktop.ini", "@eadir", "$recycle.bin", "lost+found", "icon\r"}
@@ -24,10 +25,15 @@ PICTURE_SUFFIXES = (
 
 
 def children(folder: str | Path) -> tuple[list[os.DirEntry[str]], list[os.DirEntry[str]]]:
-    """The subfolders and the files, without clutter, in the same order on every system."""
+    """The subfolders and the files, in the same order on every system.
+
+    Clutter is left out, and so are the runs, sites, audits and pictures that nin-keras wrote.
+    """
     try:
         with os.scandir(folder) as found:
             entries = [e for e in found if e.name[0] != "." and e.name.lower() not in CLUTTER]
+        if own := own_names(folder, [entry.name for entry in entries]):
+            entries = [entry for entry in entries if entry.name not in own]
         entries.sort(key=lambda entry: as_text(entry.name))
         return [e for e in entries if e.is_dir()], [e for e in entries if not e.is_dir()]
     except OSError as error:
@@ -42,6 +48,8 @@ class Walker:
     def __init__(self, kept_suffixes: tuple[str, ...] = ()) -> None:
         self.others: Counter[str] = Counter()
         self.kept: list[Path] = []
+        self.predictions: list[Path] = []
+        """Those that would be kept, but are a model's answers as nin-keras wrote them."""
         self.dangling: dict[str, LeftOut] = {}
         self._kept_suffixes = kept_suffixes
 
@@ -64,7 +72,7 @@ class Walker:
         for file in files:
             is_twin = file.name in raw and Path(file.name).stem in developed
             if file.name.lower().endswith(self._kept_suffixes):
-                self.kept.append(Path(file))
+                (self.predictions if is_own_table(Path(file)) else self.kept).append(Path(file))
             elif not is_twin and (has_picture_suffix(file.name) or _starts_as_a_picture(file)):
                 yield file.path
             else:

@@ -11,6 +11,7 @@ from nin_keras.data.sources.masks import IMAGES, MASKS
 from nin_keras.data.sources.naming import ROLES, Role, role_of
 from nin_keras.data.wording import some
 from nin_keras.errors import InputError
+from nin_keras.own_files import holds_own_files, is_own_table
 
 log = logging.getLogger(__name__)
 
@@ -60,8 +61,14 @@ def unwrapped(folder: Path) -> Path:
     splits = [path for path in below if role_of(path.name)]
     loose = list(_loosely_named(below).values())
     # Flat splits may be labelled by what lies beside them, as images/train is by labels/train.
-    is_alone = sum(map(len, children(folder))) == 1
-    return core if any(map(has_classes, splits + loose)) or (loose and is_alone) else folder
+    is_wrapped = any(map(has_classes, splits + loose)) or (loose and _is_alone(inner[0]))
+    return core if is_wrapped else folder
+
+
+def _is_alone(folder: Path) -> bool:
+    """Whether nothing lies beside it but what nin-keras wrote."""
+    beside = {Path(entry) for entries in children(folder.parent) for entry in entries} - {folder}
+    return all(is_own_table(path) or holds_own_files(path) for path in beside)
 
 
 def with_photos(folder: Path) -> Iterator[Path]:

@@ -17,6 +17,7 @@ from nin_keras.detection.data.pairing import pair, report_unclaimed, role_by_fol
 from nin_keras.detection.data.paths import PathIndex
 from nin_keras.detection.data.yolo_config import CONFIG_SUFFIXES, folders_of, read_config
 from nin_keras.errors import InputError
+from nin_keras.files import refuse_address
 
 LAYOUTS = (
     "The data is a folder or an archive with photos and their boxes, as YOLO, Pascal VOC, COCO, "
@@ -34,6 +35,7 @@ class Found:
 
 
 def find(source: str) -> Found:
+    refuse_address(source)
     path = Path(source).expanduser().absolute()
     if not source.strip() or not path.exists():
         raise InputError(f"{source} does not exist. {LAYOUTS}")
@@ -42,6 +44,8 @@ def find(source: str) -> Found:
     annotations, findings = labelling.annotations, labelling.findings
     findings.unused += walker.dangling.values()
     if not annotations:
+        cause = "it holds a detector's predictions"
+        findings.unused += [LeftOut(str(file), cause) for file in walker.predictions]
         causes = lines(list(dict.fromkeys(findings.unusable + findings.unused)), 5)
         raise InputError(
             f"{source} has no usable annotations, and {len(photos):,} photos. {LAYOUTS}{causes}"

@@ -8,12 +8,14 @@ from dataclasses import dataclass, field
 from pathlib import Path
 
 from nin_keras.data.dataset import LeftOut
+from nin_keras.data.sources.class_folders import class_names
 from nin_keras.data.sources.csv import json_lines
 from nin_keras.data.sources.csv.columns import NoPhotosError
 from nin_keras.data.sources.csv.photo_finder import PhotoFinder
 from nin_keras.data.sources.csv.tables import Table, read_labels
 from nin_keras.data.sources.naming import Role, role_in, role_of
 from nin_keras.errors import InputError
+from nin_keras.own_files import is_own_table
 
 log = logging.getLogger(__name__)
 
@@ -50,6 +52,10 @@ def read_folder_tables(
     finder, found = PhotoFinder(root, splits), FolderTables()
     names = (name for name in finder.files if name.lower().endswith((*SUFFIXES, ".txt")))
     roles = {name: _role(name, finder) for name in names if is_table(name)}
+    by_hand = {name: role for name, role in roles.items() if not is_own_table(Path(name))}
+    # A model's answers are considered only if nothing else gives labels.
+    if by_hand or (not label_column and any(map(class_names, splits.values() or [root]))):
+        roles = by_hand
     if len(roles) > MAX_TABLES:
         raise InputError(f"{root} is past the limit of {MAX_TABLES:,} tables. Join them into one.")
     seen: dict[str, tuple[str, str]] = {}
