@@ -2,7 +2,7 @@
 
 import json
 import logging
-import shutil
+import os
 import zipfile
 from collections.abc import Mapping
 from pathlib import Path
@@ -13,9 +13,11 @@ import keras
 
 from nin_keras.errors import InputError
 from nin_keras.files import atomic_path, write_atomically
+from nin_keras.own_files import RUN_KEYS
 from tflite.interpreter import Runner, read_file
 from trainers.engine.checkpoints import Checkpoints
 from trainers.options.config_file import CONFIG, START
+from trainers.runs import clearing
 from trainers.runs.options import RunOptions
 
 log = logging.getLogger(__name__)
@@ -25,9 +27,10 @@ SPLIT = "split.npz"
 FILES = ("model.keras", "model.tflite", "labels.txt", "report.html")
 # metrics.json is removed first, since it marks the run as finished. A run may be started from
 # CONFIG and START, so `overwrite` leaves those until it writes its own.
-OUTPUTS = ("metrics.json", *FILES, "checkpoints", "logs", SPLIT)
-RECORD_KEYS = {"format", "settings", "steps"}
-METRICS_KEYS = {*RECORD_KEYS, "seconds", "history", "data", "parameters", "keras", "tflite"}
+RESULTS = ("metrics.json", *FILES, SPLIT)
+FOLDERS = ("checkpoints", "logs")
+OUTPUTS = (*RESULTS, *FOLDERS)
+METRICS_KEYS = {*RUN_KEYS, "seconds", "history", "data", "parameters", "keras", "tflite"}
 EXPORT_KEYS = {"quantization", "passed", "agreement", "images", "size_bytes", "latency_ms"}
 REMEDY = "Use another `output_dir`, or replace that run with `overwrite`."
 
@@ -39,8 +42,9 @@ class RunFolder:
 
     def lock(self) -> None:
         """Keeps other runs out until `close` or the end of the process, however it ends."""
-        if self.path.exists() and not self.path.is_dir():
-            raise InputError(f"`output_dir={self.path}` is a file. Name a folder.")
+        if os.path.lexists(self.path) and not self.path.is_dir():
+            kind = "a file" if self.path.exists() else "a link to nothing"
+            raise InputError(f"`output_dir={self.path}` is {kind}. Name a folder.")
         self.path.mkdir(parents=True, exist_ok=True)
         try:
             self._lock.acquire(blocking=False)
@@ -55,8 +59,11 @@ class RunFolder:
     def require_outside(self, options: RunOptions) -> None:
         """Refuses a starting model or weights that this run would delete or replace."""
         for name, given in (("weights", options.weights), ("model", options.model)):
-            path = Path(given).resolve() if isinstance(given, str | Path) else None
-            if path and any(path.is_relative_to(self.path.resolve() / own) for own in OUTPUTS):
+            if not isinstance(given, str | Path):
+                continue
+            # Either a link or its target may be the run's.
+            paths = Path(given).resolve(), Path(given).parent.resolve() / Path(given).name
+            if any(p.is_relative_to(self.path.resolve() / own) for p in paths for own in OUTPUTS):
                 raise InputError(
                     f"`{name}={given}` is among the files that a run in {self.path} replaces. "
                     "Use another `output_dir`."
@@ -66,7 +73,7 @@ class RunFolder:
         """Other tools write a run.json too."""
         record = self.path / "run.json"
         try:
-            return record.exists() and RECORD_KEYS.issubset(json.loads(record.read_bytes()))
+            return record.exists() and RUN_KEYS.issubset(json.loads(record.read_bytes()))
         except (TypeError, ValueError):
             return bool(self._checkpoints())
 
@@ -96,13 +103,14 @@ class RunFolder:
 
     def begin(self, afresh: bool) -> None:
         """Makes the folder this run's, which then writes run.json."""
+        self._require_usable_folders()
         if afresh:
             self._require_no_other_work()
             self._clear()
         elif not self._checkpoints():
             raise InputError(f"The run in {self.path} has no checkpoints to go on from. {REMEDY}")
-        for pattern in (".partial-*", "checkpoints/**/.partial-*"):
-            for leftover in self.path.glob(pattern):
+        for folder in (self.path, *clearing.phase_folders(self.path / "checkpoints")):
+            for leftover in folder.glob(".partial-*"):
                 leftover.unlink()
 
     def rewind(self) -> None:
@@ -127,7 +135,8 @@ class RunFolder:
                 checkpoints.keep_only_newest()
 
     def remove_checkpoints(self) -> None:
-        shutil.rmtree(self.path / "checkpoints")
+        clearing.remove_together(clearing.checkpoint_files(self.path))
+        clearing.remove_if_empty(self.path / "checkpoints")
 
     def read(self, name: str) -> dict[str, Any] | None:
         path = self.path / name
@@ -171,14 +180,25 @@ class RunFolder:
         return True
 
     def _checkpoints(self) -> list[Checkpoints]:
-        folders = {path.parent for path in self.path.glob("checkpoints/**/step-*.npz")}
-        return list(map(Checkpoints, sorted(folders)))
+        phases = map(Checkpoints, clearing.phase_folders(self.path / "checkpoints"))
+        return [checkpoints for checkpoints in phases if checkpoints.paths()]
+
+    def _require_usable_folders(self) -> None:
+        for name in FOLDERS:
+            clearing.require_usable(self.path / name)
+        link = self.path / "checkpoints"
+        owner = (target := link.resolve()).parent
+        if (
+            target.name == link.name
+            and owner != self.path.resolve()
+            and RunFolder(owner).is_a_run()
+        ):
+            raise InputError(f"{link} is a link to the checkpoints of {owner}. Remove the link.")
 
     def _require_no_other_work(self) -> None:
         """Even `overwrite` replaces only a run."""
-        found = [
-            name for name in ("run.json", CONFIG, START, *OUTPUTS) if (self.path / name).exists()
-        ]
+        names = ("run.json", CONFIG, START, *OUTPUTS)
+        found = [name for name in names if os.path.lexists(self.path / name)]
         if found and not self.is_a_run():
             raise InputError(
                 f"{self.path} is not a run's folder, and a run would replace its "
@@ -186,8 +206,8 @@ class RunFolder:
             )
 
     def _clear(self) -> None:
-        for path in (self.path / name for name in OUTPUTS):
-            if path.is_dir():
-                shutil.rmtree(path)
-            else:
-                path.unlink(missing_ok=True)
+        results = [self.path / name for name in RESULTS]
+        progress = clearing.checkpoint_files(self.path) + clearing.event_files(self.path)
+        clearing.remove_together(results + progress)
+        for name in FOLDERS:
+            clearing.remove_if_empty(self.path / name)
