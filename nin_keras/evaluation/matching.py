@@ -107,6 +107,12 @@ def match_classes(
     return {index: position for position, index in claimed.items()} | foreign
 
 
+def has_classes(source: Labels, model: Labels) -> list[bool]:
+    """Returns whether the model has a class of its own for each class of `source`."""
+    finder = ClassFinder(model.known())
+    return [bool(finder.candidates(*each)) for each in zip(source.ids, source.names, strict=True)]
+
+
 def nearest_spelling(name: str, names: Iterable[str]) -> str | None:
     """The one of `names` that `name` may be a slip for."""
     spellings = {fold(known): known for known in names if fold(known) != fold(name)}

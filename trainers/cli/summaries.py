@@ -17,6 +17,7 @@ WEAKEST_DETECTED_CLASSES = 20
 # With fewer images to a class, the weakest are only the unlucky.
 IMAGES_TO_RANK_A_CLASS = 5
 COMMONEST_LABELS = 20
+MOST_CHANGED_CLASSES = 20
 NO_CLASS = "no class reaches --min_score"
 RANGES = "Ranges are 95% confidence intervals."
 
@@ -30,7 +31,7 @@ def run_result(run: "RunResult") -> Result:
     elif "map50" in metrics["keras"]:
         lines = [detection_scores(metrics["keras"])]
     else:
-        keras = metrics["keras"]
+        keras = {"classes": metrics["data"]["classes"]} | metrics["keras"]
         lines = [f"Keras:        top-1 {_both(keras)} on {keras['images']:,} validation images"]
         lines += [f"{'':<14}{line}" for line in _unknown_scores(keras)]
     lines += _phone_scores(phone) if phone else []
@@ -38,7 +39,7 @@ def run_result(run: "RunResult") -> Result:
     kept = f"; the earlier {file} is kept" if file.exists() else ""
     files = {
         "Keras model:": run.folder / "model.keras",
-        "Phone model:": phone and (file if passed else f"below --min_agreement{kept}"),
+        "Phone model:": phone and (file if passed else f"{_failure(phone)}{kept}"),
         "Report:": run.folder / "report.html",
         "Try it:": file.exists()
         and f"python -m trainers.web --model={shlex.quote(str(run.folder))} --serve",
@@ -50,7 +51,8 @@ def run_result(run: "RunResult") -> Result:
 
 def detector_export(phone: Document) -> str:
     keras = f"Keras:        mAP {phone['keras_map50']:.3f} at 0.5 on {phone['images']:,} images"
-    written = f"{'Wrote' if phone['passed'] else 'Did not write'} {phone['path']}."
+    path = phone["path"]
+    written = f"Wrote {path}." if phone["passed"] else f"Did not write {path}: {_failure(phone)}."
     return "\n".join([keras, *_phone_scores(phone), written])
 
 
@@ -60,6 +62,7 @@ def classification_scores(scores: Document, models: int) -> str:
     lines = [
         f"Top-1 {_both(scores)} on {scores['images']:,} images"
         + (f", averaging {' and '.join(averaged)}." if averaged else "."),
+        *_skipped(scores),
         f"{RANGES} The expected calibration error is {scores['calibration_error']:.3f}.",
         *_unknown_scores(scores),
     ]
@@ -86,6 +89,7 @@ def detection_scores(scores: Document) -> str:
         [
             f"mAP {scores['map50']:.3f} at an IoU of 0.5, and {scores['map']:.3f} from 0.5 to "
             f"0.95, on {scores['images']:,} images.",
+            *_skipped(scores),
             *(
                 [f"F1 is best, {best['f1']:.3f}, with --min_score={best['min_score']}."]
                 if best
@@ -180,7 +184,24 @@ def _accuracy(fraction: float, images: int) -> str:
 
 
 def _both(scores: Document) -> str:
-    return ", top-5 ".join(_accuracy(scores[key], scores["images"]) for key in ("top1", "top5"))
+    """Among five classes, top-5 is always right."""
+    keys = ("top1", "top5") if scores["classes"] > 5 else ("top1",)
+    return ", top-5 ".join(_accuracy(scores[key], scores["images"]) for key in keys)
+
+
+def _skipped(scores: Document) -> list[str]:
+    if not (count := scores.get("skipped_images")):
+        return []
+    return [
+        f"These are the held-out images. --validation_fraction=1 scores the other {count:,} too."
+    ]
+
+
+def _failure(phone: Document) -> str:
+    """Says why no TFLite file was written."""
+    if phone.get("min_agreement") is None:
+        return "no mode that was tried agrees with Keras"
+    return "below --min_agreement"
 
 
 def _unknown_scores(scores: Document) -> list[str]:
@@ -210,12 +231,33 @@ def _comparison(test: Document) -> list[str]:
         else "The difference could be noise"
     )
     return [
-        f"The second model (--compare): top-1 {_both(second)}.",
+        f"The second model (--compare): top-1 {_both(second)} on {second['images']:,} images.",
         *(f"  {line}" for line in _unknown_scores(second)),
+        f"On the {test['images']:,} images of the classes that they share, the first gets "
+        f"{test['first_top1']:.1%} and the second {test['second_top1']:.1%}.",
         f"Images that only the first gets right: {test['only_first']:,}. "
         f"Only the second: {test['only_second']:,}.",
         f"{verdict}: {100 * abs(difference):.1f} points, p = {test['p_value']:.2g}.",
+        *_class_changes(test["per_class"]),
     ]
+
+
+def _class_changes(classes: Sequence[Document]) -> list[str]:
+    """A table of the shared classes that differ most, and then of those that one model lacks."""
+    shared = [row for row in classes if row["shared"]]
+    shared.sort(key=lambda row: -abs(row["difference"]))
+    others = [row for row in classes if not row["shared"]]
+    shown = sorted(shared[:MOST_CHANGED_CLASSES], key=lambda row: row["difference"])
+    shown += others[:MOST_CHANGED_CLASSES]
+    lines = [f"{'First':>8}{'Second':>8}{'First − second':>16}{'Images':>8}  Class"]
+    for row in shown:
+        tops = ("–" if row[k] is None else f"{row[k]:.1%}" for k in ("first_top1", "second_top1"))
+        change = f"{100 * row['difference']:+.1f}" if row["shared"] else "not shared"
+        cells = "".join(f"{top:>8}" for top in tops)
+        lines.append(f"{cells}{change:>16}{row['images']:>8,}  {row['label']}")
+    if more := len(classes) - len(shown):
+        lines.append(f"--json has the other {more:,} classes.")
+    return lines
 
 
 def _phone_scores(phone: Document) -> list[str]:
@@ -230,6 +272,8 @@ def _phone_scores(phone: Document) -> list[str]:
         f"{phone['quantization']}, {_size(phone['size_bytes'])}, {phone['latency_ms']:.2f} ms on "
         "this machine"
     ]
+    if phone["passed"] and phone["quantization"] != "int8":
+        lines.append("Input:        float32 RGB from 0 to 255, where an int8 file takes uint8")
     if (agreement := phone.get("fp16_agreement")) is not None:
         half = f"mAP {phone['fp16_map50']:.3f} at 0.5, " if detector else ""
         lines.append(f"In FP16:      {half}agreement {agreement:.1%}, as on a phone's GPU")

@@ -1,6 +1,5 @@
 """Finds the objects in photos, and writes them as pictures, and as COCO JSON or a table."""
 
-import json
 import logging
 import re
 from collections import defaultdict, deque
@@ -15,14 +14,14 @@ from nin_keras.data import read_image
 from nin_keras.detection.boxes import Detections
 from nin_keras.detection.drawing import PALETTE, Mark, draw_boxes
 from nin_keras.errors import InputError
-from nin_keras.files import atomic_path, check_writable, write_atomically
+from nin_keras.files import check_writable
 from nin_keras.labels import Labels
 from nin_keras.progress import progress
+from trainers.inference import output_file
 from trainers.inference.detectors import open_detectors
-from trainers.inference.output_file import COLUMNS, check_output, is_csv
+from trainers.inference.output_file import COLUMNS
 from trainers.inference.paths import distinct_stems
 from trainers.inference.photo_files import list_photos
-from trainers.report.spreadsheet import write_csv
 
 log = logging.getLogger(__name__)
 
@@ -39,7 +38,7 @@ def detect_in_files(
 ) -> dict[str, Any]:
     """The COCO document. A photo that cannot be read is listed under "errors"."""
     output = output or output_dir / "detections.json"
-    images = list_photos(images, output_dir)
+    images = list_photos(images)
     pictures = [output_dir / f"{stem}-boxes.jpg" for stem in distinct_stems(images)]
     _check_outputs(output_dir, output, pictures, images)
     predictor = open_detectors(model, cached=False)
@@ -62,8 +61,8 @@ def detect_in_files(
 
     for everything in predictor.detect(photos()):
         (index, (width, height), photo), found = waiting.popleft(), everything.above(min_score)
-        with atomic_path(pictures[index]) as scratch:
-            _drawn(photo, found, labels).save(scratch, quality=90)
+        drawn = _drawn(photo, found, labels)
+        output_file.write_picture(pictures[index], drawn, "output_dir", quality=90)
         image = {"id": index + 1, "file_name": str(images[index]), "width": width, "height": height}
         listed.append(image | {"picture": str(pictures[index])})
         annotations += _annotations(found, image, numbers)
@@ -80,10 +79,10 @@ def detect_in_files(
         "annotations": [{"id": number} | row for number, row in enumerate(annotations, 1)],
         "errors": list(errors.values()),
     }
-    if is_csv(output):
-        write_csv(output, HEADER, _rows(images, document, errors))
+    if output_file.is_csv(output):
+        output_file.write_rows(output, HEADER, _rows(images, document, errors))
     else:
-        write_atomically(output, json.dumps(document, indent=1) + "\n")
+        output_file.write_json(output, document)
     log.info("Boxes: %s", output)
     return document
 
@@ -99,9 +98,11 @@ def _check_outputs(
     folder: Path, output: Path, pictures: Sequence[Path], photos: Sequence[Path]
 ) -> None:
     check_writable("output_dir", folder, folder)
-    check_output(output, HEADER, "picture")
+    output_file.check_output(output)
     if clashes := {path.resolve() for path in pictures} & {path.resolve() for path in photos}:
         raise InputError(f"A picture would replace {min(clashes)}. Choose another `output_dir`.")
+    for path in pictures:
+        output_file.check_picture(path, "output_dir")
 
 
 def _rows(

@@ -1,23 +1,23 @@
 """Scores saved models on a data set."""
 
 import logging
-from collections.abc import Sequence
-from dataclasses import asdict
+from collections.abc import Callable, Sequence
+from functools import partial
 from pathlib import Path
 from typing import Any
+
+import numpy as np
 
 from nin_keras.data import Dataset
 from nin_keras.detection import scoring
 from nin_keras.detection.data.load_detection_dataset import load_detection_dataset
-from nin_keras.errors import InputError
-from nin_keras.evaluation import Evaluation, evaluate
-from nin_keras.evaluation.scoring import true_classes
-from nin_keras.evaluation.statistics import compare
+from nin_keras.evaluation import evaluate
 from trainers.inference.classifiers import Classifiers
+from trainers.inference.comparison import Scored, comparison, divide
 from trainers.inference.detectors import open_detectors
-from trainers.inference.output_file import COLUMNS, check_output
-from trainers.report.spreadsheet import write_csv
-from trainers.runs.leakage import split_as_trained, warn_of_leakage
+from trainers.inference.output_file import COLUMNS, check_output, write_rows
+from trainers.runs.leakage import Data, split_as_trained, warn_of_leakage
+from trainers.runs.lineage import Origin
 from trainers.tasks.datasets import open_dataset
 
 log = logging.getLogger(__name__)
@@ -38,28 +38,27 @@ def score_classifiers(
 ) -> dict[str, Any]:
     models = Classifiers(**naming)
     if output:
-        check_output(output, HEADER)
-    predictors = models.predictors()
-    rivals = [] if models.compare is None else [models.predictor(models.compare)]
-    dataset = open_dataset(data, validation_fraction, seed, label_column)
-    dataset = split_as_trained(models.given, dataset)
+        check_output(output, [".csv"])
+    sides = [models.predictors()]
+    if models.compare is not None:
+        sides.append([models.predictor(models.compare)])
+    load = partial(open_dataset, data, seed=seed, label_column=label_column)
+    dataset, skipped = _scored_data(load, data, models.given, validation_fraction, seed)
     split, labels = dataset.validation, dataset.labels
-    for rival in rivals:
-        try:
-            true_classes(split, labels, rival.labels)  # before the first model has taken its time
-        except InputError as error:
-            raise InputError(f"`compare` does not fit the data. {error}") from None
+    rows, shared = divide(split, labels, sides)
     first, *second = results = [
-        evaluate(each, split, labels, crops=crops, batch_size=batch_size)
-        for each in (predictors, *rivals)
+        Scored(own, evaluate(side, split.take(own), labels, crops=crops, batch_size=batch_size))
+        for side, own in zip(sides, rows, strict=True)
     ]
-    leaks = warn_of_leakage(models.given, data, dataset)
+    warnings = warn_of_leakage(models.given, data, dataset)
+    warnings += [warning for each in results for warning in each.evaluation.warnings]
     if output:
         _write_rows(output, dataset, *results)
     return first.to_json() | {
-        **({"comparison": _comparison(first, *second)} if second else {}),
+        **({"comparison": comparison(split, labels, shared, first, *second)} if second else {}),
+        "skipped_images": skipped,
         "left_out": [str(file) for file in dataset.left_out],
-        "warnings": list(dict.fromkeys([*leaks, *(w for each in results for w in each.warnings)])),
+        "warnings": list(dict.fromkeys(warnings)),
     }
 
 
@@ -67,31 +66,48 @@ def score_detectors(
     model: Sequence[Path], data: str, seed: int, validation_fraction: float | None = None
 ) -> dict[str, Any]:
     predictor = open_detectors(model, cached=True)
-    dataset = split_as_trained(model, load_detection_dataset(data, validation_fraction, seed))
+    load = partial(load_detection_dataset, data, seed=seed)
+    dataset, skipped = _scored_data(load, data, model, validation_fraction, seed)
     scores = scoring.evaluate(predictor, dataset.validation, dataset.labels)
     leaks = warn_of_leakage(model, data, dataset)
     return scores.to_json() | {
+        "skipped_images": skipped,
         "left_out": [str(file) for file in dataset.left_out],
         "warnings": [*dataset.warnings, *leaks],
     }
 
 
-def _comparison(first: Evaluation, second: Evaluation) -> dict[str, Any]:
-    test = asdict(compare(first.correct, second.correct))
-    return test | {"difference": first.top1 - second.top1, "second": second.to_json()}
+def _scored_data(
+    load: Callable[[float | None], Data],
+    data: Any,
+    models: Sequence[Any],
+    fraction: float | None,
+    seed: int,
+) -> tuple[Data, int]:
+    """Returns the data to score, and how many photos it skips because of the models' training."""
+    dataset = load(None if fraction == 1 else fraction)
+    # A run's own fraction and seed stand for its split, even if they now divide the data otherwise.
+    origins = filter(None, map(Origin.of, models))
+    if fraction is not None and not any(origin.was_split_by(fraction, seed) for origin in origins):
+        return dataset, 0
+    as_trained = split_as_trained(models, dataset, data)
+    return as_trained, 0 if as_trained is dataset else len(as_trained.train)
 
 
-def _write_rows(
-    path: Path, dataset: Dataset, first: Evaluation, second: Evaluation | None = None
-) -> None:
-    def answers(result: Evaluation) -> list[list[Any]]:
-        labels = [result.labels.names[index] for index in result.ranked[:, 0]]
-        scores = result.scores[:, 0].astype(float).round(6).tolist()
-        return [labels, scores, result.correct.astype(int).tolist()]
+def _write_rows(path: Path, dataset: Dataset, first: Scored, second: Scored | None = None) -> None:
+    split = dataset.validation
 
-    split, (labels, scores, correct) = dataset.validation, answers(first)
+    def answers(scored: Scored) -> np.ndarray:
+        """The cells are empty for an image whose class the model lacks."""
+        result, cells = scored.evaluation, np.full((3, len(split)), "", object)
+        cells[0, scored.rows] = [result.labels.names[index] for index in result.ranked[:, 0]]
+        cells[1, scored.rows] = result.scores[:, 0].astype(float).round(6).tolist()
+        cells[2, scored.rows] = result.correct.astype(int).tolist()
+        return cells
+
+    labels, scores, correct = answers(first)
     truth = [dataset.labels.names[index] for index in split.targets]
     columns = [map(split.name, range(len(split))), labels, scores, truth, correct]
     rows = zip(*columns, *(answers(second) if second else []), strict=True)
-    write_csv(path, HEADER + SECOND_HEADER if second else HEADER, rows)
+    write_rows(path, HEADER + SECOND_HEADER if second else HEADER, rows)
     log.info("Wrote %s.", path)

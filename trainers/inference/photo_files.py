@@ -8,6 +8,7 @@ from nin_keras.data.images.photos import RAW_SUFFIXES, UnreadableError, opened
 from nin_keras.data.sources.image_files import Walker
 from nin_keras.errors import InputError
 from nin_keras.evaluation.ensemble import DECODING_THREADS
+from nin_keras.own_files import holds_own_files
 
 log = logging.getLogger(__name__)
 
@@ -15,22 +16,15 @@ log = logging.getLogger(__name__)
 PIXELS_AT_ONCE = 50_000_000
 
 
-def list_photos(paths: Sequence[Path], pictures: Path | None) -> list[Path]:
-    """Each folder stands for the photos in it, at any depth.
-
-    Args:
-        pictures: The folder that the command draws in. What it drew before is not a photo.
-    """
+def list_photos(paths: Sequence[Path]) -> list[Path]:
+    """Each folder stands for the photos in it, at any depth, but not for what nin-keras drew."""
     walker, photos = Walker(), []
     for path in paths:
         if not path.exists():
             raise InputError(f"{path} does not exist. Name image files, or folders of them.")
         found = list(map(Path, walker.under(path))) if path.is_dir() else [path]
-        if pictures and path.resolve() in pictures.resolve().parents:
-            own = path / pictures.resolve().relative_to(path.resolve())
-            if drawn := {photo for photo in found if photo.parent == own}:
-                log.warning(f"Passing over {own}, where pictures are drawn ({len(drawn):,}).")
-                found = [photo for photo in found if photo not in drawn]
+        if not found and holds_own_files(path):
+            raise InputError(f"{path} holds only what nin-keras wrote. Name a folder of photos.")
         if not found:
             raise InputError(f"{path} holds no images. Name image files, or folders of them.")
         photos += found

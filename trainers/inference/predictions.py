@@ -1,7 +1,7 @@
 """Labels photos, and saves the answers and their class maps."""
 
-import json
 import logging
+import re
 from collections.abc import Sequence
 from itertools import chain
 from pathlib import Path
@@ -14,13 +14,13 @@ from nin_keras.errors import InputError
 from nin_keras.evaluation import Ensemble, map_classes, rank
 from nin_keras.evaluation.class_maps import MapPredictor
 from nin_keras.evaluation.class_order import unnamed_outputs_warning
-from nin_keras.files import atomic_path, check_writable, write_atomically
+from nin_keras.files import check_writable
 from nin_keras.progress import progress
+from trainers.inference import output_file
 from trainers.inference.classifiers import Classifiers
-from trainers.inference.output_file import COLUMNS, check_output, is_csv
+from trainers.inference.output_file import COLUMNS
 from trainers.inference.paths import distinct_stems, for_file_name
 from trainers.inference.photo_files import decoding_threads, list_photos
-from trainers.report.spreadsheet import write_csv
 
 log = logging.getLogger(__name__)
 
@@ -40,18 +40,26 @@ class MapWriter:
         self._folder = folder
         self._photos = photos
         self._stems = distinct_stems(photos)
+        self._labels = list(map(for_file_name, predictor.labels.names))
+        self._check_earlier_pictures()
 
     def write(self, index: int, classes: Sequence[int]) -> list[dict[str, Any]]:
         """Draws `classes` over one of the photos, and gives each picture's path and box."""
         maps = map_classes(self._predictor, read_image(self._photos[index]), classes)
         written = []
         for place, (position, found) in enumerate(zip(classes, maps, strict=True), 1):
-            label = for_file_name(self._predictor.labels.names[position])
-            path = self._folder / f"{self._stems[index]}-{place}-{label}.png"
-            with atomic_path(path) as scratch:
-                found.draw().save(scratch, compress_level=1)
+            path = self._folder / f"{self._stems[index]}-{place}-{self._labels[position]}.png"
+            output_file.write_picture(path, found.draw(), "maps", compress_level=1)
             written.append({"picture": str(path), "box": [round(edge) for edge in found.box]})
         return written
+
+    def _check_earlier_pictures(self) -> None:
+        """Checks each file with a name that a map could get, since the answers decide the names."""
+        stems, labels = set(self._stems), set(self._labels)
+        for path in self._folder.glob("*.png"):
+            ranks = re.finditer(r"(?=(-\d+-))", name := path.stem)
+            if any(name[: at.start()] in stems and name[at.end(1) :] in labels for at in ranks):
+                output_file.check_picture(path, "maps")
 
 
 def label_files(
@@ -64,9 +72,9 @@ def label_files(
     **naming: Any,
 ) -> list[dict[str, Any]]:
     """An answer for each file. One that cannot be read gets an "error" and costs no others."""
-    photos = list_photos(images, maps)
+    photos = list_photos(images)
     if output:
-        check_output(output, (*COLUMNS, "error"), "predictions")
+        output_file.check_output(output)
     models = Classifiers(**naming)
     predictors = models.predictors()
     ensemble = Ensemble(predictors, crops=crops)
@@ -76,10 +84,10 @@ def label_files(
     writer = MapWriter(predictors, maps, photos) if maps else None
     answers = _answers(ensemble, photos, top, min_score, writer)
     if output:
-        if is_csv(output):
+        if output_file.is_csv(output):
             _write_rows(output, answers, min(top, len(ensemble.labels)))
         else:
-            write_atomically(output, json.dumps(answers, indent=1) + "\n")
+            output_file.write_json(output, answers)
         log.info("Wrote %s.", output)
     return answers
 
@@ -128,4 +136,4 @@ def _write_rows(path: Path, answers: Sequence[dict[str, Any]], top: int) -> None
         return [answer["path"], *chain.from_iterable(pairs), answer.get("error", "")]
 
     runners_up = [f"{name}_{place}" for place in range(2, top + 1) for name in ("label", "score")]
-    write_csv(path, [*COLUMNS, *runners_up, "error"], map(row, answers))
+    output_file.write_rows(path, [*COLUMNS, *runners_up, "error"], map(row, answers))

@@ -32,9 +32,10 @@ _ENSEMBLE = {"help": "a .keras or .tflite file, or a run's folder; repeat it for
 _IN_PLACE_OF_MODEL = {"help": "with --arch, in place of --model: imagenet, or a file"}
 _HELD_OUT: dict[str, Any] = {
     "validation_fraction": {
-        "help": "of data with no splits, score only what training holds out (all of it)"
+        "check": values.above_zero_up_to(1),
+        "help": "of data with no splits, score this much; 1: all (what the model did not train on)",
     },
-    "seed": {"help": "with --validation_fraction: the run's seed (0)"},
+    "seed": {"help": "with --validation_fraction: chooses the images (0)"},
 }
 _BOXES = _required(
     "a folder, .zip or .tar with photos and their boxes (YOLO, Pascal VOC, COCO, labelme or CSV), "
@@ -44,7 +45,10 @@ _SQUARE = {"check": values.whole(1, LARGEST_IMAGE), "help": "the side of the inp
 _BOX_AGREEMENT = {"help": "fail unless the TFLite file and Keras agree on this fraction of boxes"}
 _EXPORTED: dict[str, Any] = {
     "output": _required("the .tflite file to write"),
-    "validation_fraction": {"default": 0.2},
+    "validation_fraction": {
+        "default": 0.2,
+        "help": "of data with no splits, verify on this much (0.2), unless the model trained on it",
+    },
 }
 
 COMMANDS = {

@@ -1,4 +1,4 @@
-"""Notices when a model is scored on photos that it was trained on."""
+"""Keeps a model from being scored on photos that it was trained on, or else says that it was."""
 
 import logging
 from collections.abc import Iterable
@@ -6,10 +6,11 @@ from typing import Any, TypeVar
 
 import numpy as np
 
-from nin_keras.data.dataset import Dataset, pixel_hashes
+from nin_keras.data.copies import copy_groups
+from nin_keras.data.dataset import Dataset, Split, joined, pixel_hashes
 from nin_keras.data.wording import lines
 from nin_keras.detection.data.dataset import DetectionDataset
-from trainers.runs.folder import SPLIT
+from nin_keras.errors import InputError
 from trainers.runs.lineage import Origin
 from trainers.runs.split_record import AnyDataset, SplitRecord, photo_splits, resplit
 
@@ -31,14 +32,52 @@ def warn_of_leakage(models: Iterable[Any], data: Any, dataset: AnyDataset) -> li
     return warnings
 
 
-def split_as_trained(models: Iterable[Any], dataset: Data) -> Data:
-    """A run that kept an earlier run's split has it again, given its data, fraction and seed."""
-    for origin in filter(None, map(Origin.of, models)):
-        if record := SplitRecord.read(origin.folder / SPLIT):
-            as_trained: Data = resplit(dataset, record.held_out(dataset, splits_new_photos=False))
-            if origin.was_trained_on(as_trained):
-                return as_trained
-    return dataset
+def split_as_trained(models: Iterable[Any], dataset: Data, data: Any = None) -> Data:
+    """Returns the data with only the photos that no model was trained on as its validation split.
+
+    It stays as it is if it has splits of its own, if its validation split has no training photos,
+    or if it has nothing else.
+
+    Args:
+        data: What `dataset` was loaded from, for a run that has no record of its photos. A data set
+            that the caller loaded is divided again only if that gives exactly a run's own split.
+
+    Raises:
+        InputError: Each model held out some of the photos, but none was held out by all.
+    """
+    train, validation = photo_splits(dataset)
+    if dataset.has_own_splits or not (photos := joined(train, validation)):
+        return dataset
+    origins = list(filter(None, map(Origin.of, models)))
+    records = [origin.record(data, dataset) for origin in origins]
+    scored = pixel_hashes(validation)
+    if not any(np.isin(scored, record.trained).any() for record in records):
+        return dataset
+    unseen = np.array([_unseen(photos, record) for record in records])
+    if not unseen.any(axis=1).all():
+        return dataset
+    held_out = np.flatnonzero(unseen.all(axis=0)).tolist()
+    as_trained: Data = resplit(dataset, held_out)
+    if data is dataset and not any(origin.was_trained_on(as_trained) for origin in origins):
+        return dataset
+    if not held_out:
+        raise InputError(
+            "The models held out different photos, and each photo was trained on by one of them. "
+            "Give `data` other photos, or score these anyway with `validation_fraction=1`."
+        )
+    log.info(f"Scoring the {len(held_out):,} of {len(photos):,} photos that training did not use.")
+    return as_trained
+
+
+def _unseen(photos: Split, record: SplitRecord) -> np.ndarray:
+    """Whether each photo is neither a training photo nor likely to be a copy of one."""
+    hashes, groups = pixel_hashes(photos), copy_groups(photos)
+    seen, held_out = np.isin(hashes, record.trained), np.isin(hashes, record.validation)
+    is_own_data = 2 * np.isin(record.validation, hashes).sum() > len(record.validation)
+    if is_own_data and not np.isin(record.train, hashes).all():
+        # In the run's own classes, a new photo may be the edit of a training photo that is gone.
+        seen |= ~held_out & np.isin(photos.targets, photos.targets[seen | held_out])
+    return ~np.isin(groups, groups[seen])
 
 
 def leakage(
@@ -65,7 +104,5 @@ def _remedy(origin: Origin, dataset: AnyDataset) -> str:
     if origin.was_trained_on(dataset) or data.get("source", "dataset") == "dataset":
         return ""
     return (
-        f"While the run's data is unchanged, `data={data['source']}` "
-        f"`validation_fraction={data['validation_fraction']:g}` `seed={origin.settings['seed']}` "
-        "scores only what it held out."
+        f"`data={data['source']}` with no `validation_fraction` scores only what the run held out."
     )

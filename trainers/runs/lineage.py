@@ -34,6 +34,8 @@ class Origin:
             path = FOLDERS.get(model)
         elif isinstance(model, str | Path) and Path(model).is_file() and Path(model).name != START:
             path = Path(model).resolve().parent
+            if not RunFolder(path).is_a_run():  # the run's file may be a link to another disk
+                path = Path(model).parent.resolve()
         else:
             return None
         if not path or not (folder := RunFolder(path)).is_a_run():
@@ -47,6 +49,9 @@ class Origin:
     def was_trained_on(self, dataset: AnyDataset) -> bool:
         """Whether these are the run's own photos, labels and split."""
         return bool(data_setting(dataset) == self.settings.get("data"))
+
+    def was_split_by(self, fraction: float, seed: int) -> bool:
+        return (fraction, seed) == (self.data.get("validation_fraction"), self.settings.get("seed"))
 
     def record(self, data: Any, dataset: AnyDataset) -> SplitRecord:
         """Earlier releases kept none, so it is rebuilt from data with the run's fingerprint.

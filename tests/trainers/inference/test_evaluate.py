@@ -3,6 +3,7 @@ import shutil
 import keras
 import numpy as np
 import pytest
+from PIL import Image
 
 import nin_keras
 from nin_keras.data import load_dataset
@@ -25,7 +26,7 @@ def test_a_folder_with_some_of_the_classes_is_scored_whole(command, models, phot
 
 def test_a_model_from_elsewhere_is_scored_and_its_weak_class_named(command, foreign, photos):
     first, _, *weak = command("evaluate", *foreign, f"--data={photos}").stdout.splitlines()
-    assert first == "Top-1 90.0% (59.6–98.2%), top-5 100.0% (72.2–100.0%) on 10 images."
+    assert first == "Top-1 90.0% (59.6–98.2%) on 10 images."
     assert weak == ["Weakest classes:", "   80.0% (37.6–96.4%)  red (5 images)"]
 
 
@@ -74,8 +75,54 @@ def test_photos_of_other_things_should_be_called_unknown(command, models, photos
     assert "own classes' images (10), it calls 10.0% (1.8–40.4%) unknown." in text
     assert "other classes' images (2), it calls 50.0% (9.5–90.5%) unknown." in text
     assert "Those classes are 'sky', 'unknown'." in text
-    refused = command("evaluate", *flags, f"--compare={models / 'ours.tflite'}")
-    assert refused.stderr.startswith("error: --compare does not fit the data.")
+    test = command("evaluate", *flags, f"--compare={models / 'ours.tflite'}", "--json").json
+    assert (test["images"], test["comparison"]["images"]) == (12, 10)
+
+
+@pytest.mark.parametrize("has_unknown", [False, True])
+def test_an_added_class_is_no_gain_on_the_others(
+    command, models, photos, tmp_path, read_table, has_unknown
+):
+    data, table = shutil.copytree(photos, tmp_path / "data"), tmp_path / "rows.csv"
+    (data / "blue").mkdir()
+    for level in range(200, 208):
+        Image.new("RGB", (8, 8), (0, 0, level)).save(data / "blue" / f"{level}.png")
+
+    def save(name, labels, weights):
+        images, top = keras.Input((8, 8, 3)), keras.layers.Dense(len(labels), "softmax")
+        outputs = top(keras.layers.GlobalAveragePooling2D()(images))
+        top.set_weights([weights / 50, np.zeros(len(labels))])
+        nin_keras.Classifier(images, outputs, labels=labels).save(tmp_path / name)
+        return tmp_path / name
+
+    # The old model calls blue red, so it gets the blue photo in Red/ right, and the new does not.
+    known = Labels.from_names(["red", "green"])
+    labels = known.with_unknown() if has_unknown else known
+    old = save("old.keras", labels, np.array([[1, 0, 0], [0, 1, 0], [1, 0, 0]])[:, : len(labels)])
+    new = save("new.keras", ["red", "green", "blue"], np.eye(3))
+    flags = [f"--model={new}", f"--compare={old}", f"--data={data}", f"--output={table}"]
+
+    scores = command("evaluate", *flags, "--json").json
+
+    test = scores["comparison"]
+    assert (scores["images"], test["images"], test["significant"]) == (18, 10, False)
+    assert (test["only_first"], test["only_second"]) == (0, 1)
+    assert test["difference"] == pytest.approx(-0.1)
+    assert [list(row.values()) for row in test["per_class"]] == [
+        ["Red", 5, True, 0.8, 1, pytest.approx(-0.2)],
+        ["blue", 8, False, 1, None, None],
+        ["green", 5, True, 1, 1, 0],
+    ]
+    blue = {row["second_correct"] for row in read_table(table) if row["true_label"] == "blue"}
+    assert blue == {"0" if has_unknown else ""}
+    text = command("evaluate", f"--model={old}", f"--compare={new}", *flags[2:]).stdout
+    assert [line.split() for line in text.splitlines()[-2:]] == [
+        ["100.0%", "80.0%", "+20.0", "5", "Red"],
+        ["–", "100.0%", "not", "shared", "8", "blue"],
+    ]
+    for name in ("Red", "green"):
+        shutil.rmtree(data / name)
+    assert command("evaluate", *flags).status == 2
 
 
 @pytest.mark.parametrize(
@@ -106,7 +153,9 @@ def test_only_the_validation_split_is_scored_and_bad_files_are_listed(
     assert ["broken.jpg" in file for file in scores["left_out"]] == [True]
 
 
-def test_a_run_scored_on_its_own_training_images_is_told_so(command, photos, tmp_path, caplog):
+def test_a_run_is_scored_on_its_held_out_images_unless_told_otherwise(
+    command, photos, tmp_path, caplog
+):
     data, run = tmp_path / "data", tmp_path / "run"
     shutil.copytree(photos, data / "train")
     split = ["--validation_fraction=0.4", "--seed=3"]
@@ -117,18 +166,18 @@ def test_a_run_scored_on_its_own_training_images_is_told_so(command, photos, tmp
         model = f"--model={run / 'model.tflite'}"
         return command("evaluate", model, f"--data={folder}", *flags, "--json").json
 
-    [warning] = score(data)["warnings"]
-    assert "Training images are among those scored" in warning
-    assert " ".join(split) in warning
+    for folder, flags in ((data, []), (data, split), (data / "train", []), (photos, [])):
+        held_out = score(folder, *flags)
+        assert (held_out["images"], held_out["warnings"]) == (4, [])
+        assert held_out["top1"] == trained.json["tflite"]["top1"]
+    text = command("evaluate", f"--model={run}", f"--data={data}").stdout
+    assert "--validation_fraction=1 scores the other 6 too" in text
+    assert "Training images are among those scored" not in caplog.text
+    everything = score(data, "--validation_fraction=1")
+    assert (everything["images"], everything["skipped_images"]) == (10, 0)
+    assert "trained on 6 of the 10" in everything["warnings"][0]
     assert "Training images are among those scored" in caplog.text
     assert score(data, "--validation_fraction=0.4")["warnings"]
-    assert score(data / "train")["warnings"]
-    assert score(photos)["warnings"], "a copy holds the same images"
-    held_out = score(data, *split)
-    assert (held_out["images"], held_out["warnings"]) == (4, [])
-    assert held_out["top1"] == trained.json["tflite"]["top1"]
-    shutil.copytree(photos / "green", tmp_path / "other" / "green")
-    assert "trained on 3 of the 5" in score(tmp_path / "other")["warnings"][0]
 
 
 @pytest.mark.parametrize("int8", [False, True])

@@ -121,6 +121,41 @@ def test_the_json_file_is_what_is_printed_and_never_replaces_another(
     assert (command("predict", *flags).status, output.read_text()) == (2, "[1]")
 
 
+@pytest.mark.parametrize(
+    ("line", "edited"),
+    [
+        ("predict photos {maps} --output=a.csv", "a.csv"),
+        ("predict photos {maps} --output=a.json", "a.json"),
+        ("predict photos {maps} --maps=photos", "photos/0-1-green.png"),
+        ("evaluate --data=. {maps} --output=a.csv", "a.csv"),
+        ("detector predict . {detector} --min_score=0", "detections/detections.json"),
+        ("detector predict . {detector} --min_score=0 --output=a.csv", "a.csv"),
+        ("detector predict . {detector}", "detections/0-boxes.jpg"),
+    ],
+)
+def test_only_unedited_output_is_replaced(
+    command, models, photos, tmp_path, monkeypatch, line, edited
+):
+    if "detector" in line:
+        pytest.importorskip("pycocotools")
+    monkeypatch.chdir(tmp_path)
+    folder = "green" if "evaluate" in line else "photos"
+    shutil.copytree(photos / "green", folder)
+    detector = Path(__file__).parents[2] / "contract/stored/v1-detector/model.tflite"
+    names = {"maps": f"--model={models / 'maps.tflite'}", "detector": f"--model={detector}"}
+    words = [word.format(**names) for word in line.split()]
+    assert command(*words, "--json").json == command(*words, "--json").json
+
+    content = bytearray(Path(edited).read_bytes())
+    content[len(content) // 2] ^= 1
+    Path(edited).write_bytes(content)
+    before = {path: path.stat().st_mtime_ns for path in tmp_path.rglob("*")}
+    outcome = command(*words)
+
+    assert (outcome.status, f"{edited} was not written by" in outcome.stderr) == (2, True)
+    assert {path: path.stat().st_mtime_ns for path in tmp_path.rglob("*")} == before
+
+
 @pytest.mark.parametrize(("side", "most"), [(1100, 1), (700, 2)])
 def test_large_photos_are_decoded_by_few_threads(models, photos, tmp_path, monkeypatch, side, most):
     """Each thread keeps the memory of the largest photo that it has decoded."""
@@ -214,7 +249,7 @@ def test_a_mistake_is_named_and_nothing_is_written(
 
 
 @pytest.mark.parametrize(
-    "header", ["image_path,label,score", "path,label,score", "path,label,score,true_label,correct"]
+    "header", ["path,label,score", "path,label,score,error", "path,label,score,true_label,correct"]
 )
 def test_a_table_with_like_columns_is_not_replaced(command, models, photos, tmp_path, header):
     (table := tmp_path / "mine.csv").write_text(mine := f"{header}\na.png,red,1\n")

@@ -168,7 +168,8 @@ def test_a_detectors_photos_keep_their_split_and_their_boxes(tmp_path):
 
 
 def test_a_runs_model_that_is_given_as_weights_is_checked_too(first, photos):
-    scores = api.evaluate(str(photos), arch="nin_small", weights=str(first / "model.keras"))
+    model = {"arch": "nin_small", "weights": str(first / "model.keras")}
+    scores = api.evaluate(str(photos), validation_fraction=1, **model)
     assert "16 of the 20" in scores["warnings"][0]
 
 
