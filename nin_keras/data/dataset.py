@@ -1,7 +1,7 @@
 """A loaded data set, whatever its source."""
 
 from collections.abc import Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, field
 
 import numpy as np
 
@@ -69,8 +69,9 @@ class Dataset:
     Args:
         image_size: Height and width, if all the images have the same.
         fingerprint: A hash of the images, their classes and the split. Copies of the data agree.
-        left_out: The images that could not be used.
+        left_out: The images that are not used, with the cause.
         has_own_splits: Whether the source itself parts training from validation.
+        as_listed: The data with every image, if those splits shared a photo and a copy is left out.
     """
 
     train: Split
@@ -80,6 +81,7 @@ class Dataset:
     fingerprint: str
     left_out: tuple[LeftOut, ...] = ()
     has_own_splits: bool = False
+    as_listed: "Dataset | None" = field(default=None, repr=False)
 
 
 def pixel_hashes(split: Split) -> np.ndarray:

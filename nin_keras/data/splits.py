@@ -3,14 +3,14 @@
 import hashlib
 import json
 import logging
-import re
 from collections.abc import Sequence
-from dataclasses import dataclass
-from pathlib import Path
+from dataclasses import dataclass, replace
+from typing import Any
 
 import numpy as np
 
-from nin_keras.data.dataset import Dataset, LeftOut, Split, places_in_class
+from nin_keras.data.copies import copy_groups, first_of_each
+from nin_keras.data.dataset import Dataset, LeftOut, Split, pixel_hashes, places_in_class
 from nin_keras.data.images.storage import Images
 from nin_keras.data.wording import lines, some
 from nin_keras.errors import InputError
@@ -20,8 +20,6 @@ from nin_keras.labels import Labels
 log = logging.getLogger(__name__)
 
 MAX_UNREADABLE_FRACTION = 0.1
-# Roboflow calls the augmented copies of 1.jpg 1_jpg.rf.HASH.jpg.
-COPY_MARK = re.compile(r"\.rf\.\w+\.\w+$")
 
 
 @dataclass(frozen=True)
@@ -50,25 +48,33 @@ def assemble(found: Collection, source: str, fraction: float | None, seed: int) 
     targets = np.fromiter((positions[class_id] for class_id in found.class_ids), np.int32)
     everything = Split(found.images, np.arange(len(targets)), targets)
     held_out = found.held_out
-    if held_out.any():
-        warn_of_parted_copies(everything, held_out)
-    else:
-        firsts, original = np.unique(_first_copies(everything), return_inverse=True)
-        held_out = hold_out(targets[firsts], fraction, seed)[original]
+    if not held_out.any():
+        held_out = hold_out_groups(copy_groups(everything), targets, fraction, seed)
     train, validation = (everything.take(np.flatnonzero(rows)) for rows in (~held_out, held_out))
-    hashes = found.images.pixel_hashes()
-    _warn_of_two_labels(everything, hashes, labels)
+    _warn_of_two_labels(everything, labels)
+    dataset = Dataset(
+        train,
+        validation,
+        labels,
+        found.images.common_size(),
+        fingerprint(everything, labels, held_out),
+        (*found.unreadable, *found.unlabelled),
+        has_own_splits=bool(found.held_out.any() and len(train)),
+    )
+    if dataset.has_own_splits:
+        dataset = without_shared_photos(dataset, everything, targets, held_out, fraction, seed)
+    if fraction is not None:
+        train, validation = dataset.train, dataset.validation
     if len(train) and len(validation):
         _compare_classes(train, validation, labels, source)
-        # Under another label, a copy makes the accuracy worse and not better.
-        warn_of_duplicates(train, validation, hashes + targets.astype(np.uint64), held_out)
+    return dataset
 
-    fingerprint = hashlib.sha256(found.images.digest() + json.dumps(labels.ids).encode())
-    fingerprint.update(targets.astype("<i4").tobytes() + held_out.tobytes())
-    left_out = (*found.unreadable, *found.unlabelled)
-    size = found.images.common_size()
-    own_splits = bool(found.held_out.any() and len(train))
-    return Dataset(train, validation, labels, size, fingerprint.hexdigest(), left_out, own_splits)
+
+def fingerprint(everything: Split, labels: Labels, held_out: np.ndarray) -> str:
+    """Hashes all of a source's images, in its order, with their classes and their split."""
+    digest = hashlib.sha256(everything._images.digest() + json.dumps(labels.ids).encode())
+    digest.update(everything.targets.astype("<i4").tobytes() + held_out.tobytes())
+    return digest.hexdigest()
 
 
 def _report_left_out(found: Collection, source: str) -> None:
@@ -113,32 +119,57 @@ def hold_out(targets: np.ndarray, fraction: float | None, seed: int) -> np.ndarr
     return held_out
 
 
-def _first_copies(images: Split) -> np.ndarray:
-    """For each image, the position of the first in its class that was made from the same photo."""
-    firsts, seen = np.arange(len(images)), dict[tuple[str, int], int]()
-    for index, target in enumerate(images.targets.tolist()):
-        if mark := COPY_MARK.search(name := images.name(index)):
-            firsts[index] = seen.setdefault((name[: mark.start()], target), index)
-    return firsts
+def hold_out_groups(
+    groups: np.ndarray, strata: np.ndarray, fraction: float | None, seed: int
+) -> np.ndarray:
+    """As `hold_out`, with each of the `copy_groups` as one image."""
+    return hold_out(strata[first_of_each(groups)], fraction, seed)[groups]
 
 
-def warn_of_parted_copies(images: Split, held_out: np.ndarray) -> None:
-    trained, pairs = dict[tuple[str, int], str](), []
-    for index in np.argsort(held_out, kind="stable").tolist():
-        if COPY_MARK.search(name := images.name(index)):
-            original = COPY_MARK.sub("", Path(name).name), int(images.targets[index])
-            if not held_out[index]:
-                trained[original] = name
-            elif original in trained:
-                pairs.append(f"{name} and {trained[original]}")
-    if pairs:
-        log.warning(
-            f"Validation images named as copies of a training image ({len(pairs):,}) may make the "
-            f"accuracy look better than it is. Keep a photo's copies in one split:{lines(pairs, 5)}"
-        )
+def without_shared_photos(
+    dataset: Any,
+    everything: Split,
+    strata: np.ndarray,
+    held_out: np.ndarray,
+    fraction: float | None,
+    seed: int,
+) -> Any:
+    """Returns a classifier's or a detector's data set with each photo in only one of its splits.
+
+    Validation keeps a shared photo, so that scores on it stay comparable. Where that would leave a
+    class nothing to train on, its shared photos are divided as if the source had no splits.
+    """
+    groups = copy_groups(everything, across_folders=True)
+    is_shared = np.isin(groups, np.intersect1d(groups[held_out], groups[~held_out]))
+    if not is_shared.any():
+        return dataset
+    starved = np.setdiff1d(strata[~held_out], strata[~held_out & ~is_shared])
+    divided = np.isin(groups, groups[~held_out & np.isin(strata, starved)])
+    is_scored = ~divided | hold_out_groups(groups, strata, fraction, seed)
+    is_kept = ~is_shared | (held_out == is_scored)
+    twins = np.flatnonzero(is_kept)[first_of_each(groups[is_kept])][groups]
+    copies = [
+        LeftOut(everything.name(row), f"it is a copy of {everything.name(twins[row])}")
+        for row in np.flatnonzero(~is_kept).tolist()
+    ]
+    log.warning(
+        "A photo in both splits makes the accuracy look better than it is, so one of them gives it "
+        f"up. Left out ({(~is_kept & ~held_out).sum():,} of the training images, and "
+        f"{(~is_kept & held_out).sum():,} of the validation images):{lines(copies, 5)}"
+    )
+    return replace(
+        dataset,
+        train=dataset.train.take(np.flatnonzero(is_kept[~held_out])),
+        validation=dataset.validation.take(np.flatnonzero(is_kept[held_out])),
+        fingerprint=hashlib.sha256(dataset.fingerprint.encode() + is_kept.tobytes()).hexdigest(),
+        # With no fraction the data is only scored, and all of validation is.
+        left_out=dataset.left_out if fraction is None else (*dataset.left_out, *copies),
+        as_listed=dataset,
+    )
 
 
-def _warn_of_two_labels(images: Split, hashes: np.ndarray, labels: Labels) -> None:
+def _warn_of_two_labels(images: Split, labels: Labels) -> None:
+    hashes = pixel_hashes(images)
     order = np.lexsort((images.targets, hashes))
     differ = (np.diff(hashes[order]) == 0) & (np.diff(images.targets[order]) != 0)
     if pairs := [
@@ -148,8 +179,8 @@ def _warn_of_two_labels(images: Split, hashes: np.ndarray, labels: Labels) -> No
         for at in np.flatnonzero(differ).tolist()
     ]:
         log.warning(
-            f"The same photo is under two labels ({len(pairs):,}), and one of them must be wrong. "
-            f"Remove that copy:{lines(pairs, 5)}"
+            f"The same photo is under two labels ({len(pairs):,}). Either may be the wrong one, so "
+            f"look at the photo, and keep the file whose label is right:{lines(pairs, 5)}"
         )
 
 
@@ -165,19 +196,3 @@ def _compare_classes(train: Split, validation: Split, labels: Labels, source: st
         log.warning(f"Classes with no validation images cannot be scored: {some(unscored)}.")
     if untrained := sorted(set(scored) - set(trained)):
         log.warning(f"Classes with no training images cannot be learnt: {some(untrained)}.")
-
-
-def warn_of_duplicates(
-    train: Split, validation: Split, hashes: np.ndarray, held_out: np.ndarray
-) -> None:
-    seen, first = np.unique(hashes[~held_out], return_index=True)
-    scored = hashes[held_out]
-    pairs = [
-        f"{validation.name(index)} = {train.name(first[np.searchsorted(seen, scored[index])])}"
-        for index in np.flatnonzero(np.isin(scored, seen)).tolist()
-    ]
-    if pairs:
-        log.warning(
-            f"Validation images identical to a training image ({len(pairs):,} of "
-            f"{len(validation):,}) make the accuracy look better than it is:{lines(pairs, 5)}"
-        )

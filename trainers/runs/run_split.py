@@ -14,10 +14,10 @@ from nin_keras.errors import InputError
 from trainers.runs.folder import SPLIT, RunFolder
 from trainers.runs.leakage import leakage
 from trainers.runs.lineage import Origin
-from trainers.runs.older_runs import rebuilt_dataset
+from trainers.runs.older_runs import rebuilt_dataset, with_copies_parted
 from trainers.runs.options import RunOptions
 from trainers.runs.plan import data_setting
-from trainers.runs.split_record import AnyDataset, SplitRecord, photo_splits
+from trainers.runs.split_record import AnyDataset, SplitRecord, photo_splits, resplit
 
 log = logging.getLogger(__name__)
 
@@ -45,7 +45,7 @@ class RunSplit:
 
     def held_out(self) -> list[int] | None:
         """As `SplitRecord.held_out`. A run that goes on follows its own record, if it has one."""
-        if self._setting and not self._has_changed(self._loaded):
+        if self._setting == data_setting(self._loaded):
             return None
         if self._setting and self._own:
             return self._own.held_out(self._loaded, splits_new_photos=False)
@@ -80,6 +80,9 @@ class RunSplit:
             changes = lines(list(self._changes(dataset)))
             log.warning(f"The run went on after its data had changed:{changes}")
             earlier: SplitRecord | None = self._before
+        elif self._setting not in (None, data_setting(dataset)):
+            log.info("The run had parted the copies of some photos. They now stay in one split.")
+            earlier = self._before
         else:
             earlier = (self._stored if self._setting else None) or self._parent
         record = SplitRecord.of(dataset, earlier)
@@ -96,7 +99,17 @@ class RunSplit:
         return record
 
     def _has_changed(self, dataset: AnyDataset) -> bool:
-        return self._setting not in (None, data_setting(dataset))
+        return self._setting not in (None, data_setting(dataset)) and not self._parted_copies
+
+    @cached_property
+    def _parted_copies(self) -> bool:
+        """Whether the data is the same, and an earlier release began the run with copies parted."""
+        options = self._options
+        then = with_copies_parted(self._loaded, options.validation_fraction, options.seed)
+        if data_setting(then) == self._setting:
+            return True
+        kept = self._stored.held_out(then, splits_new_photos=False) if self._stored else None
+        return data_setting(resplit(then, kept)) == self._setting
 
     @cached_property
     def _parent(self) -> SplitRecord | None:

@@ -9,8 +9,8 @@ from typing import Any, Self
 
 import numpy as np
 
+from nin_keras.data.copies import copy_groups
 from nin_keras.data.dataset import Dataset, Split, joined, pixel_hashes
-from nin_keras.data.splits import COPY_MARK
 from nin_keras.detection.data.dataset import DetectionDataset, DetectionSplit
 from nin_keras.errors import InputError
 from nin_keras.files import atomic_path
@@ -89,22 +89,15 @@ class SplitRecord:
             return None
         hashes, usual = pixel_hashes(photos), np.arange(len(photos)) >= len(train)
         trained, scored = np.isin(hashes, self.trained), np.isin(hashes, self.validation)
-        held_out = np.where(trained == scored, usual & (trained | splits_new_photos), scored)
+        held_out = ~trained & (scored | (usual & splits_new_photos))
         # A class that would be in one split only is divided as usual, as far as that is honest.
         in_both = np.intersect1d(photos.targets[held_out], photos.targets[~held_out])
         held_out = np.where(trained | np.isin(photos.targets, in_both), held_out, usual)
         if (held_out == usual).all():
             return None
-        return np.flatnonzero(_without_copies(held_out & ~trained, photos)).tolist() or None
-
-
-def _without_copies(held_out: np.ndarray, photos: Split) -> np.ndarray:
-    """Gives training the copies of its photos: identical ones, and Roboflow's augmented ones."""
-    originals = [hash(COPY_MARK.sub("", photos.name(index))) for index in range(len(photos))]
-    kinds = pixel_hashes(photos), np.array(originals)
-    while (copies := held_out & np.any([np.isin(x, x[~held_out]) for x in kinds], 0)).any():
-        held_out = held_out & ~copies
-    return held_out
+        # Training gets the copies of its photos too.
+        groups = copy_groups(photos)
+        return np.flatnonzero(~np.isin(groups, groups[~held_out])).tolist() or None
 
 
 def photo_splits(dataset: AnyDataset) -> tuple[Split, Split]:
@@ -117,13 +110,19 @@ def resplit(dataset: AnyDataset, held_out: Sequence[int] | None) -> Any:
     """The data with the validation photos that `SplitRecord.held_out` gave."""
     if held_out is None:
         return dataset
-    photos: Any = joined(*photo_splits(dataset))
-    order = np.argsort(photos._rows, kind="stable")
-    if isinstance(dataset, DetectionDataset):
-        photos = DetectionSplit(photos, [*dataset.train.objects, *dataset.validation.objects])
+    photos, order = in_source_order(dataset)
     is_held_out = np.isin(order, held_out)
     if np.array_equal(np.sort(order[is_held_out]), np.arange(len(dataset.train), len(photos))):
         return dataset
     fingerprint = hashlib.sha256(dataset.fingerprint.encode() + is_held_out.tobytes()).hexdigest()
-    train, validation = photos.take(order[~is_held_out]), photos.take(order[is_held_out])
+    train, validation = (photos.take(np.flatnonzero(rows)) for rows in (~is_held_out, is_held_out))
     return replace(dataset, train=train, validation=validation, fingerprint=fingerprint)
+
+
+def in_source_order(dataset: AnyDataset) -> tuple[Any, np.ndarray]:
+    """Returns both splits as one, and each photo's position in training and then validation."""
+    photos: Any = joined(*photo_splits(dataset))
+    order = np.argsort(photos._rows, kind="stable")
+    if isinstance(dataset, DetectionDataset):
+        photos = DetectionSplit(photos, [*dataset.train.objects, *dataset.validation.objects])
+    return photos.take(order), order

@@ -1,7 +1,7 @@
 """A loaded detection data set, whatever its layout."""
 
 from collections.abc import Iterator, Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, field
 
 import numpy as np
 
@@ -53,3 +53,4 @@ class DetectionDataset:
     has_own_splits: bool
     warnings: tuple[str, ...]
     """What was repaired in the annotations."""
+    as_listed: "DetectionDataset | None" = field(default=None, repr=False)

@@ -3,22 +3,17 @@
 import hashlib
 import json
 import logging
-import re
 from collections import Counter, defaultdict
 from collections.abc import Sequence
 from itertools import compress
 
 import numpy as np
 
+from nin_keras.data.copies import COPY_MARK, copy_groups
 from nin_keras.data.dataset import Split
 from nin_keras.data.images.index import index_files
 from nin_keras.data.images.storage import EncodedImages
-from nin_keras.data.splits import (
-    MAX_UNREADABLE_FRACTION,
-    hold_out,
-    warn_of_duplicates,
-    warn_of_parted_copies,
-)
+from nin_keras.data.splits import MAX_UNREADABLE_FRACTION, hold_out_groups, without_shared_photos
 from nin_keras.data.threads import parallel_map
 from nin_keras.data.wording import lines, some
 from nin_keras.detection.boxes import Objects, area
@@ -60,36 +55,43 @@ def load_detection_dataset(
     if any(found.held_out) and not held_out.any():
         raise InputError(f"No validation photo of {source} is usable:{lines(findings.unusable)}")
     own_splits = bool(held_out.any()) and not all(found.held_out)
-    if not own_splits:
-        strata = _rarest_classes(objects, len(labels))
-        held_out = _hold_out_originals(images.names, strata, validation_fraction, seed)
-    rows = np.arange(len(usable))
+    rows, strata = np.arange(len(usable)), rarest_classes(objects, len(labels))
     everything = DetectionSplit(Split(images, rows, np.zeros_like(rows)), objects)
-    train, validation = everything.take(rows[~held_out]), everything.take(rows[held_out])
+    if not own_splits:
+        # Divided in the order of their names, whatever the annotations' order is.
+        order = np.array(sorted(rows, key=lambda row: COPY_MARK.sub("", images.names[row])))
+        groups = copy_groups(everything.split.take(order))
+        held_out[order] = hold_out_groups(groups, strata[order], validation_fraction, seed)
 
     _warn(findings)
-    if own_splits:
-        warn_of_parted_copies(everything.split, held_out)
     if ignored := sum(int((~each.counted).sum()) for each in objects):
         log.info(f"Objects marked difficult or a crowd are neither learnt nor scored: {ignored:,}.")
-    if len(train) and len(validation):
-        _compare_classes(train, validation, labels)
-        warn_of_duplicates(train.split, validation.split, images.pixel_hashes(), held_out)
-    fingerprint = hashlib.sha256(images.digest() + json.dumps(labels.names).encode())
-    fingerprint.update(held_out.tobytes())
-    for each in objects:
-        table = np.column_stack([each.boxes, each.classes, each.difficult, each.crowd])
-        fingerprint.update(table.astype("<f4").tobytes() + b";")
-    left_out = (*findings.unusable, *findings.unused)
-    return DetectionDataset(
-        train,
-        validation,
+    dataset = DetectionDataset(
+        everything.take(rows[~held_out]),
+        everything.take(rows[held_out]),
         labels,
-        fingerprint.hexdigest(),
-        left_out,
+        fingerprint(everything, labels, held_out),
+        (*findings.unusable, *findings.unused),
         own_splits,
         findings.warnings(),
     )
+    if own_splits:
+        dataset = without_shared_photos(
+            dataset, everything.split, strata, held_out, validation_fraction, seed
+        )
+    if len(dataset.train) and len(dataset.validation):
+        _compare_classes(dataset.train, dataset.validation, labels)
+    return dataset
+
+
+def fingerprint(everything: DetectionSplit, labels: Labels, held_out: np.ndarray) -> str:
+    """Hashes all of a source's photos, in its order, with their boxes and their split."""
+    digest = hashlib.sha256(everything.split._images.digest() + json.dumps(labels.names).encode())
+    digest.update(held_out.tobytes())
+    for each in everything.objects:
+        table = np.column_stack([each.boxes, each.classes, each.difficult, each.crowd])
+        digest.update(table.astype("<f4").tobytes() + b";")
+    return digest.hexdigest()
 
 
 def _geometries(images: EncodedImages) -> list[Geometry]:
@@ -164,20 +166,11 @@ def _objects(placed: Placed, positions: dict[str, int]) -> Objects:
     )
 
 
-def _rarest_classes(objects: Sequence[Objects], classes: int) -> np.ndarray:
+def rarest_classes(objects: Sequence[Objects], classes: int) -> np.ndarray:
     """Splitting by these gives rare classes to both splits. Empty photos are a class too."""
     present = [np.unique(each.classes[each.counted]) for each in objects]
     photos = np.bincount(np.concatenate(present), minlength=classes)
     return np.array([own[photos[own].argmin()] if len(own) else classes for own in present])
-
-
-def _hold_out_originals(
-    names: Sequence[str], strata: np.ndarray, fraction: float | None, seed: int
-) -> np.ndarray:
-    """Roboflow's augmented copies, called NAME.rf.HASH.jpg, stay in one split."""
-    originals = [re.sub(r"\.rf\.[^/\\]*$", "", name) for name in names]
-    _, first, original = np.unique(originals, return_index=True, return_inverse=True)
-    return hold_out(strata[first], fraction, seed)[original]
 
 
 def _compare_classes(train: DetectionSplit, validation: DetectionSplit, labels: Labels) -> None:

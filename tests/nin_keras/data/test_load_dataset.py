@@ -1,4 +1,5 @@
 import os
+import shutil
 
 import numpy as np
 import pytest
@@ -74,31 +75,56 @@ def test_an_unreadable_validation_side_is_not_replaced_silently(tmp_path, write_
         load_dataset(tmp_path)
 
 
-def test_the_same_picture_on_both_sides_is_reported(tmp_path, write_photos, picture, caplog):
+def test_training_gives_up_a_photo_that_validation_has(tmp_path, write_photos, picture, caplog):
     write_photos(tmp_path, "train/a/1.png", "train/b/1.png", "val/a/1.png", "val/c/1.png")
-    load_dataset(tmp_path)
-    assert "identical" not in caplog.text
+    assert load_dataset(tmp_path).left_out == ()
     assert "cannot be scored: 'b'" in caplog.text
     assert "cannot be learnt: 'c'" in caplog.text
 
     picture(0).save(tmp_path / "train/a/twin.png")
     picture(0).save(tmp_path / "val/a/twin.bmp")
-    load_dataset(tmp_path)
-    assert f"{tmp_path}/val/a/twin.bmp = {tmp_path}/train/a/twin.png" in caplog.text
+    dataset = load_dataset(tmp_path)
+    said = f"{tmp_path}/train/a/twin.png: it is a copy of {tmp_path}/val/a/twin.bmp"
+    assert (len(dataset.train), len(dataset.validation)) == (2, 3)
+    assert list(map(str, dataset.left_out)) == [said]
+    assert said in caplog.text
     assert "two labels" not in caplog.text
 
 
-@pytest.mark.parametrize("other", ["train/b/twin.bmp", "val/b/twin.bmp"])
-def test_one_photo_under_two_labels_is_no_leak(tmp_path, write_photos, picture, caplog, other):
+def test_a_class_that_is_wholly_in_both_splits_is_divided(tmp_path, write_photos, contents):
+    write_photos(tmp_path, *numbered("train/a", 10), *numbered("train/b", 3), "val/b/0.png")
+    shutil.copytree(tmp_path / "train/a", tmp_path / "val/a")
+    dataset = load_dataset(tmp_path)
+    train, held = ({n[-7:] for n in split if "/a/" in n} for split in contents(dataset, tmp_path))
+    assert (len(train), len(held), len(train | held)) == (8, 2, 10)
+    assert (len(dataset.train), len(dataset.validation), len(dataset.left_out)) == (11, 3, 10)
+    scored = load_dataset(tmp_path, validation_fraction=None)
+    assert (len(scored.validation), scored.left_out) == (11, ())
+
+
+def test_one_photo_under_two_labels_blames_neither(tmp_path, write_photos, picture, caplog):
     write_photos(tmp_path, "train/a/1.png", "train/b/1.png", "val/a/1.png", "val/b/1.png")
     picture(0).save(tmp_path / "train/a/twin.png")
-    picture(0).save(tmp_path / other)
+    picture(0).save(tmp_path / "train/b/twin.bmp")
 
     load_dataset(tmp_path)
 
     [warning] = caplog.messages
-    assert "under two labels (1)" in warning
-    assert f"{tmp_path}/train/a/twin.png (a) and {tmp_path}/{other} (b)" in warning
+    assert "under two labels (1). Either may be the wrong one" in warning
+    assert f"{tmp_path}/train/a/twin.png (a) and {tmp_path}/train/b/twin.bmp (b)" in warning
+
+
+def test_identical_photos_stay_in_one_split_under_any_name_or_label(tmp_path, write_photos):
+    write_photos(tmp_path, *numbered("a", 10), *numbered("b", 10))
+    for number in range(10):
+        shutil.copy(tmp_path / f"a/{number}.png", tmp_path / f"{'ab'[number % 2]}/x{number}.png")
+    for seed in range(10):
+        dataset = load_dataset(tmp_path, seed=seed)
+        train, held = (
+            {split.image(index).tobytes() for index in range(len(split))}
+            for split in (dataset.train, dataset.validation)
+        )
+        assert (len(train), len(held), len(train | held)) == (16, 4, 20)
 
 
 def copies(folder, photos, count):
@@ -121,9 +147,12 @@ def test_roboflows_names_alone_do_not_move_the_split(tmp_path, write_photos):
     assert load_dataset(tmp_path).fingerprint == before.fingerprint
 
 
-def test_copies_that_the_data_itself_parts_are_reported(tmp_path, write_photos, caplog):
-    load_dataset(write_photos(tmp_path, "train/a/1_jpg.rf.aa.png", "val/a/1_jpg.rf.bb.png"))
-    assert "named as copies of a training image (1)" in caplog.text
+def test_named_copies_that_the_data_itself_parts_are_not_trained_on(
+    tmp_path, write_photos, contents
+):
+    write_photos(tmp_path, *copies("train/a", 2, 3), "val/a/1_jpg.rf.bb.png")
+    train, held = contents(load_dataset(tmp_path), tmp_path)
+    assert (list(train), list(held)) == (copies("train/a", 1, 3), ["val/a/1_jpg.rf.bb.png"])
 
 
 @pytest.mark.parametrize(

@@ -13,6 +13,7 @@ import numpy as np
 
 from nin_keras import Classifier
 from nin_keras.data import Dataset, Split
+from nin_keras.data.copies import distinct
 from nin_keras.data.threads import parallel_map
 from nin_keras.errors import InputError
 from nin_keras.models.architectures import Architecture
@@ -82,7 +83,7 @@ def search_budget(options: RunOptions, dataset: Dataset, recipe: Recipe) -> dict
         candidates.append(candidate)
         log.info("  %s%s", candidate, "" if candidate.fits else ", over the budget")
     fitting = [candidate for candidate in candidates if candidate.fits]
-    sample = dataset.train.sample(IMAGES_FOR_ESTIMATE, options.seed)
+    sample = distinct(dataset.train).sample(IMAGES_FOR_ESTIMATE, options.seed)
     for candidate, inputs in zip(fitting, _features(fitting, network, whole, sample), strict=True):
         logits = out_of_fold_logits(inputs, sample.targets, len(dataset.labels), options.seed)
         candidate.probe_top1 = float((logits.argmax(1) == sample.targets).mean())

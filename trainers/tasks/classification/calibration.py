@@ -10,6 +10,7 @@ from scipy.special import log_softmax
 
 from nin_keras import Classifier
 from nin_keras.data import Dataset, Split
+from nin_keras.data.copies import copy_groups, distinct, first_of_each
 from nin_keras.data.dataset import pixel_hashes, places_in_class
 from nin_keras.errors import InputError
 from nin_keras.evaluation.matching import fold
@@ -38,7 +39,7 @@ SLOPES = np.array([1.0, 10.0])
 
 
 def with_calibration(recipe: Recipe, dataset: Dataset) -> Recipe:
-    """Says how many images to set aside, and refuses a class that cannot be added."""
+    """Says how many different photos to set aside, and refuses a class that cannot be added."""
     if recipe.unknown_keep != Recipe.unknown_keep and not recipe.unknown:
         raise InputError("`unknown_keep` is for the added class. Add `unknown=True`, or drop it.")
     if not (recipe.calibrate or recipe.unknown):
@@ -49,7 +50,8 @@ def with_calibration(recipe: Recipe, dataset: Dataset) -> Recipe:
             f"`unknown=True` adds a class called {UNKNOWN!r}, and the data has one called "
             f"{taken[0]!r}. Rename that class, or drop `unknown`."
         )
-    count = len(hold_out(dataset, _to_spare(recipe, len(dataset.train), recipe.probe_top))[1])
+    spare = _to_spare(recipe, dataset.train, recipe.probe_top)
+    count = len(distinct(hold_out(dataset, spare)[1]))
     if recipe.unknown and count < FEWEST_FOR_THRESHOLD:
         raise InputError(
             "`unknown=True` sets its threshold from training photos that are set aside, and there "
@@ -63,13 +65,13 @@ def set_aside(dataset: Dataset, recipe: Recipe, model: Classifier) -> tuple[Data
     """As `hold_out`. The recipe's count is the most, since it is settled before the model is."""
     if not (recipe.unknown or _sharpens(recipe, model)):
         return hold_out(dataset, 0)
-    images = len(dataset.train)
-    spare = _to_spare(recipe, images, _refits(recipe, model, images))
+    spare = _to_spare(recipe, dataset.train, _refits(recipe, model, len(dataset.train)))
     return hold_out(dataset, min(recipe.calibration_images, max(spare, FEWEST_FOR_TEMPERATURE)))
 
 
-def _to_spare(recipe: Recipe, images: int, refits: bool) -> int:
-    count = max(REFITTED_FRACTION * images, REFITTED_WANTED) if refits else FRACTION * images
+def _to_spare(recipe: Recipe, split: Split, refits: bool) -> int:
+    photos = len(distinct(split))
+    count = max(REFITTED_FRACTION * photos, REFITTED_WANTED) if refits else FRACTION * photos
     # Enough for one of them to fall below the threshold.
     count = max(count, 1 / (1 - recipe.unknown_keep)) if recipe.unknown else count
     return min(round(count), MOST_IMAGES)
@@ -87,7 +89,7 @@ def _refits(recipe: Recipe, model: Classifier, images: int) -> bool:
 
 
 def hold_out(dataset: Dataset, count: int) -> tuple[Dataset, Split]:
-    """The data to train on, and about `count` training images that are left out of it.
+    """The data to train on, and about `count` photos that are left out of it with their copies.
 
     They go by their pixels, so a later run on more photos, or with another seed, leaves out much
     the same ones, and the layers below its top have not learnt them from this one.
@@ -95,13 +97,14 @@ def hold_out(dataset: Dataset, count: int) -> tuple[Dataset, Split]:
     split = dataset.train
     if not count:
         return dataset, split.take([])
-    order = np.argsort(pixel_hashes(split), kind="stable")
+    groups, by_pixels = copy_groups(split), np.argsort(pixel_hashes(split), kind="stable")
+    order = by_pixels[np.sort(first_of_each(groups[by_pixels]))]
     targets = split.targets[order]
     sizes = np.bincount(targets)[targets]
     # The same fraction of each class, and at most half.
     places = (places_in_class(targets) + 0.5) / sizes
     first = np.argsort(places, kind="stable")[:count]
-    held = np.isin(np.arange(len(split)), order[first[places[first] < 0.5]])
+    held = np.isin(groups, groups[order[first[places[first] < 0.5]]])
     rest = replace(dataset, train=split.take(np.flatnonzero(~held)))
     return rest, split.take(np.flatnonzero(held))
 
@@ -118,14 +121,17 @@ def calibrated(
     recipe, train, classes = task.recipe, task.dataset.train, len(model.labels)
     refits = _refits(recipe, task.model, len(train) + len(held))
     logits, features, targets = unseen = task.answers(held, len(held))
+    groups = copy_groups(held.sample(len(held), task.seed))  # in the order of those answers
     if refits or recipe.unknown:
         seen = task.answers(train, len(train) if refits else IMAGES_FOR_EACH_CLASS * classes)
     if refits:
         _, inputs, truths = map(np.concatenate, zip(unseen, seen, strict=True))
         set_top(model, inputs, truths)
-        logits = out_of_fold_logits(inputs, truths, classes, task.seed, len(held))
+        logits = out_of_fold_logits(inputs, truths, classes, task.seed, groups)
+    once = first_of_each(groups)  # a photo counts once, however many copies it has
+    logits, features, targets = logits[once], features[once], targets[once]
     record: dict[str, Any] = {"images": len(held)}
-    if _sharpens(recipe, task.model) and len(held) >= FEWEST_FOR_TEMPERATURE:
+    if _sharpens(recipe, task.model) and len(targets) >= FEWEST_FOR_TEMPERATURE:
         gain = sharpening(logits, targets)
         for variable in model.top_variables:
             variable.assign(variable * gain)

@@ -7,6 +7,7 @@ import numpy as np
 
 from nin_keras import Classifier
 from nin_keras.data import Split, evaluation_batches
+from nin_keras.data.copies import first_of_each
 from nin_keras.models.unknown import top_features
 from nin_keras.progress import progress
 
@@ -30,14 +31,25 @@ def set_top(model: Classifier, inputs: np.ndarray, targets: np.ndarray) -> None:
 
 
 def out_of_fold_logits(
-    inputs: np.ndarray, targets: np.ndarray, classes: int, seed: int, count: int | None = None
+    inputs: np.ndarray,
+    targets: np.ndarray,
+    classes: int,
+    seed: int,
+    groups: np.ndarray | None = None,
 ) -> np.ndarray:
-    """The logits of the first `count` images, or all, each from a probe of the other folds."""
-    logits = np.empty((len(inputs[:count]), classes), np.float32)
+    """Returns each image's logits from a probe that saw neither it nor its copies.
+
+    Args:
+        groups: The images' `copy_groups`, if there may be copies. If it is shorter than `inputs`,
+            the later images are only learnt from.
+    """
+    groups = np.arange(len(inputs)) if groups is None else groups
+    logits, firsts = np.empty((len(groups), classes), np.float32), first_of_each(groups)
     # Each class is dealt out over the folds, so that a rare one is never all in one.
-    shuffled = np.random.default_rng(seed).permutation(len(logits))
-    order = shuffled[np.argsort(targets[shuffled], kind="stable")]
-    for held in (order[fold::FOLDS] for fold in range(min(FOLDS, len(order)))):
+    shuffled = np.random.default_rng(seed).permutation(len(firsts))
+    order = shuffled[np.argsort(targets[firsts[shuffled]], kind="stable")]
+    for fold in range(min(FOLDS, len(order))):
+        held = np.flatnonzero(np.isin(groups, order[fold::FOLDS]))
         kernel, bias = fit_probe(np.delete(inputs, held, 0), np.delete(targets, held), classes)
         logits[held] = inputs[held] @ kernel + bias
     return logits

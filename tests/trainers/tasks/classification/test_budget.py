@@ -66,6 +66,7 @@ def test_the_search_chooses_the_most_accurate_cut_that_fits_and_then_the_faster(
     monkeypatch.setattr(budget, "latency", lambda file: SimpleNamespace(median_ms=len(file)))
 
     def stand_in(candidates, network, family, split):
+        assert len(set(map(split.name, range(len(split))))) == len(split), "a copy is probed"
         places = np.arange(len(split)) / len(split)
         return [
             np.eye(3)[(split.targets + (places >= accuracy[c.last_module])) % 3] for c in candidates
@@ -75,7 +76,9 @@ def test_the_search_chooses_the_most_accurate_cut_that_fits_and_then_the_faster(
     monkeypatch.setattr(budget, "out_of_fold_logits", lambda inputs, *_: inputs)
     options = RunOptions(max_latency_ms=4.5, overrides={"image_size": 64})
     recipe = Recipe(arch="googlenet", batch_size=1, learning_rate=1)
-    found = budget.search_budget(options, load_dataset(colours), recipe)
+    dataset = load_dataset(colours)
+    twice = replace(dataset, train=dataset.train.take([*range(len(dataset.train))] * 2))
+    found = budget.search_budget(options, twice, recipe)
     assert [each["fits"] for each in found["candidates"]] == [True] * 4 + [False]
     assert budget.chosen_cut(found) == {"last_module": "3b", "image_size": 64}
 

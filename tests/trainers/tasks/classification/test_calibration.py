@@ -1,13 +1,17 @@
+import re
 from dataclasses import replace
 
+import keras
 import numpy as np
 import pytest
+from PIL import Image
 from scipy.special import softmax
 
-from nin_keras import InputError, Labels, PlainCNN
+from nin_keras import Classifier, InputError, Labels, PlainCNN
 from nin_keras.data import load_dataset
 from trainers.recipes import defaults
 from trainers.tasks.classification.calibration import (
+    calibrated,
     hold_out,
     least_kept,
     set_aside,
@@ -15,6 +19,7 @@ from trainers.tasks.classification.calibration import (
     with_calibration,
 )
 from trainers.tasks.classification.probe import out_of_fold_logits
+from trainers.tasks.classification.task import Classification
 
 
 def names(split):
@@ -44,8 +49,33 @@ def test_the_threshold_keeps_the_stated_fraction_of_new_images(count, keep):
 def test_out_of_fold_logits_cannot_learn_their_own_labels():
     random = np.random.default_rng(0)
     inputs, targets = random.normal(size=(120, 400)), np.arange(120) % 2
-    logits = out_of_fold_logits(inputs, targets, 2, seed=0, count=100)
+    logits = out_of_fold_logits(inputs, targets, 2, seed=0, groups=np.arange(100))
     assert (logits.argmax(1) == targets[:100]).mean() < 0.65
+    copies = np.arange(360) % 120
+    logits = out_of_fold_logits(inputs[copies], targets[copies], 2, seed=0, groups=copies)
+    assert (logits.argmax(1) == targets[copies]).mean() < 0.65
+
+
+def test_copies_are_set_aside_together_and_do_not_make_the_scores_sure(tmp_path):
+    """The labels are random, so only a photo's own copy could tell its class."""
+    random = np.random.default_rng(0)
+    for photo in range(80):
+        (folder := tmp_path / "ab"[photo % 2]).mkdir(exist_ok=True)
+        pixels = random.integers(0, 250, (8, 8, 3), np.uint8)
+        for name, shift in (("_png.rf.a", 0), ("_png.rf.b", 1), (" again", 1)):
+            Image.fromarray(pixels + shift).save(folder / f"{photo}{name}.png")
+    dataset = load_dataset(tmp_path, validation_fraction=0)
+    recipe = with_calibration(defaults.fine_tuning(240, 1.0), dataset)
+    image = keras.Input((8, 8, 3))
+    flat = keras.layers.Flatten()(keras.layers.Rescaling(1 / 255)(image))
+    model = Classifier(image, keras.layers.Dense(2, "softmax")(flat), labels=dataset.labels)
+    model.has_new_top = True
+    rest, held = set_aside(dataset, recipe, model)
+    photos = [{re.search(r"(\d+)[^/]*$", n)[1] for n in names(s)} for s in (rest.train, held)]
+    assert (recipe.calibration_images, len(held), len(photos[1])) == (40, 120, 40)
+    assert photos[0].isdisjoint(photos[1])
+    _, record = calibrated(model, Classification(model, rest, recipe, None, 3), held)
+    assert record["temperature"] > 1
 
 
 def test_the_images_set_aside_go_by_their_pixels_and_leave_half_of_each_class(colours):
