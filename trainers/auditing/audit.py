@@ -10,6 +10,7 @@ import numpy as np
 
 from nin_keras import Classifier
 from nin_keras.data import Dataset, Split
+from nin_keras.data.copies import copy_groups, linked
 from nin_keras.data.dataset import joined
 from nin_keras.data.wording import some
 from nin_keras.errors import InputError
@@ -48,6 +49,7 @@ def audit_photos(
     folder = AuditFolder(output_dir or Path(f"{run.folder}-audit"), data)
     with collecting_warnings() as warnings:
         dataset = open_dataset(data, 0, seed, label_column)
+        dataset = dataset.as_listed or dataset
         findings = _examine(dataset, _network(arch, weights), seed)
     page = partial(audit_page, findings, run.folder.name, warnings.messages)
     folder.write(COLUMNS, findings.rows(), page)
@@ -78,18 +80,21 @@ def _examine(dataset: Dataset, model: Classifier, seed: int) -> Findings:
             "Audit some of the classes at a time."
         )
     names = distinct_names(dataset.labels)
-    originals = copies.originals(copies.signatures(photos)).tolist()
+    known = copy_groups(photos, across_folders=dataset.has_own_splits)
+    originals = linked(known, copies.originals(copies.signatures(photos)))
     # Copies in a class are judged as one photo, or each would vouch for the others' label.
-    distinct = _groups(list(zip(originals, photos.targets.tolist(), strict=True)))
+    distinct = _groups(list(zip(originals.tolist(), photos.targets.tolist(), strict=True)))
     distinct = _in_large_classes(distinct, photos, names)
-    suspects, outliers = _judge(photos.take([group[0] for group in distinct]), model, seed)
+    judged = [group[0] for group in distinct]
+    suspects, outliers = _judge(photos.take(judged), originals[judged], model, seed)
+    repeated = (group for group in _groups(originals.tolist()) if len(group) > 1)
     return Findings(
         photos,
         names,
         len(dataset.train),
         _with_copies(suspects, distinct),
         _with_copies(outliers, distinct),
-        sorted((group for group in _groups(originals) if len(group) > 1), key=len, reverse=True),
+        sorted(repeated, key=len, reverse=True),
     )
 
 
@@ -104,12 +109,14 @@ def _in_large_classes(groups: list[list[int]], photos: Split, names: list[str]) 
     return [group for group in groups if counts[photos.targets[group[0]]] >= LEAST_IN_CLASS]
 
 
-def _judge(photos: Split, model: Classifier, seed: int) -> tuple[list[Suspect], list[Outlier]]:
+def _judge(
+    photos: Split, originals: np.ndarray, model: Classifier, seed: int
+) -> tuple[list[Suspect], list[Outlier]]:
     if not len(photos):
         return [], []
     if not np.isfinite(seen := features(model, photos)).all():
         raise InputError("The network's features are not finite. Give other `weights`.")
-    suspects = labels.suspects(seen, photos.targets, seed)
+    suspects = labels.suspects(seen, photos.targets, linked(originals), seed)
     if not np.ptp(photos.targets):
         log.warning("Wrong labels cannot be found without a second class to compare with.")
     if len(suspects) > MOST_SUSPECTS * len(photos):

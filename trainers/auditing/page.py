@@ -7,18 +7,15 @@ from PIL import Image
 
 from trainers.auditing.findings import Findings
 from trainers.report.page import render
-from trainers.report.pictures import PIXELATED_SIDE, data_uri
+from trainers.report.pictures import embedded
 
-LONG_SIDE = 240
-SHOWN = {"suspects": 96, "outliers": 48, "groups": 30, "in_group": 4}
+LONG_SIDE = 480
+SHOWN = {"suspects": 240, "outliers": 48, "groups": 30, "in_group": 4}
 
 
 def audit_page(findings: Findings, title: str, warnings: Sequence[str], table_hash: str) -> bytes:
     def picture(photo: int) -> dict[str, Any]:
-        image = Image.fromarray(findings.photos.image(photo))
-        image.thumbnail((LONG_SIDE, LONG_SIDE))
-        pixelated = max(image.size) <= PIXELATED_SIDE
-        return {"uri": data_uri(image, "png" if pixelated else "jpeg"), "pixelated": pixelated}
+        return embedded(Image.fromarray(findings.photos.image(photo)), LONG_SIDE)
 
     def varied_first(group: list[int]) -> list[int]:
         """One of each label and split leads, so that a large group still shows what is wrong."""
@@ -28,11 +25,17 @@ def audit_page(findings: Findings, title: str, warnings: Sequence[str], table_ha
     groups: dict[str, list[tuple[int, list[int]]]] = {"conflict": [], "leak": [], "duplicate": []}
     for number, group in enumerate(findings.duplicates, 1):
         groups[findings.kind(group)].append((number, varied_first(group)))
+    suggested = {
+        photo: findings.names[each.suggested]
+        for each in findings.suspects
+        for photo in (each.photo, *each.copies)
+    }
     return render(
         "audit.html",
         title=title,
         findings=findings,
         groups=groups,
+        suggested=suggested,
         warnings=warnings,
         picture=picture,
         shown=SHOWN,

@@ -109,6 +109,10 @@ def test_the_page_shows_names_as_text_and_only_its_own_pictures(planted):
     assert any("broken.jpg" in text for text in texts)
     # Or a run of blank frames would crowd out every other suspect.
     assert "with 19 copies" in texts
+    page = Path(audit["page"]).read_text(encoding="utf-8")
+    assert page.count('class="zoom"') == len(sources)
+    conflict = page.split('id="conflicts"')[1].split("</section>")[0].split("<figure")[1:]
+    assert ["looks like" in figure for figure in conflict] == [False, True]
     assert len(set(paths["repeated"]) & set(texts)) == 4
 
 
@@ -174,6 +178,32 @@ def test_an_audits_table_is_not_replaced_when_it_is_the_data(planted):
     table = Path(planted[0]["table"])
     with pytest.raises(InputError, match="into the data"):
         api.audit(table, output_dir=table.parent)
+
+
+def test_roboflows_copies_and_those_that_training_leaves_out_are_found(weights, tmp_path):
+    red, green, _ = COLOURS.values()
+    for index in range(24):
+        name = ("red", "green")[index % 2]
+        save(
+            tmp_path / f"photos/{'train' if index < 20 else 'val'}/{name}/{index}.png",
+            COLOURS[name],
+            index,
+        )
+    # Only their names say that these are one photo.
+    wrong = [save(tmp_path / f"photos/train/red/x.rf.{n:02}.png", green, 50 + n) for n in range(20)]
+    leak = [save(tmp_path / f"photos/{split}/red/twin.png", red, 99) for split in ("train", "val")]
+    audit = api.audit(tmp_path / "photos", weights=weights, output_dir=tmp_path / "out")
+    assert [each["path"] for each in audit["suspects"]] == wrong
+    assert (audit["duplicates"], audit["leaks"], audit["left_out"]) == ([wrong, leak], [leak], [])
+
+
+def test_of_a_photo_under_two_labels_only_the_wrong_one_is_a_suspect():
+    random, targets = np.random.default_rng(0), np.arange(40) % 2
+    features = random.normal(size=(40, 100)) + np.outer(targets, np.ones(100))
+    # Each of the first ten is there again, under the other label.
+    groups = np.arange(50) % 40
+    found = labels.suspects(features[groups], np.r_[targets, 1 - targets[:10]], groups, seed=0)
+    assert [each.photo for each in found] == list(range(40, 50))
 
 
 @pytest.mark.parametrize("seed", range(3))
