@@ -1,5 +1,6 @@
 """Every format gives the same boxes, and other files that lie about change nothing."""
 
+import json
 import shutil
 from xml.etree import ElementTree
 
@@ -157,3 +158,44 @@ def test_copies_that_the_data_itself_parts_are_not_trained_on(tree, caplog):
     dataset = load(root, 0.2)
     assert (names(dataset.train), len(dataset.validation)) == (["c_jpg.rf.1.png"], 2)
     assert "a_jpg.rf.0.png: it is a copy of" in caplog.text
+
+
+def labelme(*shapes, **changes):
+    shapes = [{"label": "cat", "group_id": None, "flags": {}} | shape for shape in shapes]
+    return json.dumps({"shapes": shapes, "imagePath": "a.png"} | changes)
+
+
+@pytest.mark.parametrize(
+    "shapes",
+    [
+        [{"shape_type": "rectangle", "points": [[40, 20], [10, 50]]}],
+        [{"shape_type": "rectangle", "points": [[10, 20], [40, 20], [40, 50], [10, 50]]}],
+        [{"shape_type": "mask", "points": [[10, 20], [40, 50]], "mask": "iVBOR"}],
+        [{"shape_type": "circle", "points": [[25, 35], [34, 47]]}],
+        [{"points": [[10, 30], [20, 20], [40, 50]]}],
+        [
+            {"points": [[10, 20], [15, 20], [15, 25]], "group_id": 0},
+            {"points": [[40, 50], [35, 50], [35, 45]], "group_id": 0},
+        ],
+    ],
+)
+def test_labelmes_shapes(tree, shapes):
+    dataset = load(tree({"a.png": None, "a.json": labelme(*shapes)}))
+    np.testing.assert_allclose(
+        dataset.validation.objects[0].boxes * (80, 60, 80, 60), [PATCH], 1e-6
+    )
+    assert not dataset.warnings
+
+
+def test_labelme_finds_its_photo_and_leaves_points_out(tree):
+    box = {"shape_type": "rectangle", "points": [[10, 20], [40, 50]], "flags": {"difficult": True}}
+    text = labelme(box, {"shape_type": "point", "points": [[5, 5]]}, imagePath="..\\raw\\a.png")
+    root = tree({"raw/a.png": None, "drawn/a.png": None, "json/a.json": "\ufeff" + text})
+    dataset = load(root)
+    assert dataset.validation.split.name(0).endswith("raw/a.png")
+    assert dataset.validation.objects[0].difficult.tolist() == [True]
+    assert "Points, lines" in dataset.warnings[0]
+    with pytest.raises(InputError, match="Give its folder"):
+        load(root / "json/a.json")
+    with pytest.raises(InputError, match=r"not two or more \[x, y\]"):
+        load(tree({"json/a.json": labelme({"points": [1, 2, 3, 4]})}))
