@@ -39,6 +39,11 @@ def height_and_width(size: int | str) -> tuple[int, int]:
     return int(height or width), int(width)
 
 
+def image_size(height: int, width: int) -> int | str:
+    """The reverse of `height_and_width`."""
+    return width if width == height else f"{width}x{height}"
+
+
 @dataclass(frozen=True)
 class ResizeRule:
     """Fits a photo to `height` × `width`.

@@ -1,4 +1,4 @@
-"""The two papers' augmentation. Each change is a pure function of uniform draws from [0, 1)."""
+"""The settings of augmentation, and its crops. Each is a pure function of draws from [0, 1)."""
 
 import math
 from dataclasses import dataclass
@@ -7,9 +7,10 @@ import tensorflow as tf
 
 from nin_keras.errors import InputError
 
-CROPS = ("none", "pad", "area")
+CROPS = ("none", "pad", "area", "frame")
 MAX_ASPECT = 4 / 3
 AREA_ATTEMPTS = 10
+WHOLE_FRAME_CHANCE = 0.25
 # How many draws each change takes for one image.
 SHIFT_DRAWS = 2
 AREA_DRAWS = 2 * AREA_ATTEMPTS + 2
@@ -25,11 +26,17 @@ class Augmentation:
         crop: "none" resizes as evaluation does. "pad" then adds `pad` black pixels on every side
             and crops at random (Network In Network). "area" cuts from `min_area` to all of the
             photo, at an aspect of 3/4 to 4/3, and resizes it by a random method (GoogLeNet).
+            "frame" takes the whole photo, or from `min_area` of it in any shape, and stretches
+            that, mostly without antialiasing.
         mirror: Whether half of the images are flipped from left to right.
         photometric: The strength of the changes to brightness, contrast, saturation, hue and
             lighting. 0 is none and 1 is the usual strength for ImageNet.
         cutout: The side of a square, as a fraction of the image's, that is painted grey at a random
             place (DeVries and Taylor, 2017). It may reach over the edge.
+        tilt: Whether some images are turned by up to 25°.
+        blur: Whether some are out of focus or shaken.
+        dim: Whether some are badly exposed or noisy.
+        tint: Whether some are in coloured light.
     """
 
     crop: str = "none"
@@ -38,6 +45,14 @@ class Augmentation:
     mirror: bool = False
     photometric: float = 0.0
     cutout: float = 0.0
+    tilt: bool = False
+    blur: bool = False
+    dim: bool = False
+    tint: bool = False
+
+    @property
+    def imitates_camera(self) -> bool:
+        return self.tilt or self.blur or self.dim or self.tint
 
     def __post_init__(self) -> None:
         for name, is_valid, wanted in (
@@ -96,6 +111,14 @@ def area_windows(sizes: tf.Tensor, draws: tf.Tensor, min_area: float, aspect: fl
     first = tf.reduce_min(tf.where(fits, tf.range(AREA_ATTEMPTS + 1), AREA_ATTEMPTS), 1)
     extents = tf.gather(attempts, first, batch_dims=1)
     return tf.concat([pick(places, sizes - extents + 1), extents], 1)
+
+
+def frame_windows(sizes: tf.Tensor, draws: tf.Tensor, min_area: float) -> tf.Tensor:
+    """`[top, left, height, width]` for each `[height, width]`, of any shape that fits in it."""
+    areas = tf.where(draws[:, :1] < WHOLE_FRAME_CHANCE, 1.0, 1 - (1 - min_area) * draws[:, 1:2])
+    fractions = areas ** tf.concat([draws[:, 2:3], 1 - draws[:, 2:3]], 1)
+    extents = tf.maximum(tf.cast(tf.round(fractions * tf.cast(sizes, tf.float32)), tf.int32), 1)
+    return tf.concat([pick(draws[:, 3:5], sizes - extents + 1), extents], 1)
 
 
 def pick(draws: tf.Tensor, choices: tf.Tensor | int) -> tf.Tensor:

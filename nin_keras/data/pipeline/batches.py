@@ -15,13 +15,22 @@ from nin_keras.data.pipeline.augmentation import (
     Augmentation,
     area_windows,
     cut_out,
+    frame_windows,
     mirror,
     shift,
 )
+from nin_keras.data.pipeline.camera import CAMERA_DRAWS, through_camera
 from nin_keras.data.pipeline.colour import COLOUR_DRAWS, distort_colours
-from nin_keras.data.pipeline.decoding import ArrayReader, EncodedReader, resize_by_rule, stretch
+from nin_keras.data.pipeline.decoding import (
+    ArrayReader,
+    EncodedReader,
+    area_view,
+    frame_view,
+    resize_by_rule,
+)
 from nin_keras.data.pipeline.order import (
     AUGMENT,
+    CAMERA,
     CUTOUT,
     batch_indices,
     random_key,
@@ -83,6 +92,12 @@ def training_batches(
             sizes = tf.gather(reader.sizes, indices)
             aspect = resize_rule.width / resize_rule.height
             draws["window"] = area_windows(sizes, area_draws, augmentation.min_area, aspect)
+        elif augmentation.crop == "frame":
+            sizes = tf.gather(reader.sizes, indices)
+            draws["window"] = frame_windows(sizes, area_draws, augmentation.min_area)
+        if augmentation.imitates_camera:
+            shape, key = [batch_size, sum(CAMERA_DRAWS)], random_key(seed, CAMERA, step)
+            draws["camera"] = tf.random.stateless_uniform(shape, key)[own]
         if not augmentation.mirror:
             del draws["mirror"]
         if augmentation.cutout:
@@ -96,7 +111,7 @@ def training_batches(
         return tf.ensure_shape(pixels, shape), tf.gather(targets, plan["index"])
 
     steps = batch_indices(split.targets, batch_size, seed, start, balanced)
-    loaded = _load(steps.map(without_autograph(plan)), reader, resize_rule, size)
+    loaded = _load(steps.map(without_autograph(plan)), reader, resize_rule, augmentation, size)
     return loaded.map(without_autograph(finish), BATCHES_AHEAD).prefetch(BATCHES_AHEAD)
 
 
@@ -117,7 +132,11 @@ def evaluation_batches(
 
 
 def _load(
-    plans: tf.data.Dataset, reader: ArrayReader | EncodedReader, rule: ResizeRule, size: int
+    plans: tf.data.Dataset,
+    reader: ArrayReader | EncodedReader,
+    rule: ResizeRule,
+    augmentation: Augmentation,
+    size: int,
 ) -> tf.data.Dataset:
     """Gives each batch's plan its pixels, at the model's size."""
     unchanged = _fits(reader.size, rule)
@@ -128,16 +147,19 @@ def _load(
 
     def one_image(plan: Plan) -> tuple[Any, Plan]:
         if "window" in plan:
-            part = reader.window(plan["index"], plan["window"], rule)
-            image = stretch(part, rule, plan["kernel"][0])
+            view = frame_view if augmentation.crop == "frame" else area_view
+            image = view(reader, plan["index"], plan["window"], rule, plan["kernel"][0])
             # Here, while the image is in the CPU's cache.
-            return mirror(image, plan.pop("mirror")) if "mirror" in plan else image, plan
-        image = reader.whole(plan["index"])
-        if unchanged:
-            return tf.ensure_shape(image, [rule.height, rule.width, 3]), plan
-        return resize_by_rule(image[None], rule)[0], plan
+            image = mirror(image, plan.pop("mirror")) if "mirror" in plan else image
+        else:
+            image = reader.whole(plan["index"])
+            image = image if unchanged else resize_by_rule(image[None], rule)[0]
+        image = tf.ensure_shape(image, [rule.height, rule.width, image.shape[-1]])
+        if "camera" in plan:
+            image = through_camera(_float_rgb(image), plan["camera"], augmentation)
+        return image, plan
 
-    if isinstance(reader, ArrayReader) and "window" not in plans.element_spec:
+    if isinstance(reader, ArrayReader) and not plans.element_spec.keys() & {"window", "camera"}:
         return plans.map(without_autograph(whole_batch))
     images = plans.unbatch().map(without_autograph(one_image), tf.data.AUTOTUNE, deterministic=True)
     return images.batch(size, drop_remainder=True)
@@ -148,15 +170,18 @@ def _vary(images: tf.Tensor, plan: Plan, augmentation: Augmentation) -> tf.Tenso
         images = shift(images, plan["shift"], augmentation.pad)
     if "mirror" in plan:
         images = mirror(images, plan["mirror"])
-    images = tf.cast(images, tf.float32)
-    if images.shape[-1] == 1:
-        images = tf.stack([images[..., 0]] * 3, -1)
+    images = _float_rgb(images)
     if augmentation.photometric:
         images = distort_colours(images, plan["colour"], augmentation.photometric)
     if augmentation.cutout:
         images = cut_out(images, plan["cutout"], augmentation.cutout)
     # Bicubic resizing overshoots too. `tf.clip_by_value` would make two passes.
     return tf.raw_ops.ClipByValue(t=images, clip_value_min=0.0, clip_value_max=255.0)
+
+
+def _float_rgb(images: tf.Tensor) -> tf.Tensor:
+    images = tf.cast(images, tf.float32)
+    return tf.stack([images[..., 0]] * 3, -1) if images.shape[-1] == 1 else images
 
 
 def _fits(size: tuple[int, ...] | None, rule: ResizeRule) -> bool:

@@ -13,6 +13,7 @@ from nin_keras.resizing import ResizeRule
 METHODS = ("bilinear", "area", "bicubic")
 # Up to here every pixel counts without antialiasing, which takes three times as long.
 LARGEST_PLAIN_SHRINK = 2
+ALIASED_CHANCE = 0.6
 # A JPEG can be decoded this many times smaller, for less work.
 JPEG_RATIOS = (1, 2, 4, 8)
 
@@ -29,7 +30,7 @@ class ArrayReader:
         """One image or a batch, with one channel if it is grey."""
         return tf.gather(self._pixels, indices)
 
-    def window(self, index: tf.Tensor, window: tf.Tensor, rule: ResizeRule) -> tf.Tensor:
+    def window(self, index: tf.Tensor, window: tf.Tensor, least: tf.Tensor) -> tf.Tensor:
         return _cut(self.whole(index), window)
 
 
@@ -51,8 +52,8 @@ class EncodedReader:
         # This operator reads PNG too. Its default, fast transform differs visibly from Pillow's.
         return tf.io.decode_jpeg(self._read(index), channels=3, dct_method="INTEGER_ACCURATE")
 
-    def window(self, index: tf.Tensor, window: tf.Tensor, rule: ResizeRule) -> tf.Tensor:
-        """A part of a JPEG may come shrunk, though never to less than the rule's size."""
+    def window(self, index: tf.Tensor, window: tf.Tensor, least: tf.Tensor) -> tf.Tensor:
+        """A part of a JPEG may come shrunk, though never below the height and width in `least`."""
         content = self._read(index)
 
         def jpeg(ratio: int) -> tf.Tensor:
@@ -65,7 +66,7 @@ class EncodedReader:
         def png() -> tf.Tensor:
             return _cut(tf.io.decode_png(content, channels=3), window)
 
-        shrink = tf.reduce_min(window[2:] // [rule.height, rule.width])
+        shrink = tf.reduce_min(window[2:] // least)
         halvings = tf.reduce_sum(tf.cast(shrink >= JPEG_RATIOS[1:], tf.int32))
         chosen = tf.where(tf.gather(self._is_jpeg, index), halvings, len(JPEG_RATIOS))
         return tf.switch_case(chosen, [*(partial(jpeg, ratio) for ratio in JPEG_RATIOS), png])
@@ -82,6 +83,9 @@ class EncodedReader:
 
 def resize_by_rule(images: tf.Tensor, rule: ResizeRule) -> tf.Tensor:
     """`ResizeRule.apply` for a batch, giving float32."""
+    if rule.stretch:
+        # Without half-pixel centres or antialiasing, as in MediaPipe.
+        return tf.raw_ops.ResizeBilinear(images=images, size=[rule.height, rule.width])
     size = tf.cast(tf.shape(images)[1:3], tf.float64)
     target = tf.constant([rule.height, rule.width], tf.float64)
     scaled = tf.round(size * (tf.reduce_max(target / size) / rule.crop_fraction))
@@ -94,6 +98,35 @@ def resize_by_rule(images: tf.Tensor, rule: ResizeRule) -> tf.Tensor:
         antialias=True,
     )
     return tf.ensure_shape(resized, [images.shape[0], rule.height, rule.width, images.shape[3]])
+
+
+def area_view(
+    reader: ArrayReader | EncodedReader,
+    index: tf.Tensor,
+    window: tf.Tensor,
+    rule: ResizeRule,
+    draw: tf.Tensor,
+) -> tf.Tensor:
+    """A window of an image at the rule's size, resized by the method that `draw` picks."""
+    part = reader.window(index, window, tf.constant([rule.height, rule.width]))
+    return stretch(part, rule, draw)
+
+
+def frame_view(
+    reader: ArrayReader | EncodedReader,
+    index: tf.Tensor,
+    window: tf.Tensor,
+    rule: ResizeRule,
+    draw: tf.Tensor,
+) -> tf.Tensor:
+    """Like `area_view`, but mostly from every pixel and with no antialiasing, as on a phone."""
+    size, is_aliased = [rule.height, rule.width], draw < ALIASED_CHANCE
+    part = reader.window(index, window, tf.where(is_aliased, window[2:], size))
+    return tf.cond(
+        is_aliased,
+        lambda: tf.raw_ops.ResizeBilinear(images=part[None], size=size)[0],
+        lambda: tf.image.resize(part, size, antialias=True),
+    )
 
 
 def stretch(image: tf.Tensor, rule: ResizeRule, draw: tf.Tensor) -> tf.Tensor:

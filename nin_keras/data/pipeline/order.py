@@ -4,11 +4,13 @@ import numpy as np
 import tensorflow as tf
 
 # Separate streams of random numbers from one seed.
-SHUFFLE, BALANCE, AUGMENT, CUTOUT = range(4)
+SHUFFLE, BALANCE, AUGMENT, CUTOUT, CAMERA = range(5)
 
 
 def random_key(seed: int, stream: int, counter: tf.Tensor) -> tf.Tensor:
-    return tf.stack([tf.constant(seed % 2**60 * 4 + stream, tf.int64), counter])
+    # The first four streams keep the two lowest bits, so that stored runs resume exactly.
+    high, low = divmod(stream, 4)
+    return tf.stack([tf.constant((high << 62) + seed % 2**60 * 4 + low, tf.int64), counter])
 
 
 def batch_indices(

@@ -95,7 +95,7 @@ def test_a_jpeg_is_decoded_no_larger_than_it_need_be(tmp_path, extent, ratio):
     # In the far corner, where rounding could take it outside the smaller image.
     top, left = np.subtract((333, 401), extent)
     window = tf.constant([top, left, *extent], tf.int32)
-    part = reader.window(tf.constant(0), window, ResizeRule(20, 30)).numpy()
+    part = reader.window(tf.constant(0), window, tf.constant([20, 30])).numpy()
 
     assert part.shape == (*np.floor(np.divide(extent, ratio) + 0.5), 3)
     expected = Image.fromarray(pixels[top:, left:]).resize(part.shape[1::-1], Image.Resampling.BOX)
@@ -108,7 +108,7 @@ def test_a_shrunk_crop_keeps_its_colours_where_they_are_stored_at_an_eighth(tmp_
     photo = shutil.copy(Path(__file__).with_name("ramps_410.jpg"), tmp_path / "a")
     split = load_dataset(tmp_path).train
     reader = EncodedReader(split._images, split._rows)
-    part = reader.window(tf.constant(0), tf.constant([16, 64, 64, 128]), ResizeRule(32, 32))
+    part = reader.window(tf.constant(0), tf.constant([16, 64, 64, 128]), tf.constant([32, 32]))
     expected = Image.open(photo).reduce(2, (64, 16, 192, 80))
     assert np.abs(part.numpy() - np.asarray(expected, int)).max() < 10
 
