@@ -27,7 +27,12 @@ class PhotoClassifier:
 
     def classify(self, photo: Image.Image, count: int = 3) -> list[tuple[str, float]]:
         """The likeliest classes and their probabilities, best first."""
-        pixels = np.asarray(cut_centre(upright_rgb(photo), **self.rule), self.input_type)
+        photo, rule = upright_rgb(photo), self.rule
+        if rule.get("stretch"):
+            photo = stretch(photo, rule["height"], rule["width"])
+        else:
+            photo = cut_centre(photo, rule["height"], rule["width"], rule["crop_fraction"])
+        pixels = np.asarray(photo, self.input_type)
         probabilities = self.run(image=pixels[None])["probabilities"][0]
         best = np.argsort(-probabilities, kind="stable")[:count]
         return [(self.names[index], float(probabilities[index])) for index in best]
@@ -40,6 +45,13 @@ def upright_rgb(photo: Image.Image) -> Image.Image:
     if photo.has_transparency_data:
         photo = Image.alpha_composite(Image.new("RGBA", photo.size, "white"), photo.convert("RGBA"))
     return photo.convert("RGB")
+
+
+def stretch(photo: Image.Image, height: int, width: int) -> Image.Image:
+    """Resizes the whole photo as MediaPipe does: from its corner, and with no antialiasing."""
+    across, down = photo.width / width, photo.height / height
+    warp = (across, 0, (1 - across) / 2, 0, down, (1 - down) / 2)
+    return photo.transform((width, height), Image.Transform.AFFINE, warp, Image.Resampling.BILINEAR)
 
 
 def cut_centre(photo: Image.Image, height: int, width: int, crop_fraction: float) -> Image.Image:

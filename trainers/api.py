@@ -204,6 +204,9 @@ def _command(command: str, /, **given: Any) -> Iterator[dict[str, Any]]:
         raise InputError(str(error)) from None
     name = "model.tflite" if command in ("benchmark", "web") else "model.keras"
     options |= {k: _in_run_folder(options[k], name) for k in ("model", "compare") if k in options}
+    weights = options.get("weights", "imagenet")
+    if weights != "imagenet" and Path(weights).is_dir():
+        options["weights"] = str(_in_run_folder(Path(weights), name))
     loggers = [logging.getLogger(package) for package in PACKAGES]
     unset = [logger for logger in loggers if logger.level == logging.NOTSET]
     handler = _UnlessHandled()

@@ -1,6 +1,7 @@
 """The test-time views of *Going Deeper with Convolutions*, section 7."""
 
 from collections.abc import Iterator
+from dataclasses import replace
 
 import numpy as np
 
@@ -24,7 +25,8 @@ def views(image: np.ndarray, rule: ResizeRule, crops: int) -> np.ndarray:
     if crops == 1:
         return rule.apply(image)[None]
     if crops == 10:
-        unmirrored = _corners_and_centre(_enlarged(rule, PAPER_SIDES[0]).apply(image), rule)
+        larger = replace(_enlarged(rule, PAPER_SIDES[0]), stretch=rule.stretch)
+        unmirrored = _corners_and_centre(larger.apply(image), rule)
     else:
         unmirrored = []
         for side in PAPER_SIDES:

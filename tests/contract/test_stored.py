@@ -49,7 +49,7 @@ def test_the_checkpoint_gives_the_model_again(command, stored_run):
 
 
 def test_the_run_goes_on_whatever_the_defaults(command, stored_run, monkeypatch):
-    later = replace(defaults.small_images(5000, {}), arch="nin_deep", batch_size=32, cutout=0.5)
+    later = replace(defaults.small_images(5000, None), arch="nin_deep", batch_size=32, cutout=0.5)
     monkeypatch.setattr(defaults, "small_images", lambda *_: later)
     before = metrics(stored_run)["history"]
     outcome = command("train", *FLAGS, "--epochs=3", f"--output_dir={stored_run}", "--json")

@@ -18,6 +18,8 @@ log = logging.getLogger(__name__)
 
 FORMAT = 1
 KEPT = 3
+# A folder on another disk may hold other files too.
+STEP_NAME = "step-" + "[0-9]" * 9
 
 
 @dataclass
@@ -87,7 +89,7 @@ class Checkpoints:
         self.folder = folder
 
     def paths(self) -> list[Path]:
-        return sorted(self.folder.glob("step-*.npz"))
+        return sorted(self.folder.glob(f"{STEP_NAME}.npz"))
 
     def save(self, checkpoint: Checkpoint) -> None:
         self._write(checkpoint)
@@ -98,7 +100,7 @@ class Checkpoints:
         """Reads it back first, and removes nothing if it is damaged."""
         *older, newest = self.paths()
         if _read(newest):
-            for path in (*older, *self.folder.glob("step-*.damaged")):
+            for path in (*older, *self.folder.glob(f"{STEP_NAME}.damaged")):
                 path.unlink()
 
     def rewind(self) -> None:

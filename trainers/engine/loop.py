@@ -251,10 +251,7 @@ class Loop:
             self._checkpoints.save(Checkpoint.of(progress, self._variables))
 
     def _divergence(self, step: int) -> InputError:
-        recipe = self._schedule.recipe
-        # A rate alone would be taken for SGD's.
-        lower = "`optimizer=muon` " * (recipe.optimizer == "muon")
-        lower += f"`learning_rate={recipe.learning_rate / 10:.3g}`"
+        lower = f"`learning_rate={self._schedule.recipe.learning_rate / 10:.3g}`"
         return InputError(
             f"Training diverged at step {step + 1}: the loss or its gradient is not finite. Start "
             f"again with `overwrite` and a lower rate, such as {lower}. "

@@ -13,6 +13,7 @@ from nin_keras.labels import Labels
 from nin_keras.models import Classifier, load_classifier
 from nin_keras.models.architectures import stored_network
 from nin_keras.models.classifier import as_labels
+from nin_keras.resizing import height_and_width
 from tflite.runtime import TFLitePredictor
 from trainers.inference.labels_file import read_labels
 from trainers.inference.paths import check_model_file, is_tflite
@@ -26,7 +27,7 @@ class Classifiers:
     model: Sequence[Any] = ()
     arch: str | None = None
     weights: str | None = None
-    image_size: int | None = None
+    image_size: int | str | None = None
     input_range: str | None = None
     labels: Any = None
     from_logits: bool = False
@@ -81,7 +82,7 @@ class Classifiers:
     def _built(self) -> Classifier:
         network, stored = architecture(str(self.arch)), stored_network(str(self.weights))
         layout = stored.layout if stored and stored.arch == self.arch else {}
-        shape = (self.image_size, self.image_size, 3) if self.image_size else None
+        shape = (*height_and_width(self.image_size), 3) if self.image_size else None
         return network.build(weights=self.weights, input_shape=shape, **layout)
 
     def _loaded(self, model: Path | keras.Model) -> Classifier:
@@ -96,9 +97,9 @@ class Classifiers:
     def _converted(self, path: Path) -> TFLitePredictor:
         predictor = TFLitePredictor(path, labels=self._labels())
         rule, size = predictor.resize_rule, self.image_size
-        if size and {rule.height, rule.width} != {size}:
+        if size and (rule.height, rule.width) != height_and_width(size):
             raise InputError(
-                f"{path} takes {rule.height}×{rule.width} images. Drop `image_size={size}`."
+                f"{path} takes {rule.width}×{rule.height} images. Drop `image_size={size}`."
             )
         return predictor
 

@@ -34,7 +34,7 @@ def export_classifier(
     classifier = models.only()
     if data is not None:
         dataset = open_dataset(data, validation_fraction, seed, label_column)
-        dataset = split_as_trained(models.given, dataset)
+        dataset = split_as_trained(models.given, dataset, data)
         warn_of_leakage(models.given, data, dataset)
     return export(
         classifier,

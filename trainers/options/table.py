@@ -51,7 +51,7 @@ GENERAL = {
     "weights": Option(
         values.path_or_name,
         None,
-        "imagenet, or a .caffemodel, .safetensors, .weights.h5 or .keras file",
+        "imagenet, a run's folder, or a .caffemodel, .safetensors, .weights.h5 or .keras file",
     ),
     "model": Option(values.model, "FILE", "a saved model, or a run's folder", "repeated"),
     "output_dir": Option(values.path, "FOLDER", "the run's folder"),
@@ -176,7 +176,7 @@ RECIPE = {
     "unknown_keep": Option(
         values.proper_fraction, "FRACTION", "of real photos that are not called unknown (0.95)"
     ),
-    "mirror": _switch("flip images; say false for digits and text"),
+    "mirror": _switch("flip images, unless that changes their class"),
     "min_area": Option(values.above_zero_up_to(1), "FRACTION", "of a photo, in a random crop"),
     "photometric": Option(
         values.number(float, "a number from 0 to 2", lambda value: 0 <= value <= 2),
@@ -184,6 +184,10 @@ RECIPE = {
         "of colour changes; 1: GoogLeNet's",
     ),
     "cutout": Option(values.below_one, "FRACTION", "of the image's side, in a hidden square"),
+    "tilt": _switch("turn some photos a little"),
+    "blur": _switch("put some photos out of focus, and shake some"),
+    "dim": _switch("give some photos bad exposure and noise"),
+    "tint": _switch("put some photos in coloured light"),
 }
 DEVICES = {
     "strategy": _choice(

@@ -1,14 +1,9 @@
 """The recipes used without `--recipe`. They depend on the amount of data, and may improve."""
 
-import logging
 import math
-from collections.abc import Mapping
 from dataclasses import replace
-from typing import Any
 
 from trainers.recipes.recipe import Recipe
-
-log = logging.getLogger(__name__)
 
 LARGE_SET = 100_000
 MANY_SMALL_IMAGES = 20_000
@@ -19,9 +14,6 @@ FROZEN_COST = 0.75
 MOST_VIEWS = 10
 # Of the usual rate. With its normalisation frozen, nothing steadies MobileNetV4's activations.
 GENTLE_RATES = {"mobilenet_v4": 0.3}
-PRETRAINED = "googlenet"
-# Options whose values suit one optimiser only.
-SCALED_BY_OPTIMIZER = ("learning_rate", "weight_decay")
 
 
 def small_size(size: tuple[int, int] | None) -> int | None:
@@ -29,7 +21,7 @@ def small_size(size: tuple[int, int] | None) -> int | None:
     return max(size) if size and max(size) <= LARGEST_SMALL_IMAGE else None
 
 
-def small_images(images: int, overrides: Mapping[str, Any]) -> Recipe:
+def small_images(images: int, optimizer: str | None) -> Recipe:
     """From scratch, on images like CIFAR's."""
     quick = Recipe(
         arch="nin_small",
@@ -51,16 +43,8 @@ def small_images(images: int, overrides: Mapping[str, Any]) -> Recipe:
     )
     if images < MANY_SMALL_IMAGES:
         return quick
-    optimizer = overrides.get("optimizer", "muon")
-    # Commands that give a rate and no optimiser were written for SGD.
-    if "optimizer" not in overrides and overrides.keys() & SCALED_BY_OPTIMIZER:
-        optimizer = "nesterov"
-        log.warning(
-            "A `learning_rate` or `weight_decay` with no `optimizer` selects `optimizer=nesterov`. "
-            "The default for this data is `optimizer=muon`, which takes other values."
-        )
     long = replace(quick, arch="nin_wide", epochs=17)
-    if optimizer != "muon":
+    if optimizer not in (None, "muon"):
         return replace(long, batch_size=128, learning_rate=0.2, average_decay=0.998, warmup=0.15)
     return replace(
         long,
@@ -111,11 +95,11 @@ def photos(images: int) -> Recipe:
     )
 
 
-def fine_tuning(images: int, relative_cost: float) -> Recipe:
+def fine_tuning(images: int, relative_cost: float, arch: str) -> Recipe:
     """Of all layers, from pretrained weights. `relative_cost` is against their whole network."""
     effort = _effort(relative_cost)
     return Recipe(
-        arch=PRETRAINED,
+        arch=arch,
         crop="area",
         min_area=0.35,
         mirror=True,
@@ -137,7 +121,7 @@ def fine_tuning(images: int, relative_cost: float) -> Recipe:
 
 def gentle_fine_tuning(images: int, relative_cost: float, arch: str) -> Recipe:
     """For a network that has seen far more photos than these, and has much to lose."""
-    usual = fine_tuning(images, relative_cost)
+    usual = fine_tuning(images, relative_cost, arch)
     # Label smoothing would pull a probe's right answers back, and distort the features to do so.
     gentle = replace(usual, frozen_statistics=True, label_smoothing=0.0)
     return replace(gentle, learning_rate=usual.learning_rate * GENTLE_RATES.get(arch, 1))
@@ -151,6 +135,18 @@ def cached_fine_tuning(images: int, relative_cost: float, arch: str, frozen_stag
         frozen_stage=frozen_stage,
         cached_views=epochs_for(images, at_least=2, images_seen=round(3_000 * effort)),
         epochs=epochs_for(images, at_least=round(3 * effort), images_seen=round(4_000 * effort)),
+    )
+
+
+def for_camera(recipe: Recipe) -> Recipe:
+    """Adds what a hand-held camera does to photos."""
+    return replace(
+        recipe,
+        crop="frame" if recipe.stretch else "area",
+        tilt=True,
+        blur=True,
+        dim=True,
+        tint=True,
     )
 
 

@@ -20,8 +20,10 @@ def with_overrides(base: Recipe, overrides: Mapping[str, Any], replicas: int) ->
     """`base` with the user's options, a batch that the replicas can share, and a rate to suit."""
     if "epochs" in overrides or "max_steps" in overrides:
         base = replace(base, epochs=None, max_steps=None)
-    if "min_area" in overrides:
+    if "min_area" in overrides and base.crop != "frame":
         base = replace(base, crop="area")
+    if overrides.get("photometric") == 0:
+        base = replace(base, dim=False, tint=False)
     if "frozen_stage" in overrides:
         base = replace(base, frozen_share=0.0)
     base = _for_optimizer(base, overrides.get("optimizer", base.optimizer))

@@ -17,8 +17,8 @@ class Recipe:
 
     # The network: arguments of its builder.
     arch: str
-    image_size: int | None = None
-    """None: the size of the data's images if they are small, or else the architecture's."""
+    image_size: int | str | None = None
+    """A side or "WIDTHxHEIGHT". None: that of the images if small, or else the architecture's."""
     batch_norm: bool | Literal["synchronized"] = False
     dropout: float | None = None
     """None: the paper's rates."""
@@ -31,14 +31,20 @@ class Recipe:
     normalization: str | None = None
 
     # The input.
-    crop: Literal["none", "pad", "area"] = "none"
+    crop: Literal["none", "pad", "area", "frame"] = "none"
     pad: int = 4
     min_area: float = 0.08
     mirror: bool = False
     photometric: float = 0.0
     cutout: float = 0.0
+    tilt: bool = False
+    blur: bool = False
+    dim: bool = False
+    tint: bool = False
     crop_fraction: float = 1.0
     """The fraction of a photo's short side that the trained model looks at."""
+    stretch: bool = False
+    """The trained model looks at the whole photo, stretched."""
     balanced: bool = False
     """Draw each class equally often."""
 

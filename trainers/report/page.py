@@ -18,7 +18,7 @@ from trainers.report.charts import budget_charts, learning_curves, threshold_cha
 from trainers.report.confusion import class_rows, commonest_confusions, confusion_matrix
 from trainers.report.final_score import final_score_reasons
 from trainers.report.findings import findings
-from trainers.report.pictures import class_map_pictures, worst_mistakes
+from trainers.report.pictures import class_map_pictures, condition_pictures, worst_mistakes
 
 if TYPE_CHECKING:
     from nin_keras.data import Split
@@ -64,6 +64,7 @@ def write_report(
         matrix=confusion_matrix(evaluation),
         confusions=commonest_confusions(evaluation),
         mistakes=worst_mistakes(split, evaluation),
+        conditions=condition_pictures(model, split, evaluation, metrics.get("conditions", [])),
         maps=class_map_pictures(model, split, evaluation),
     )
 

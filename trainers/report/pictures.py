@@ -3,6 +3,7 @@
 import base64
 import io
 from collections import Counter
+from collections.abc import Sequence
 from dataclasses import dataclass
 from typing import TYPE_CHECKING, Any
 
@@ -10,6 +11,7 @@ import numpy as np
 from PIL import Image
 
 from nin_keras.evaluation import Evaluation, KerasPredictor, map_classes
+from nin_keras.evaluation.conditions import CONDITIONS
 
 if TYPE_CHECKING:
     from nin_keras.data import Split
@@ -54,6 +56,20 @@ def class_map_pictures(
     return pictures
 
 
+def condition_pictures(
+    model: "Classifier", split: "Split", evaluation: Evaluation, scores: Sequence[dict[str, Any]]
+) -> list[dict[str, Any]]:
+    """Gives each of `score_conditions`'s rows a title, and one photo under that condition."""
+    photo = split.image(_surest_of_each_class(evaluation)[0])
+    rows = []
+    for row in scores:
+        condition = CONDITIONS[row["name"]]
+        example = Image.fromarray(condition.apply(photo, model.resize_rule))
+        # Strong compression would smooth the noise away.
+        rows.append(row | {"title": condition.title, "uri": data_uri(example, "webp", quality=90)})
+    return rows
+
+
 def _surest_of_each_class(evaluation: Evaluation) -> list[int]:
     """Right answers first: each class's surest, then each class's second, and so on."""
     seen: Counter[int] = Counter()
@@ -81,6 +97,6 @@ def embedded(image: Image.Image, long_side: int = LONG_SIDE) -> dict[str, Any]:
     return {"uri": data_uri(image, "png" if pixelated else "webp"), "pixelated": pixelated}
 
 
-def data_uri(image: Image.Image, kind: str) -> str:
-    image.save(encoded := io.BytesIO(), kind, quality=70)
+def data_uri(image: Image.Image, kind: str, quality: int = 70) -> str:
+    image.save(encoded := io.BytesIO(), kind, quality=quality)
     return f"data:image/{kind};base64,{base64.b64encode(encoded.getvalue()).decode()}"

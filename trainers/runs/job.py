@@ -52,6 +52,10 @@ class Job(ABC):
         """Chooses a network within the user's budget, if there is one."""
         return None
 
+    def check_augmentation(self, plan: Plan) -> list[dict[str, Any]]:
+        """Returns the verdicts for `Plan.with_augmentation`. Only a new run's chief calls it."""
+        return []
+
     def precision(self, fastest: str) -> str:
         return fastest if self.options.precision == "auto" else self.options.precision
 

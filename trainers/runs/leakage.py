@@ -46,7 +46,9 @@ def split_as_trained(models: Iterable[Any], dataset: Data, data: Any = None) -> 
         InputError: Each model held out some of the photos, but none was held out by all.
     """
     train, validation = photo_splits(dataset)
-    if dataset.has_own_splits or not (photos := joined(train, validation)):
+    if (dataset.has_own_splits and not dataset.as_listed) or not (
+        photos := joined(train, validation)
+    ):
         return dataset
     origins = list(filter(None, map(Origin.of, models)))
     records = [origin.record(data, dataset) for origin in origins]

@@ -120,7 +120,9 @@ class _Run:
         if budget and options.has_budget:
             plan = job.plan(cluster.replicas, budget)
         if not earlier:
-            return self._complete(plan, split, None)
+            verdicts = cluster.on_chief(lambda: job.check_augmentation(plan))
+            return self._complete(plan.with_augmentation(verdicts, options), split, None)
+        plan = plan.with_augmentation(earlier.get("augmentation", ()), options)
         plan = cluster.on_all(lambda: resumed(plan, options, earlier, cluster.replicas))
         cluster.on_chief(lambda: split.require_same_data(job.dataset))
         if cluster.on_chief(lambda: split.has_other_classes(job.dataset)):

@@ -64,6 +64,11 @@ class RunOptions:
         return Path("runs") / (f"{path.parent.name}-{path.stem}" if path.is_file() else path.name)
 
     @property
+    def has_fixed_input(self) -> bool:
+        """Whether the run crops and augments as the papers do, whatever the data."""
+        return bool(self.recipe) or self.command == "imagenet"
+
+    @property
     def has_budget(self) -> bool:
         return bool(self.max_latency_ms or self.max_size_mb)
 

@@ -2,9 +2,9 @@
 
 import hashlib
 from collections.abc import Sequence
-from dataclasses import asdict, dataclass, field
+from dataclasses import asdict, dataclass, field, replace
 from pathlib import Path
-from typing import Any
+from typing import Any, Self
 
 from nin_keras.data import Dataset
 from nin_keras.detection.data.dataset import DetectionDataset
@@ -26,6 +26,8 @@ class Plan:
     """The search that chose the network, if any."""
     chosen: dict[str, Any] = field(default_factory=dict)
     """The options that the search settled."""
+    augmentation: Sequence[dict[str, Any]] = ()
+    """For each augmentation that was checked against the classes, the verdict."""
 
     @property
     def schedule(self) -> Schedule:
@@ -43,9 +45,16 @@ class Plan:
         fixed = {"steps_per_stage": self.schedule.steps} if self.stages else {}
         return asdict(self.recipe) | self.inputs | fixed
 
+    def with_augmentation(self, verdicts: Sequence[dict[str, Any]], options: RunOptions) -> Self:
+        """Leaves out the augmentations that confuse classes, unless a flag asks for them."""
+        ruled_out = {each["setting"]: each["value"] for each in verdicts if each["confuses"]}
+        changes = {name: ruled_out[name] for name in ruled_out.keys() - options.overrides.keys()}
+        return replace(self, recipe=replace(self.recipe, **changes), augmentation=verdicts)
+
     def to_json(self) -> dict[str, Any]:
         record = {"settings": self.settings, "steps": self.steps}
-        return record | {"budget": self.budget} if self.budget else record
+        chosen = {"budget": self.budget, "augmentation": self.augmentation}
+        return record | {name: value for name, value in chosen.items() if value}
 
 
 def training_inputs(options: RunOptions, dataset: Dataset | DetectionDataset) -> dict[str, Any]:

@@ -73,4 +73,8 @@ def _with_stored_recipe(
     recipe = replace(plan.recipe, **{name: stored[name] for name in names})
     if recipe.batch_size % (replicas * recipe.accumulate):
         return plan
-    return replace(plan, recipe=recipe)
+    plan = replace(plan, recipe=recipe)
+    if options.weights or stored.get("weights") or "weights" not in plan.inputs:
+        return plan
+    # It began from scratch, which may no longer be the default.
+    return replace(plan, inputs=plan.inputs | {"weights": None})

@@ -10,6 +10,7 @@ from nin_keras import Classifier
 from nin_keras.errors import InputError
 from nin_keras.labels import Labels
 from nin_keras.models.architectures import ARCHITECTURES, Architecture, Stage, stored_network
+from nin_keras.resizing import height_and_width
 from trainers.recipes.recipe import NETWORK_FIELDS, Recipe
 
 
@@ -44,12 +45,13 @@ def build_network(recipe: Recipe, labels: Labels, weights: str | None, **more: A
     for name in filter(network.takes, NETWORK_FIELDS):
         if getattr(recipe, name) is not None:
             arguments[name] = getattr(recipe, name)
-    shape = (recipe.image_size, recipe.image_size, 3)
+    assert recipe.image_size
     return network.build(
         labels=labels,
         weights=weights,
-        input_shape=shape,
+        input_shape=(*height_and_width(recipe.image_size), 3),
         crop_fraction=recipe.crop_fraction,
+        stretch=recipe.stretch,
         **arguments | more,
     )
 

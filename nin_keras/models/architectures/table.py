@@ -36,6 +36,7 @@ class StoredNetwork(NamedTuple):
     layout: dict[str, Any]
     """The builder's arguments that fix the weights' shapes."""
     input_shape: tuple[int | None, ...]
+    has_unknown: bool
 
 
 def stored_network(weights: str | Path) -> StoredNetwork | None:
@@ -46,7 +47,8 @@ def stored_network(weights: str | Path) -> StoredNetwork | None:
     if (arch := _name_of(known)) is None:
         return None
     layout = ARCHITECTURES[arch].blueprint.layout_of(known.arguments)
-    return StoredNetwork(arch, layout, known.arguments["input_shape"])
+    has_unknown = bool(known.labels and known.labels.has_unknown)
+    return StoredNetwork(arch, layout, known.arguments["input_shape"], has_unknown)
 
 
 def architecture_of(model: Classifier) -> Architecture:

@@ -67,8 +67,9 @@ def test_googlenet_flags_are_refused_for_other_networks():
 
 
 def test_a_cut_network_is_fine_tuned_for_longer():
-    whole = resolve(weights="imagenet")
-    cut = resolve(weights="imagenet", overrides={"last_module": "4c", "image_size": 128})
+    network = {"arch": "googlenet"}
+    whole = resolve(weights="imagenet", overrides=network)
+    cut = resolve(weights="imagenet", overrides=network | {"last_module": "4c", "image_size": 128})
     assert (whole.epochs, cut.epochs) == (4, 12)
 
 
@@ -91,7 +92,7 @@ def test_only_few_photos_on_a_cpu_are_cached(
     monkeypatch, images, gpus, overrides, frozen, is_cached
 ):
     monkeypatch.setattr("tensorflow.config.get_visible_devices", lambda kind: gpus)
-    recipe = resolve(images, weights="imagenet", overrides=overrides)
+    recipe = resolve(images, weights="imagenet", overrides={"arch": "googlenet"} | overrides)
     assert (recipe.frozen_stage, recipe.cached_views > 0) == (frozen, is_cached)
     assert recipe.frozen_share == 0
 
@@ -120,8 +121,8 @@ def test_a_crop_area_is_never_ignored():
 
 
 @pytest.mark.parametrize("options", [{}, {"weights": "nin.keras", "overrides": {"arch": "nin"}}])
-def test_a_budget_needs_a_pretrained_googlenet(options):
-    with pytest.raises(InputError, match="`arch=googlenet` `weights=imagenet`"):
+def test_a_budget_needs_a_pretrained_network_that_can_be_cut(options):
+    with pytest.raises(InputError, match="`arch=mobilenet_v4` `weights=imagenet`"):
         resolve(max_size_mb=2, **options)
 
 
@@ -137,16 +138,16 @@ def test_many_small_images_get_the_wide_network_within_ten_epochs_of_the_papers(
 @pytest.mark.parametrize(
     ("given", "expected"),
     [
-        ({"learning_rate": 0.1}, ("nesterov", 0.1, 5e-4)),
-        ({"weight_decay": 1e-4}, ("nesterov", 0.2, 1e-4)),
+        ({"learning_rate": 0.006}, ("muon", 0.006, 0.4)),
+        ({"weight_decay": 1e-4}, ("muon", 0.006, 1e-4)),
+        ({"optimizer": "nesterov", "learning_rate": 0.1}, ("nesterov", 0.1, 5e-4)),
         ({"optimizer": "sgd"}, ("sgd", 0.2, 5e-4)),
         ({"optimizer": "adamw"}, ("adamw", 0.004, 0.025)),
         ({"optimizer": "muon", "learning_rate": 0.01}, ("muon", 0.01, 0.4)),
         ({"batch_size": 64}, ("muon", 0.003, 0.4)),
     ],
 )
-def test_a_rate_that_was_meant_for_sgd_never_goes_to_muon(given, expected, caplog):
+def test_the_rate_follows_the_optimizer_and_never_chooses_it(given, expected):
     recipe = resolve(50_000, (32, 32), overrides=given)
     found = (recipe.optimizer, recipe.learning_rate, recipe.weight_decay)
     assert found == pytest.approx(expected)
-    assert ("selects" in caplog.text) == (recipe.optimizer == "nesterov")

@@ -130,7 +130,7 @@ def calibrated(
         logits = out_of_fold_logits(inputs, truths, classes, task.seed, groups)
     once = first_of_each(groups)  # a photo counts once, however many copies it has
     logits, features, targets = logits[once], features[once], targets[once]
-    record: dict[str, Any] = {"images": len(held)}
+    record: dict[str, Any] = {"images": len(held), "refitted": refits}
     if _sharpens(recipe, task.model) and len(targets) >= FEWEST_FOR_TEMPERATURE:
         gain = sharpening(logits, targets)
         for variable in model.top_variables:

@@ -14,26 +14,32 @@ from nin_keras import Classifier
 from nin_keras.data import Dataset, Split, evaluation_batches
 from nin_keras.errors import InputError
 from nin_keras.evaluation import KerasPredictor, evaluate
+from nin_keras.evaluation.conditions import score_conditions
 from nin_keras.models import freeze_batch_norm
-from nin_keras.models.architectures import Stage, rebuilt
+from nin_keras.models.architectures import Stage, rebuilt, stored_network
 from nin_keras.models.precision import copy_of
 from nin_keras.models.unknown import with_unknown
 from tflite.exporting import export
 from trainers.engine.distribute.cluster import Cluster
+from trainers.recipes.recipe import Recipe
 from trainers.report import write_report
 from trainers.runs.folder import RunFolder
 from trainers.runs.job import Job, Phase
+from trainers.runs.lineage import Origin
+from trainers.runs.options import RunOptions
 from trainers.runs.outputs import Outputs
 from trainers.runs.plan import Plan, training_inputs
 from trainers.tasks.classification import own_model
 from trainers.tasks.classification.budget import chosen_cut, search_budget
 from trainers.tasks.classification.cached_task import CachedClassification, trained_part
 from trainers.tasks.classification.calibration import calibrated, set_aside, with_calibration
-from trainers.tasks.classification.planning import own_model_recipe, resolve_recipe
+from trainers.tasks.classification.invariance import check_classes
+from trainers.tasks.classification.planning import is_for_camera, own_model_recipe, resolve_recipe
 from trainers.tasks.classification.probe import IMAGES_FOR_TOP, needs_probe, set_top
 from trainers.tasks.classification.task import Classification
 from trainers.tasks.datasets import open_dataset
 from trainers.tasks.networks import architecture, build_network, freeze_through
+from trainers.tasks.pretrained import default_weights, starting_weights
 
 log = logging.getLogger(__name__)
 
@@ -53,6 +59,8 @@ class ClassificationJob(Job):
     model: Classifier
     own: Classifier | None = None
     """The user's own network, with its starting weights."""
+    _had_unknown = False
+    """Whether the model that the run starts from has that class."""
     _task: Classification
     _set_aside: Split
     _last_frozen: str | None
@@ -68,28 +76,42 @@ class ClassificationJob(Job):
         )
         _check_classes(self.dataset, options.source)
         if options.model is not None:
-            self.own = own_model.open_own_model(options, self.dataset)
-        elif options.weights == "imagenet" and "arch" not in options.overrides:
-            log.info("`arch=mobilenet_v4` is several times as fast to fine-tune and to run.")
+            self.own, self._had_unknown = own_model.open_own_model(options, self.dataset)
+        elif stored := options.weights and stored_network(options.weights):
+            self._had_unknown = stored.has_unknown
 
     def plan(self, replicas: int, budget: dict[str, Any] | None) -> Plan:
         chosen, images = chosen_cut(budget) if budget else {}, len(self.dataset.train)
-        options = replace(self.options, overrides={**chosen, **self.options.overrides})
+        overrides, size = {**chosen, **self.options.overrides}, self.dataset.image_size
+        if self._had_unknown and overrides.get("unknown", True):
+            overrides = _inherited_unknown(self.options) | overrides
+        options = replace(self.options, overrides=overrides)
+        if is_for_camera(options, size):
+            options = replace(options, weights=default_weights(options))
         inputs = training_inputs(options, self.dataset)
         inputs |= {"max_latency_ms": options.max_latency_ms, "max_size_mb": options.max_size_mb}
         if self.own:
-            recipe = own_model_recipe(options, self.own, images, replicas)
+            recipe = own_model_recipe(
+                options, self.own, images=images, native_size=size, replicas=replicas
+            )
             inputs["model"] = own_model.model_setting(self.own)
         else:
-            size = self.dataset.image_size
             recipe = resolve_recipe(options, images=images, native_size=size, replicas=replicas)
         return Plan(
             with_calibration(recipe, self.dataset), images, inputs, budget=budget, chosen=chosen
         )
 
     def search(self, plan: Plan) -> dict[str, Any] | None:
+        if not self.options.has_budget:
+            return None
+        options = replace(self.options, weights=starting_weights(self.options, plan))
+        return search_budget(options, self.dataset, plan.recipe)
+
+    def check_augmentation(self, plan: Plan) -> list[dict[str, Any]]:
         options = self.options
-        return search_budget(options, self.dataset, plan.recipe) if options.has_budget else None
+        if options.has_fixed_input:
+            return []
+        return check_classes(self.dataset, plan.recipe, options, starting_weights(options, plan))
 
     def precision(self, fastest: str) -> str:
         if self.own and self.options.precision == "auto":
@@ -102,7 +124,9 @@ class ClassificationJob(Job):
             self.model = own_model.in_precision(self.own, self.options.precision)
             stages = [Stage(each.name, each.name, 1) for each in self.model.layers if each.weights]
         else:
-            self.model = build_network(recipe, self.dataset.labels, self.options.weights)
+            self.model = build_network(
+                recipe, self.dataset.labels, starting_weights(self.options, plan)
+            )
             stages = list(architecture(recipe.arch).stages)
         self._last_frozen = freeze_through(self.model, stages, recipe.frozen_stage)
         if recipe.frozen_statistics:
@@ -149,10 +173,16 @@ class ClassificationJob(Job):
             model.set_weights(self.model.get_weights())
         else:
             model = rebuilt(self.model, batch_norm=bool(self.model.builder_arguments["batch_norm"]))
-        extra = {}
+        extra: dict[str, Any] = {}
         if len(self._set_aside):
             model, extra["calibration"] = calibrated(model, self._task, self._set_aside)
-        evaluation = evaluate(KerasPredictor(model), dataset.validation, dataset.labels)
+        predictor, rule = KerasPredictor(model), model.resize_rule
+        evaluation = evaluate(predictor, dataset.validation, dataset.labels)
+        sizes = dataset.image_size, (rule.height, rule.width)
+        if all(is_for_camera(options, size) for size in sizes):
+            extra["conditions"] = score_conditions(
+                predictor, dataset.validation, dataset.labels, options.seed
+            )
 
         def write_phone_file(path: Path) -> dict[str, Any]:
             log.info("Exporting to TFLite and verifying.")
@@ -197,10 +227,17 @@ class ClassificationJob(Job):
             return super().open_model(path)
         # Its layers may be the user's own classes, which no file can bring back.
         model = copy_of(self.own, float32=True)
-        if self.options.overrides.get("unknown"):
+        if (RunFolder(path.parent).read("run.json") or {})["settings"].get("unknown"):
             model = with_unknown(model)
         model.load_weights(path)
         return model
+
+
+def _inherited_unknown(options: RunOptions) -> dict[str, Any]:
+    """The options that keep a starting model's class `unknown` as its run made it."""
+    origin = Origin.of(options.model) or Origin.of(options.weights)
+    settings = origin.settings if origin else {}
+    return {"unknown": True, "unknown_keep": settings.get("unknown_keep", Recipe.unknown_keep)}
 
 
 def _fit_to_data(task: Classification) -> None:

@@ -17,6 +17,7 @@ from nin_keras.models.load_classifier import refuse_detector
 from nin_keras.models.model_file import load_model
 from nin_keras.models.precision import copy_of
 from nin_keras.models.unknown import without_unknown
+from nin_keras.resizing import height_and_width
 from trainers.engine.precision import POLICIES
 from trainers.recipes import defaults
 from trainers.recipes.recipe import NETWORK_FIELDS
@@ -28,8 +29,8 @@ NAMING = ("name", "keras_history", "input_layers", "output_layers")
 INCIDENTAL = ("shared_object_id", "module", "code", "build_config", "compile_config")
 
 
-def open_own_model(options: RunOptions, dataset: Dataset) -> Classifier:
-    """As a `Classifier` from RGB to the probabilities of the data's classes."""
+def open_own_model(options: RunOptions, dataset: Dataset) -> tuple[Classifier, bool]:
+    """Returns a `Classifier` of the data's classes, and whether the model also had `unknown`."""
     given = {**vars(options), **options.overrides}
     for name in ("arch", "weights", "max_latency_ms", "max_size_mb", *NETWORK_FIELDS):
         if given.get(name) is not None:
@@ -41,7 +42,8 @@ def open_own_model(options: RunOptions, dataset: Dataset) -> Classifier:
     usual = size or defaults.small_size(dataset.image_size) or USUAL_SIZE
     if not graph.is_functional(model):
         model = _on_an_input(model, usual)
-    if isinstance(model, Classifier):
+    has_unknown = isinstance(model, Classifier) and model.labels.has_unknown
+    if has_unknown:
         model = without_unknown(model)  # it is fitted again after training, if it is wanted
     any_size = any(None in x.shape[1:3] for x in model.inputs)
     arguments: dict[str, Any] = {
@@ -63,7 +65,7 @@ def open_own_model(options: RunOptions, dataset: Dataset) -> Classifier:
             )
         classifier = load_classifier(model, labels=dataset.labels, **arguments)
     match_classes(dataset.labels, classifier.labels)  # now, before `overwrite` deletes anything
-    return copy_of(classifier)
+    return copy_of(classifier), has_unknown
 
 
 def model_setting(model: Classifier) -> str:
@@ -105,11 +107,11 @@ def in_precision(model: Classifier, precision: str) -> Classifier:
     return copy
 
 
-def _on_an_input(model: keras.Model, size: int) -> keras.Model:
+def _on_an_input(model: keras.Model, size: int | str) -> keras.Model:
     """For a subclass or a bare Sequential. Calling it builds it, so a copy is called."""
     refuse_detector(model, "`model`")
     copy, built_for = copy_of(model), (model.get_build_config() or {}).get("input_shape")
-    shape = built_for[1:] if built_for else (size, size, 3)
+    shape = built_for[1:] if built_for else (*height_and_width(size), 3)
     try:
         images = keras.Input(shape)
         return keras.Model(images, copy(images), name=model.name)

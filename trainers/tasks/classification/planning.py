@@ -1,5 +1,6 @@
 """Settles a classifier's recipe from the options, the data and the devices."""
 
+import math
 from collections.abc import Mapping
 from dataclasses import replace
 from typing import Any
@@ -9,12 +10,19 @@ import tensorflow as tf
 from nin_keras import Classifier
 from nin_keras.errors import InputError
 from nin_keras.models.architectures import stored_network
+from nin_keras.resizing import height_and_width, image_size
 from trainers.recipes import defaults
 from trainers.recipes.overrides import with_overrides
 from trainers.recipes.papers import PAPER_RECIPES
 from trainers.recipes.recipe import NETWORK_FIELDS, Recipe
 from trainers.runs.options import RunOptions
-from trainers.tasks.networks import architecture, check_network, names_that_take
+from trainers.tasks.networks import architecture, check_network
+from trainers.tasks.pretrained import PAPERS_NETWORK, PHONES_NETWORK, network_for
+
+
+def is_for_camera(options: RunOptions, size: tuple[int, int] | None) -> bool:
+    """Whether a run on images of this size (None: of several) is for the photos of an app."""
+    return not (options.has_fixed_input or defaults.small_size(size))
 
 
 def resolve_recipe(
@@ -28,34 +36,53 @@ def resolve_recipe(
     """
     stored = {} if options.recipe or not options.weights else _stored_fields(options)
     overrides = {**stored, **options.overrides}
-    small_size = None if options.weights else defaults.small_size(native_size)
+    small_size = defaults.small_size(native_size)
     if options.recipe:
         base = PAPER_RECIPES[options.recipe]
     elif options.weights:
-        base = _fine_tuning(images, overrides, stored)
+        preferred = PHONES_NETWORK if is_for_camera(options, native_size) else PAPERS_NETWORK
+        arch = network_for(options.weights, overrides, preferred)
+        base = _fine_tuning(images, {**overrides, "arch": arch}, stored)
     elif small_size and options.command != "imagenet":
-        base = defaults.small_images(images, overrides)
+        base = defaults.small_images(images, overrides.get("optimizer"))
     else:
         base = defaults.photos(images)
+    if not options.has_fixed_input:
+        base = replace(base, stretch=True, crop_fraction=1.0)
+    if is_for_camera(options, native_size):
+        base = defaults.for_camera(base)
     recipe = check_network(with_overrides(base, overrides, replicas), overrides)
     network = architecture(recipe.arch)
     if options.has_budget and not (options.weights and network.takes("last_module")):
         raise InputError(
             "`max_latency_ms` and `max_size_mb` cut a pretrained network. "
-            f"Use `arch={names_that_take('last_module')[0]}` `weights=imagenet`."
+            f"Use `arch={PHONES_NETWORK}` `weights=imagenet`."
         )
-    size = max(small_size or network.image_size, network.least_size)
+    usual = small_size if small_size and not options.weights else network.image_size
+    size = max(usual, network.least_size)
     return replace(recipe, image_size=recipe.image_size or size)
 
 
-def own_model_recipe(options: RunOptions, model: Classifier, images: int, replicas: int) -> Recipe:
+def own_model_recipe(
+    options: RunOptions,
+    model: Classifier,
+    *,
+    images: int,
+    native_size: tuple[int, int] | None,
+    replicas: int,
+) -> Recipe:
     """A named recipe then gives only its way of training."""
     rule = model.resize_rule
     small = defaults.small_size((rule.height, rule.width)) is not None
     base = PAPER_RECIPES[options.recipe] if options.recipe else defaults.own_model(images, small)
     unset = {name: getattr(Recipe, name) for name in NETWORK_FIELDS}
-    base = replace(base, arch="own", crop_fraction=rule.crop_fraction, **unset)
-    return replace(with_overrides(base, options.overrides, replicas), image_size=rule.height)
+    base = replace(
+        base, arch="own", crop_fraction=rule.crop_fraction, stretch=rule.stretch, **unset
+    )
+    if is_for_camera(options, native_size) and not small:
+        base = defaults.for_camera(base)
+    size = image_size(rule.height, rule.width)
+    return replace(with_overrides(base, options.overrides, replicas), image_size=size)
 
 
 def _stored_fields(options: RunOptions) -> dict[str, Any]:
@@ -65,13 +92,13 @@ def _stored_fields(options: RunOptions) -> dict[str, Any]:
         return {}
     height, width, _ = stored.input_shape
     found = {name: stored.layout.get(name) for name in NETWORK_FIELDS}
-    found |= {"arch": stored.arch, "image_size": height if height == width else None}
+    found |= {"arch": stored.arch, "image_size": height and width and image_size(height, width)}
     return {name: value for name, value in found.items() if value is not None}
 
 
 def _fine_tuning(images: int, wanted: Mapping[str, Any], stored: Mapping[str, Any]) -> Recipe:
     """Only the last stages train, unless the data or a GPU makes it worth training them all."""
-    arch, cost = wanted.get("arch", defaults.PRETRAINED), _relative_cost(wanted, stored)
+    arch, cost = wanted["arch"], _relative_cost(wanted, stored)
     network = architecture(arch)
     cut = network.takes("last_module") and wanted.get("last_module")
     stages = network.stages_to(cut) if cut else network.stages
@@ -87,16 +114,16 @@ def _fine_tuning(images: int, wanted: Mapping[str, Any], stored: Mapping[str, An
         return replace(cached, cached_views=max(cached.cached_views, views))
     if network.pretrained and images < defaults.MANY_PHOTOS:
         return defaults.gentle_fine_tuning(images, cost, arch)
-    return defaults.fine_tuning(images, cost)
+    return defaults.fine_tuning(images, cost, arch)
 
 
 def _relative_cost(wanted: Mapping[str, Any], stored: Mapping[str, Any]) -> float:
     """The multiply-adds of a cut or shrunken network, against those of the stored one."""
-    network = architecture(wanted.get("arch", defaults.PRETRAINED))
+    network = architecture(wanted["arch"])
 
     def cost(shape: Mapping[str, Any]) -> float:
         cut = network.takes("last_module") and shape.get("last_module")
         fraction = network.stages_to(cut)[-1].cost_share if cut else 1.0
-        return float(fraction * (shape.get("image_size", network.image_size)) ** 2)
+        return fraction * math.prod(height_and_width(shape.get("image_size", network.image_size)))
 
     return cost(wanted) / cost(stored)

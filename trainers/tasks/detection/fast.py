@@ -26,6 +26,12 @@ IMAGES_TO_ADAPT = 8
 FEWEST_TO_VALIDATE = 32
 
 
+def stored_detector(weights: str) -> Detector | None:
+    """Opens the detector that `weights` names, if it names one."""
+    model = load_model(Path(weights).expanduser()) if weights.lower().endswith(".keras") else None
+    return model if isinstance(model, Detector) else None
+
+
 class FastDetection(DetectionTask):
     def __init__(
         self, model: Detector, dataset: DetectionDataset, recipe: Recipe, seed: int
@@ -38,9 +44,8 @@ class FastDetection(DetectionTask):
 
     @staticmethod
     def build(recipe: Recipe, labels: Labels, weights: str | None) -> Detector:
-        assert recipe.image_size
-        is_keras = weights and weights.lower().endswith(".keras")
-        earlier = load_model(Path(str(weights)).expanduser()) if is_keras else None
+        assert isinstance(recipe.image_size, int)
+        earlier = stored_detector(weights or "")
         model = Detector(
             labels,
             recipe.image_size,
@@ -48,9 +53,9 @@ class FastDetection(DetectionTask):
             last_module=recipe.last_module,
             width=recipe.width,
             batch_norm=recipe.batch_norm,
-            weights=None if isinstance(earlier, Detector) else weights,
+            weights=None if earlier else weights,
         )
-        if isinstance(earlier, Detector):
+        if earlier:
             model.start_from(earlier)
         return model
 

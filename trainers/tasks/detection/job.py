@@ -3,7 +3,7 @@
 import logging
 from collections.abc import Iterator
 from dataclasses import replace
-from functools import partial
+from functools import cached_property, partial
 from typing import Any
 
 from nin_keras.detection import libraries
@@ -14,6 +14,7 @@ from nin_keras.detection.predictors import RCNN, KerasDetector
 from nin_keras.detection.rcnn.region_batches import REGIONS_PER_FOREGROUND
 from nin_keras.detection.scoring import evaluate
 from nin_keras.errors import InputError
+from nin_keras.models.architectures import stored_network
 from tflite.detection.exporting import export_detector
 from trainers.engine.distribute.cluster import Cluster
 from trainers.recipes import papers
@@ -24,10 +25,18 @@ from trainers.runs.job import Job, Phase
 from trainers.runs.options import RunOptions
 from trainers.runs.outputs import Outputs
 from trainers.runs.plan import Plan, training_inputs
-from trainers.tasks.detection.fast import FastDetection
+from trainers.tasks.detection.fast import FastDetection, stored_detector
+from trainers.tasks.detection.invariance import check_objects
 from trainers.tasks.detection.rcnn import RegionClassification
 from trainers.tasks.detection.task import DetectionTask
 from trainers.tasks.networks import architecture, check_network, freeze_through
+from trainers.tasks.pretrained import (
+    PAPERS_NETWORK,
+    PHONES_NETWORK,
+    default_weights,
+    network_for,
+    starting_weights,
+)
 
 log = logging.getLogger(__name__)
 
@@ -71,8 +80,15 @@ class DetectionJob(Job):
         if options.recipe:
             base, examples = papers.RCNN, REGIONS_PER_FOREGROUND * train.object_count
         else:
-            arch, examples = overrides.get("arch", "googlenet"), len(train)
-            base = detection(examples, arch, bool(options.weights))
+            options = replace(options, weights=default_weights(options))
+            weights, examples = options.weights, len(train)
+            overrides = {**self._stored_layout, **overrides}
+            arch = (
+                network_for(weights, overrides, PHONES_NETWORK)
+                if weights
+                else overrides.get("arch", PAPERS_NETWORK)
+            )
+            base = detection(examples, arch, bool(weights))
             if "batch_size" not in overrides:
                 # On a CPU, one image at a time is hundreds of times slower than two.
                 least = 2 * replicas * overrides.get("accumulate", 1)
@@ -84,15 +100,40 @@ class DetectionJob(Job):
         inputs = {"detector": options.recipe or "fast"} | training_inputs(options, self.dataset)
         return Plan(recipe, examples, inputs)
 
+    @cached_property
+    def _stored_layout(self) -> dict[str, Any]:
+        """The options that build the network in `weights`, if that is a file which records one."""
+        weights = self.options.weights or ""
+        if earlier := stored_detector(weights):
+            layout = earlier._description.arguments
+            arch = layout["arch"]
+        elif stored := stored_network(weights):
+            arch, layout = stored.arch, stored.layout
+        else:
+            return {}
+        if self.options.overrides.get("arch", arch) != arch:
+            return {}
+        # A classifier's last module may be deeper than a detector needs.
+        names = ("width", "batch_norm", "last_module") if earlier else ("width", "batch_norm")
+        taken = filter(architecture(arch).takes, names)
+        return {"arch": arch} | {name: layout[name] for name in taken}
+
+    def check_augmentation(self, plan: Plan) -> list[dict[str, Any]]:
+        options = self.options
+        if options.has_fixed_input:
+            return []
+        return check_objects(self.dataset, plan.recipe, options, starting_weights(options, plan))
+
     def build(self, plan: Plan) -> None:
         self.recipe = recipe = plan.recipe
-        self.model = self.kind.build(recipe, self.dataset.labels, self.options.weights)
+        weights = starting_weights(self.options, plan)
+        self.model = self.kind.build(recipe, self.dataset.labels, weights)
         backbone = getattr(self.model, "backbone", self.model)
         freeze_through(backbone, architecture(recipe.arch).stages, recipe.frozen_stage)
 
     def phases(self, plan: Plan, cluster: Cluster) -> Iterator[Phase]:
         options, dataset = self.options, self.dataset
-        if not options.weights:
+        if not plan.inputs["weights"]:
             log.warning("From scratch, a detector needs far more photos. Try `weights=imagenet`.")
         log.info(
             f"Training {'R-CNN' if options.recipe else 'a detector'} "

@@ -65,7 +65,7 @@ def test_copies_are_set_aside_together_and_do_not_make_the_scores_sure(tmp_path)
         for name, shift in (("_png.rf.a", 0), ("_png.rf.b", 1), (" again", 1)):
             Image.fromarray(pixels + shift).save(folder / f"{photo}{name}.png")
     dataset = load_dataset(tmp_path, validation_fraction=0)
-    recipe = with_calibration(defaults.fine_tuning(240, 1.0), dataset)
+    recipe = with_calibration(defaults.fine_tuning(240, 1.0, "googlenet"), dataset)
     image = keras.Input((8, 8, 3))
     flat = keras.layers.Flatten()(keras.layers.Rescaling(1 / 255)(image))
     model = Classifier(image, keras.layers.Dense(2, "softmax")(flat), labels=dataset.labels)
@@ -91,7 +91,7 @@ def test_the_images_set_aside_go_by_their_pixels_and_leave_half_of_each_class(co
 
 def test_a_class_called_unknown_is_refused_only_with_that_option(colours):
     dataset = replace(load_dataset(colours), labels=Labels.from_names(["a", "b", "Unknown"]))
-    recipe = defaults.fine_tuning(72, 1.0)
+    recipe = defaults.fine_tuning(72, 1.0, "googlenet")
     assert with_calibration(recipe, dataset).calibration_images == 36
     with pytest.raises(InputError, match="one called 'Unknown'"):
         with_calibration(replace(recipe, unknown=True), dataset)
@@ -104,7 +104,8 @@ def test_many_images_are_set_aside_only_if_the_top_learns_them_later(
     colours, has_new_top, keep_best, count
 ):
     dataset = load_dataset(colours)
-    recipe = with_calibration(replace(defaults.fine_tuning(72, 1.0), keep_best=keep_best), dataset)
+    recipe = replace(defaults.fine_tuning(72, 1.0, "googlenet"), keep_best=keep_best)
+    recipe = with_calibration(recipe, dataset)
     model = PlainCNN(classes=3, width=0.05, head="dense", input_shape=(8, 8, 3))
     model.has_new_top = has_new_top
     assert len(set_aside(dataset, recipe, model)[1]) == count

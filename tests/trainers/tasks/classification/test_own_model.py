@@ -122,7 +122,7 @@ def test_a_models_hash_has_its_regularizers_and_wiring_but_not_its_names(colours
             y = layers.Dense(3, kernel_regularizer=keras.regularizers.L2(penalty))(x)
             return keras.Model(images, layers.Softmax()(join(x, y)))
 
-        return model_setting(open_own_model(RunOptions(model=build), dataset))
+        return model_setting(open_own_model(RunOptions(model=build), dataset)[0])
 
     dataset = load_dataset(colours)
     assert setting() == setting()

@@ -88,7 +88,7 @@ def test_more_epochs_extend_the_run(finished, again):
 
 
 def test_a_run_keeps_its_recipe_when_the_defaults_change(finished, again, monkeypatch):
-    later = replace(defaults.small_images(100, {}), arch="nin_deep", weight_decay=0.1, pad=1)
+    later = replace(defaults.small_images(100, None), arch="nin_deep", weight_decay=0.1, pad=1)
     monkeypatch.setattr(defaults, "small_images", lambda *_: later)
     before = finished[1].json
     assert again("--json").json == before

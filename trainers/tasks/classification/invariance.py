@@ -1,0 +1,49 @@
+"""Gives the check of the augmentation a classifier's images and features."""
+
+from dataclasses import replace
+from typing import Any
+
+import keras
+import numpy as np
+
+from nin_keras.data import Dataset, evaluation_batches
+from nin_keras.data.copies import distinct
+from nin_keras.resizing import ResizeRule, height_and_width
+from trainers.recipes.recipe import Recipe
+from trainers.runs.options import RunOptions
+from trainers.tasks.invariance.check import (
+    BATCH_SIZE,
+    SIDE,
+    Sample,
+    check_augmentation,
+    sample_size,
+)
+from trainers.tasks.invariance.features import Features, pooled
+from trainers.tasks.networks import architecture, build_network
+
+
+def check_classes(
+    dataset: Dataset, recipe: Recipe, options: RunOptions, weights: str | None
+) -> list[dict[str, Any]]:
+    """As `check_augmentation`, on the part of each photo that the model will see."""
+    assert recipe.image_size
+    side = min(SIDE, max(height_and_width(recipe.image_size)))
+
+    def sample() -> Sample:
+        split = distinct(dataset.train).sample(sample_size(dataset.labels), options.seed)
+        rule = ResizeRule(side, side, recipe.crop_fraction, recipe.stretch)
+        batches = [images for images, _ in evaluation_batches(split, rule, BATCH_SIZE)]
+        return Sample(np.concatenate(batches), split.targets, dataset.labels)
+
+    def pretrained() -> Features:
+        small = replace(recipe, image_size=side, aux_heads=False)
+        network = build_network(small, dataset.labels, weights, include_top=False)
+        names = {layer.name for layer in network.layers}
+        stages = [stage for stage in architecture(recipe.arch).stages if stage.layer in names]
+        last = {stage.stride: network.get_layer(stage.layer).output for stage in stages}
+        return pooled(keras.Model(network.input, list(last.values())))
+
+    # Other networks' weights may fit only their own size, and have seen few images.
+    is_pretrained = weights and architecture(recipe.arch).pretrained and not recipe.normalization
+    features = pretrained if is_pretrained else None
+    return check_augmentation(recipe, options.overrides, sample, features, options.seed)

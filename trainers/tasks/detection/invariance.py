@@ -1,0 +1,52 @@
+"""Gives the check of the augmentation a detector's objects and features."""
+
+from dataclasses import replace
+from typing import Any
+
+import numpy as np
+
+from nin_keras.data.copies import copy_groups, first_of_each
+from nin_keras.data.dataset import places_in_class
+from nin_keras.data.threads import parallel_map
+from nin_keras.detection.data.dataset import DetectionDataset
+from nin_keras.detection.rcnn.warping import warp_region
+from trainers.recipes.recipe import Recipe
+from trainers.runs.options import RunOptions
+from trainers.tasks.detection.fast import FastDetection
+from trainers.tasks.invariance.check import SIDE, Sample, check_augmentation, sample_size
+from trainers.tasks.invariance.features import Features, pooled
+
+
+def check_objects(
+    dataset: DetectionDataset, recipe: Recipe, options: RunOptions, weights: str | None
+) -> list[dict[str, Any]]:
+    """As `check_augmentation`, on objects that are cut out of the photos."""
+    train, generator = dataset.train, np.random.default_rng(options.seed)
+
+    def cut_out(place: np.ndarray) -> np.ndarray:
+        photo, target = place
+        objects = train.objects[photo]
+        boxes = objects.boxes[objects.counted & (objects.classes == target)]
+        # Any one of them, with no preference for a side of the photo.
+        box = boxes[np.random.default_rng(photo).integers(len(boxes))]
+        return np.asarray(warp_region(train.split.image(photo), box, SIDE)).astype(np.uint8)
+
+    def sample() -> Sample:
+        places = generator.permutation(
+            [
+                (photo, target)
+                for photo in first_of_each(copy_groups(train.split))
+                for target in np.unique(train.objects[photo].classes[train.objects[photo].counted])
+            ]
+        ).reshape(-1, 2)
+        turns = np.argsort(places_in_class(places[:, 1]), kind="stable")
+        chosen = places[turns[: sample_size(dataset.labels)]]
+        return Sample(np.array(list(parallel_map(cut_out, chosen))), chosen[:, 1], dataset.labels)
+
+    def pretrained() -> Features:
+        small = replace(recipe, image_size=SIDE)
+        return pooled(FastDetection.build(small, dataset.labels, weights).backbone)
+
+    # Boxes follow a crop, so it cannot change an object's class.
+    settled, features = {*options.overrides, "min_area"}, pretrained if weights else None
+    return check_augmentation(recipe, settled, sample, features, options.seed)

@@ -1,0 +1,1 @@
+"""Finds out from the training images which augmentations would change their class."""

@@ -1,0 +1,56 @@
+"""Which weights a run starts from, and which network they mean."""
+
+from collections.abc import Mapping
+from pathlib import Path
+from typing import Any
+
+from nin_keras.errors import InputError
+from nin_keras.models.architectures import ARCHITECTURES
+from trainers.recipes.recipe import NETWORK_FIELDS
+from trainers.runs.options import RunOptions
+from trainers.runs.plan import Plan
+
+IMAGENET = "imagenet"
+PAPERS_NETWORK, PHONES_NETWORK = "googlenet", "mobilenet_v4"
+# Without `weights`, any of these asks for a network that is trained from scratch.
+FROM_SCRATCH = ("arch", "width", "head", "aux_heads", "batch_norm")
+
+
+def default_weights(options: RunOptions) -> str | None:
+    """Returns the weights for a run on photos: ImageNet's, unless the user chose otherwise."""
+    has_network = options.model is not None or options.overrides.keys() & FROM_SCRATCH
+    return options.weights or (None if options.recipe or has_network else IMAGENET)
+
+
+def network_for(weights: str, wanted: Mapping[str, Any], preferred: str) -> str:
+    """Returns the `arch` that the user named, or else one that suits the weights and options."""
+    names = (preferred, PHONES_NETWORK, PAPERS_NETWORK)
+    suited = (name for name in names if _suits(name, weights, wanted))
+    return str(wanted.get("arch") or next(suited, preferred))
+
+
+def _suits(arch: str, weights: str, wanted: Mapping[str, Any]) -> bool:
+    network = ARCHITECTURES[arch]
+    published, batch_norm = network.pretrained[IMAGENET], network.blueprint.batch_norm
+    stages = {wanted.get(name, "none").lower() for name in ("last_module", "frozen_stage")}
+    return (
+        (weights == IMAGENET or Path(weights).suffix.lower() == published.suffix)
+        and all(network.takes(name) for name in NETWORK_FIELDS if wanted.get(name))
+        and stages <= {"none", *(stage.name for stage in network.stages)}
+        and bool(wanted.get("batch_norm", batch_norm)) == batch_norm
+    )
+
+
+def starting_weights(options: RunOptions, plan: Plan) -> str | None:
+    """Returns the plan's weights, and downloads them now if the user did not ask for them."""
+    if options.weights or not plan.inputs["weights"]:
+        return options.weights
+    try:
+        ARCHITECTURES[plan.recipe.arch].pretrained[IMAGENET].path()
+    except InputError as error:
+        raise InputError(
+            f"By default, a run on photos starts from ImageNet weights. {error}\n"
+            f"Or add `arch={PAPERS_NETWORK}` to train from scratch, which downloads nothing, but "
+            "needs far more photos and time."
+        ) from error
+    return IMAGENET
