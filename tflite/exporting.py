@@ -1,6 +1,5 @@
 """Converts a classifier, proves the result in LiteRT, and only then writes it."""
 
-import logging
 from functools import partial
 from pathlib import Path
 from typing import TYPE_CHECKING
@@ -12,6 +11,7 @@ import nin_keras.models
 from nin_keras.errors import InputError
 from nin_keras.evaluation import KerasPredictor
 from nin_keras.files import check_writable
+from nin_keras.logs import get_logger
 from tflite.changes import is_clear_loss, is_clearly_low
 from tflite.converter import check_quantization, convert_function, inference
 from tflite.export_result import ExportResult
@@ -25,7 +25,7 @@ if TYPE_CHECKING:
 
 __all__ = ["ExportResult", "export"]
 
-logger = logging.getLogger(__name__)
+log = get_logger(__name__)
 
 CALIBRATION_IMAGES = 200
 
@@ -80,7 +80,7 @@ def export(
         return f"The layers that add the most error: {layers}." if culprits else ""
 
     def convert(mode: str) -> Candidate[Verification]:
-        logger.info("Converting to TFLite (%s)", mode)
+        log.info("Converting to TFLite (%s)", mode)
         calibration = None if dataset is None else map(training.image, range(len(training)))
         content = convert_function(function, labels, rule, mode, calibration)
         if dataset is None:
@@ -137,7 +137,7 @@ def _divide(dataset: "Dataset", calibrate: bool, seed: int) -> tuple["Split", "S
         )
     count = min(CALIBRATION_IMAGES, len(whole) // 2) if calibrate else 0
     if count:
-        logger.info("Calibrating on %d of the %d images, verifying on others", count, len(whole))
+        log.info("Calibrating on %d of the %d images, verifying on others", count, len(whole))
     order = np.random.default_rng(seed).permutation(len(whole))
     return whole.take(order[:count]), whole.take(order[count:])
 

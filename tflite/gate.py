@@ -1,6 +1,5 @@
 """The one way by which a converted file reaches the disk: judged, warned of, and then written."""
 
-import logging
 from collections.abc import Callable, Iterable, Sequence
 from dataclasses import dataclass
 from functools import cached_property, partial
@@ -8,12 +7,13 @@ from pathlib import Path
 from typing import Any, Generic, TypedDict, TypeVar
 
 from nin_keras.files import write_atomically
+from nin_keras.logs import get_logger
 from tflite.benchmark.latency import cpu_name, latency
 from tflite.changes import LOW_AGREEMENT
 
 __all__ = ["Candidate", "PhoneFile", "mode_name", "safer_mode", "write_best"]
 
-logger = logging.getLogger(__name__)
+log = get_logger(__name__)
 
 Scores = TypeVar("Scores")
 
@@ -97,7 +97,7 @@ def write_best(
             faults.append("No file was written. To have it anyway, set `min_agreement=0`.")
         warnings.append(" ".join(filter(None, faults)))
     for warning in warnings:
-        logger.warning("%s", warning)
+        log.warning("%s", warning)
     if passed:
         write_atomically(path, file.content)
     record = PhoneFile(

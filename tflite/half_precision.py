@@ -1,11 +1,11 @@
 """Explains why a file's answers change in FP16, in which a phone's GPU computes by default."""
 
-import logging
 from collections.abc import Callable, Sequence
 from typing import TypeVar
 
 import numpy as np
 
+from nin_keras.logs import get_logger
 from tflite.graph import Graph
 from tflite.graph.layer_errors import worst_layers
 from tflite.graph.probe import Probe
@@ -13,7 +13,7 @@ from tflite.interpreter import NoFP16Error
 
 __all__ = ["half_precision_warnings", "if_supported"]
 
-logger = logging.getLogger(__name__)
+log = get_logger(__name__)
 
 Runs = TypeVar("Runs")
 
@@ -28,7 +28,7 @@ def if_supported(open_in_fp16: Callable[[], Runs]) -> Runs | None:
     try:
         return open_in_fp16()
     except NoFP16Error as error:
-        logger.debug("LiteRT says: %s", error)
+        log.debug("LiteRT says: %s", error)
         return None
 
 

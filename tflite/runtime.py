@@ -1,6 +1,5 @@
 """Runs a TFLite classifier in the LiteRT interpreter."""
 
-import logging
 from pathlib import Path
 from typing import Any
 
@@ -8,13 +7,14 @@ import numpy as np
 
 from nin_keras.errors import InputError
 from nin_keras.labels import Labels, numbered_labels, own_or_given
+from nin_keras.logs import get_logger
 from nin_keras.resizing import ResizeRule
 from tflite.interpreter import Runner, content_and_source
 from tflite.task_metadata import read_metadata
 
 __all__ = ["TFLitePredictor"]
 
-logger = logging.getLogger(__name__)
+log = get_logger(__name__)
 
 
 class TFLitePredictor:
@@ -55,7 +55,7 @@ class TFLitePredictor:
         takes_floats = self._input["dtype"] == np.float32
         self._normalization = stored.normalization if takes_floats else None
         if takes_floats and not stored.normalization:
-            logger.warning("%s does not say what pixel values it takes, so it gets 0–255.", source)
+            log.warning("%s does not say what pixel values it takes, so it gets 0–255.", source)
 
     def __call__(self, images: np.ndarray) -> np.ndarray:
         """Takes `[N, height, width, 3]` uint8 RGB and gives `[N, classes]` probabilities."""

@@ -1,7 +1,6 @@
 """Runs a TFLite file beside the model that it came from, on the same images."""
 
 import heapq
-import logging
 import time
 from concurrent.futures import ThreadPoolExecutor
 from dataclasses import dataclass, field, replace
@@ -16,6 +15,7 @@ from nin_keras.evaluation.class_order import class_order_warning, unnamed_output
 from nin_keras.evaluation.ensemble import sums_to_one
 from nin_keras.evaluation.scoring import MULTI_LABEL_WARNING, true_classes
 from nin_keras.labels import Labels
+from nin_keras.logs import get_logger
 from nin_keras.predictor import Predictor
 from nin_keras.progress import progress
 from nin_keras.resizing import phone_resize
@@ -28,7 +28,7 @@ if TYPE_CHECKING:
 
 __all__ = ["Verification", "is_large_drop", "verify", "verify_on_noise"]
 
-logger = logging.getLogger(__name__)
+log = get_logger(__name__)
 
 # 5,000 images measure an agreement of 98% to within 0.2 points (one standard error).
 MOST_IMAGES = 5000
@@ -228,5 +228,5 @@ def _targets(split: "Split", data_labels: Labels, model_labels: Labels) -> np.nd
     try:
         return true_classes(split, data_labels, model_labels)
     except InputError as error:
-        logger.info("Measuring agreement but not accuracy. %s", error)
+        log.info("Measuring agreement but not accuracy. %s", error)
         return None

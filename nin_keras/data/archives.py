@@ -1,7 +1,6 @@
 """Zip and tar archives, unpacked once into the cache."""
 
 import hashlib
-import logging
 import lzma
 import os
 import re
@@ -21,9 +20,10 @@ from nin_keras.data.sources.image_files import children
 from nin_keras.data.sources.naming import role_of
 from nin_keras.errors import InputError
 from nin_keras.files import cache_folder
+from nin_keras.logs import get_logger
 from nin_keras.progress import progress
 
-log = logging.getLogger(__name__)
+log = get_logger(__name__)
 
 ARCHIVE = re.compile(r"(.+?)\.(zip|tar|tgz|tbz2?|txz|tar\.(gz|bz2|xz))", re.IGNORECASE)
 PAPERWORK = re.compile(r"readme|licen[cs]e|citation", re.IGNORECASE)

@@ -1,7 +1,6 @@
 """Recognises a source's layout from its contents, and loads it."""
 
 import difflib
-import logging
 from pathlib import Path
 
 from nin_keras.data.archives import unpacked
@@ -14,8 +13,9 @@ from nin_keras.data.sources.split_folders import unwrapped
 from nin_keras.data.splits import Collection, assemble
 from nin_keras.errors import InputError
 from nin_keras.files import refuse_address
+from nin_keras.logs import get_logger
 
-log = logging.getLogger(__name__)
+log = get_logger(__name__)
 
 SOURCES = "The data can be `sample`, a folder, a zip or tar file, a CSV file or tfds:NAME."
 NOT_TABLES = {

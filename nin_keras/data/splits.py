@@ -2,7 +2,6 @@
 
 import hashlib
 import json
-import logging
 from collections.abc import Sequence
 from dataclasses import dataclass, replace
 from typing import Any
@@ -16,8 +15,9 @@ from nin_keras.data.wording import lines, some
 from nin_keras.errors import InputError
 from nin_keras.imagenet import imagenet_labels
 from nin_keras.labels import Labels
+from nin_keras.logs import get_logger
 
-log = logging.getLogger(__name__)
+log = get_logger(__name__)
 
 MAX_UNREADABLE_FRACTION = 0.1
 

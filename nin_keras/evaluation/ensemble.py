@@ -1,6 +1,5 @@
 """Averages probabilities over crops and models, as the GoogLeNet paper does."""
 
-import logging
 from collections.abc import Callable, Iterator, Sequence
 from concurrent.futures import Future, ThreadPoolExecutor
 from typing import TypeVar
@@ -12,10 +11,11 @@ from nin_keras.evaluation.class_order import unnamed_outputs_warning
 from nin_keras.evaluation.crops import check_crops, views
 from nin_keras.evaluation.matching import match_classes
 from nin_keras.labels import UNKNOWN, Labels
+from nin_keras.logs import get_logger
 from nin_keras.predictor import Predictor
 from nin_keras.resizing import ResizeRule
 
-log = logging.getLogger(__name__)
+log = get_logger(__name__)
 
 Item = TypeVar("Item")
 Views = dict[ResizeRule, np.ndarray]

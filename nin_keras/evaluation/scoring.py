@@ -1,6 +1,5 @@
 """Scores a classifier on labelled images."""
 
-import logging
 from collections.abc import Sequence
 from dataclasses import dataclass
 from typing import TYPE_CHECKING, Any
@@ -13,13 +12,14 @@ from nin_keras.evaluation.ensemble import Ensemble
 from nin_keras.evaluation.matching import match_classes, nearest_spelling
 from nin_keras.evaluation.statistics import calibration_error, interval
 from nin_keras.labels import Labels
+from nin_keras.logs import get_logger
 from nin_keras.predictor import Predictor
 from nin_keras.progress import progress
 
 if TYPE_CHECKING:
     from nin_keras.data import Split
 
-log = logging.getLogger(__name__)
+log = get_logger(__name__)
 
 TOP = 5
 THRESHOLDS = (0.0, 0.5, 0.6, 0.7, 0.8, 0.9, 0.95, 0.99)

@@ -1,6 +1,5 @@
 """Opens any Keras 3 image classifier as a `Classifier`: RGB in 0–255 in, probabilities out."""
 
-import logging
 import math
 from collections.abc import Sequence
 from pathlib import Path
@@ -11,6 +10,7 @@ import numpy as np
 
 from nin_keras.errors import InputError
 from nin_keras.labels import Labels, numbered_labels, own_or_given
+from nin_keras.logs import get_logger
 from nin_keras.models.classifier import Classifier, as_labels
 from nin_keras.models.inference_mode import in_inference_mode, run_for_inference
 from nin_keras.models.model_file import load_model
@@ -18,7 +18,7 @@ from nin_keras.models.output_activation import LOGITS, UNKNOWN, output_activatio
 from nin_keras.models.two_classes import TwoClasses
 from nin_keras.resizing import height_and_width
 
-log = logging.getLogger(__name__)
+log = get_logger(__name__)
 
 PIXEL_RANGE = (0.0, 255.0)
 # Marks a model that has been adapted here already.

@@ -1,6 +1,5 @@
 """Converts a detector, proves the result in LiteRT, and only then writes it."""
 
-import logging
 from collections.abc import Sequence
 from itertools import islice
 from pathlib import Path
@@ -14,6 +13,7 @@ from nin_keras.detection.networks import Detector
 from nin_keras.detection.predictors import KerasDetector
 from nin_keras.detection.scoring import DetectionScores, evaluate, score
 from nin_keras.labels import Labels
+from nin_keras.logs import get_logger
 from nin_keras.resizing import phone_resize, resize
 from tflite.changes import NEAR_TIE, is_clear_loss, is_clearly_low
 from tflite.detection.converter import convert_detector
@@ -22,7 +22,7 @@ from tflite.gate import Candidate, mode_name, safer_mode, write_best
 from tflite.half_precision import half_precision_warnings, if_supported
 from tflite.verification import DIAGNOSIS_IMAGES
 
-logger = logging.getLogger(__name__)
+log = get_logger(__name__)
 
 CALIBRATION_IMAGES = 100
 MOST_IMAGES = 1000
@@ -52,7 +52,7 @@ def export_detector(
         keras = evaluate(KerasDetector(model), data, dataset.labels)
 
     def convert(mode: str) -> Candidate[dict[str, Any]]:
-        logger.info("Converting to TFLite (%s) and verifying.", mode)
+        log.info("Converting to TFLite (%s) and verifying.", mode)
         calibration = dataset.train.sample(CALIBRATION_IMAGES, seed).photos()
         content, name = convert_detector(model, mode, calibration), mode_name(mode)
         file = evaluate(TFLiteDetector(content), data, dataset.labels)

@@ -1,12 +1,12 @@
 """Quantises a graph to int8 in several ways, and keeps the one that measures best."""
 
-import logging
 from collections.abc import Iterable
 from dataclasses import dataclass, replace
 from itertools import chain, islice
 
 import numpy as np
 
+from nin_keras.logs import get_logger
 from tflite.graph import Graph
 from tflite.graph.probe import Probe
 from tflite.quantization.activations import quantize_activations
@@ -16,7 +16,7 @@ from tflite.quantization.fake_quantization import Learnt
 
 __all__ = ["best_int8"]
 
-logger = logging.getLogger(__name__)
+log = get_logger(__name__)
 
 IMAGES_KEPT = 200
 ONE_TRIAL_IMAGE_IN = 5
@@ -54,7 +54,7 @@ def best_int8(graph: Graph, images: Iterable[np.ndarray], learnt: Learnt, scores
         quantize_activations(copy := Graph(content), "int8", statistics, learnt)
         copy.drop_unused()
         error = float(np.square(roots(copy) - expected).sum() / len(held_out))
-        logger.debug("With %s, int8's error on held-out calibration images is %.3g", name, error)
+        log.debug("With %s, int8's error on held-out calibration images is %.3g", name, error)
         return _Trial(name, statistics, copy, error)
 
     def better(*trials: _Trial) -> _Trial:

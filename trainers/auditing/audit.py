@@ -1,6 +1,5 @@
 """What `audit` does."""
 
-import logging
 from collections import defaultdict
 from functools import partial
 from pathlib import Path
@@ -14,6 +13,7 @@ from nin_keras.data.copies import copy_groups, linked
 from nin_keras.data.dataset import joined
 from nin_keras.data.wording import some
 from nin_keras.errors import InputError
+from nin_keras.logs import collecting_warnings, get_logger
 from nin_keras.models.architectures import stored_network
 from trainers.auditing import copies, labels
 from trainers.auditing.findings import COLUMNS, Findings, Outlier, Suspect
@@ -21,12 +21,11 @@ from trainers.auditing.folder import AuditFolder
 from trainers.auditing.page import audit_page
 from trainers.report.page import distinct_names
 from trainers.runs.options import RunOptions
-from trainers.runs.warning_log import collecting_warnings
 from trainers.tasks.classification.probe import features
 from trainers.tasks.datasets import open_dataset
 from trainers.tasks.networks import architecture
 
-log = logging.getLogger(__name__)
+log = get_logger(__name__)
 
 Finding = TypeVar("Finding", Suspect, Outlier)
 

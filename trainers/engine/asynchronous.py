@@ -1,6 +1,5 @@
 """Asynchronous SGD against parameter servers, as in DistBelief (Dean et al., 2012)."""
 
-import logging
 import queue
 import threading
 import time
@@ -11,12 +10,13 @@ from typing import Any
 
 import tensorflow as tf
 
+from nin_keras.logs import get_logger
 from trainers.engine.distribute.parameter_servers import RESUME, ParameterServers
 from trainers.engine.schedule import Schedule
 from trainers.engine.step import Metrics, TrainingStep, as_floats, step_numbers
 from trainers.engine.task import Task
 
-log = logging.getLogger(__name__)
+log = get_logger(__name__)
 
 # One that it works on, and one that waits for it.
 STEPS_FOR_EACH_WORKER = 2

@@ -2,7 +2,6 @@
 
 import io
 import json
-import logging
 from collections.abc import Sequence
 from dataclasses import asdict, dataclass, field
 from pathlib import Path
@@ -13,8 +12,9 @@ import tensorflow as tf
 
 from nin_keras.errors import InputError
 from nin_keras.files import write_atomically
+from nin_keras.logs import get_logger
 
-log = logging.getLogger(__name__)
+log = get_logger(__name__)
 
 FORMAT = 1
 KEPT = 3

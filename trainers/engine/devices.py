@@ -1,7 +1,6 @@
 """What this process computes on, and whether it could do better."""
 
 import ctypes
-import logging
 import os
 import re
 import shutil
@@ -10,9 +9,10 @@ from collections.abc import Iterable
 
 import tensorflow as tf
 
+from nin_keras.logs import get_logger
 from tflite.benchmark.latency import cpu_name
 
-log = logging.getLogger(__name__)
+log = get_logger(__name__)
 
 
 def gpu_names() -> list[str]:

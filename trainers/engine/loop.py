@@ -1,6 +1,5 @@
 """The training loop. Keras 3's `fit` cannot run on several workers, and clips before it reduces."""
 
-import logging
 import math
 import threading
 import time
@@ -14,6 +13,7 @@ import tensorflow as tf
 
 from nin_keras.data.dataset import ChangedPhotoError
 from nin_keras.errors import InputError
+from nin_keras.logs import get_logger
 from trainers.engine.asynchronous import AsynchronousExecutor
 from trainers.engine.best_epoch import BestWeights, has_stalled
 from trainers.engine.checkpoints import Checkpoint, Checkpoints, Progress
@@ -25,7 +25,7 @@ from trainers.engine.schedule import Schedule
 from trainers.engine.step import TrainingStep
 from trainers.engine.task import Task
 
-log = logging.getLogger(__name__)
+log = get_logger(__name__)
 
 UNREADABLE = (ChangedPhotoError, tf.errors.OpError)
 

@@ -1,15 +1,15 @@
 """Shows a run as it goes: a progress bar, a line for each epoch, and TensorBoard."""
 
-import logging
 from pathlib import Path
 from typing import Any
 
 import tensorflow as tf
 
+from nin_keras.logs import get_logger
 from nin_keras.progress import progress
 from trainers.engine.schedule import Schedule
 
-log = logging.getLogger(__name__)
+log = get_logger(__name__)
 
 STEPS_BETWEEN_SUMMARIES = 100
 STARVED_SHARE = 0.25

@@ -1,6 +1,5 @@
 """Mixed precision: which kind this machine gains from, and loss scaling for float16."""
 
-import logging
 import platform
 from collections.abc import Iterator
 from contextlib import contextmanager
@@ -10,7 +9,9 @@ import keras
 import tensorflow as tf
 from tensorflow.python.util._pywrap_util_port import IsMklEnabled
 
-log = logging.getLogger(__name__)
+from nin_keras.logs import get_logger
+
+log = get_logger(__name__)
 
 POLICIES = {"float32": "float32", "bfloat16": "mixed_bfloat16", "float16": "mixed_float16"}
 

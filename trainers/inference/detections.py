@@ -1,6 +1,5 @@
 """Finds the objects in photos, and writes them as pictures, and as COCO JSON or a table."""
 
-import logging
 import re
 from collections import defaultdict, deque
 from collections.abc import Iterator, Mapping, Sequence
@@ -16,6 +15,7 @@ from nin_keras.detection.drawing import PALETTE, Mark, draw_boxes
 from nin_keras.errors import InputError
 from nin_keras.files import check_writable
 from nin_keras.labels import Labels
+from nin_keras.logs import get_logger
 from nin_keras.progress import progress
 from trainers.inference import output_file
 from trainers.inference.detectors import open_detectors
@@ -23,7 +23,7 @@ from trainers.inference.output_file import COLUMNS
 from trainers.inference.paths import distinct_stems
 from trainers.inference.photo_files import list_photos
 
-log = logging.getLogger(__name__)
+log = get_logger(__name__)
 
 LONG_SIDE = 1600
 HEADER = (*COLUMNS, "left", "top", "width", "height", "error")

@@ -1,6 +1,5 @@
 """Scores saved models on a data set."""
 
-import logging
 from collections.abc import Callable, Sequence
 from functools import partial
 from pathlib import Path
@@ -12,6 +11,7 @@ from nin_keras.data import Dataset
 from nin_keras.detection import scoring
 from nin_keras.detection.data.load_detection_dataset import load_detection_dataset
 from nin_keras.evaluation import evaluate
+from nin_keras.logs import get_logger
 from trainers.inference.classifiers import Classifiers
 from trainers.inference.comparison import Scored, comparison, divide
 from trainers.inference.detectors import open_detectors
@@ -20,7 +20,7 @@ from trainers.runs.leakage import Data, split_as_trained, warn_of_leakage
 from trainers.runs.lineage import Origin
 from trainers.tasks.datasets import open_dataset
 
-log = logging.getLogger(__name__)
+log = get_logger(__name__)
 
 HEADER = (*COLUMNS, "true_label", "correct")
 SECOND_HEADER = ("second_label", "second_score", "second_correct")

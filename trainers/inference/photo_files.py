@@ -1,6 +1,5 @@
 """The photos that a `predict` command is given."""
 
-import logging
 from collections.abc import Sequence
 from pathlib import Path
 
@@ -8,9 +7,10 @@ from nin_keras.data.images.photos import RAW_SUFFIXES, UnreadableError, opened
 from nin_keras.data.sources.image_files import Walker
 from nin_keras.errors import InputError
 from nin_keras.evaluation.ensemble import DECODING_THREADS
+from nin_keras.logs import get_logger
 from nin_keras.own_files import holds_own_files
 
-log = logging.getLogger(__name__)
+log = get_logger(__name__)
 
 # Four of a phone's usual photos. Each pixel takes about 11 bytes until it is resized.
 PIXELS_AT_ONCE = 50_000_000

@@ -1,6 +1,5 @@
 """Labels photos, and saves the answers and their class maps."""
 
-import logging
 import re
 from collections.abc import Sequence
 from itertools import chain
@@ -15,6 +14,7 @@ from nin_keras.evaluation import Ensemble, map_classes, rank
 from nin_keras.evaluation.class_maps import MapPredictor
 from nin_keras.evaluation.class_order import unnamed_outputs_warning
 from nin_keras.files import check_writable
+from nin_keras.logs import get_logger
 from nin_keras.progress import progress
 from trainers.inference import output_file
 from trainers.inference.classifiers import Classifiers
@@ -22,7 +22,7 @@ from trainers.inference.output_file import COLUMNS
 from trainers.inference.paths import distinct_stems, for_file_name
 from trainers.inference.photo_files import decoding_threads, list_photos
 
-log = logging.getLogger(__name__)
+log = get_logger(__name__)
 
 
 class MapWriter:

@@ -1,7 +1,6 @@
 """A run's folder: who may write to it, and whether a command starts, resumes or repeats a run."""
 
 import json
-import logging
 import os
 import zipfile
 from collections.abc import Mapping
@@ -13,6 +12,7 @@ import keras
 
 from nin_keras.errors import InputError
 from nin_keras.files import atomic_path, write_atomically
+from nin_keras.logs import get_logger
 from nin_keras.own_files import RUN_KEYS
 from tflite.interpreter import Runner, read_file
 from trainers.engine.checkpoints import Checkpoints
@@ -20,7 +20,7 @@ from trainers.options.config_file import CONFIG, START
 from trainers.runs import clearing
 from trainers.runs.options import RunOptions
 
-log = logging.getLogger(__name__)
+log = get_logger(__name__)
 
 FORMAT = 1
 SPLIT = "split.npz"

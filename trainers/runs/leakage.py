@@ -1,6 +1,5 @@
 """Keeps a model from being scored on photos that it was trained on, or else says that it was."""
 
-import logging
 from collections.abc import Iterable
 from typing import Any, TypeVar
 
@@ -11,10 +10,11 @@ from nin_keras.data.dataset import Dataset, Split, joined, pixel_hashes
 from nin_keras.data.wording import lines
 from nin_keras.detection.data.dataset import DetectionDataset
 from nin_keras.errors import InputError
+from nin_keras.logs import get_logger
 from trainers.runs.lineage import Origin
 from trainers.runs.split_record import AnyDataset, SplitRecord, photo_splits, resplit
 
-log = logging.getLogger(__name__)
+log = get_logger(__name__)
 
 Data = TypeVar("Data", Dataset, DetectionDataset)
 

@@ -1,6 +1,5 @@
 """The one lifecycle of a run: connect, plan, lock, resume, train and write the results."""
 
-import logging
 import time
 from collections.abc import Iterator
 from contextlib import closing, contextmanager
@@ -14,6 +13,7 @@ import tensorflow as tf
 from nin_keras.data.changed_files import changed_files
 from nin_keras.data.wording import lines
 from nin_keras.errors import InputError
+from nin_keras.logs import WarningLog, collecting_warnings, get_logger
 from trainers.engine.best_epoch import best_epoch, has_stalled
 from trainers.engine.devices import cause_of, counted, warn_of_unusable_gpu
 from trainers.engine.distribute.cluster import Cluster
@@ -31,9 +31,8 @@ from trainers.runs.plan import Plan
 from trainers.runs.resume import recipe_flags, resumed
 from trainers.runs.run_split import RunSplit
 from trainers.runs.split_record import photo_splits, resplit
-from trainers.runs.warning_log import WarningLog, collecting_warnings
 
-log = logging.getLogger(__name__)
+log = get_logger(__name__)
 
 LOST_TASK = (
     tf.errors.AbortedError,

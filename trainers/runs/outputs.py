@@ -1,7 +1,6 @@
 """The end of any run: its model's files, its report and metrics.json."""
 
 import hashlib
-import logging
 import zipfile
 from collections.abc import Callable, Mapping
 from dataclasses import dataclass, field
@@ -15,11 +14,11 @@ from nin_keras.data import Dataset
 from nin_keras.detection.data.dataset import DetectionDataset
 from nin_keras.errors import InputError
 from nin_keras.files import atomic_path, write_atomically
+from nin_keras.logs import WarningLog, get_logger
 from trainers.runs.folder import REMEDY, RunFolder
 from trainers.runs.options import RunOptions
-from trainers.runs.warning_log import WarningLog
 
-log = logging.getLogger(__name__)
+log = get_logger(__name__)
 
 
 @dataclass(frozen=True)

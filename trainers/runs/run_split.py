@@ -1,6 +1,5 @@
 """Keeps a run's validation honest: after a warm start, and when its data changes."""
 
-import logging
 from collections.abc import Iterator, Mapping
 from dataclasses import replace
 from functools import cached_property
@@ -11,6 +10,7 @@ import numpy as np
 from nin_keras.data.dataset import pixel_hashes
 from nin_keras.data.wording import lines, some
 from nin_keras.errors import InputError
+from nin_keras.logs import get_logger
 from trainers.runs.folder import SPLIT, RunFolder
 from trainers.runs.leakage import leakage
 from trainers.runs.lineage import Origin
@@ -19,7 +19,7 @@ from trainers.runs.options import RunOptions
 from trainers.runs.plan import data_setting
 from trainers.runs.split_record import AnyDataset, SplitRecord, photo_splits, resplit
 
-log = logging.getLogger(__name__)
+log = get_logger(__name__)
 
 
 class RunSplit:

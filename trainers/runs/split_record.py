@@ -1,7 +1,6 @@
 """A run's record of which photos it trained on and which it held out."""
 
 import hashlib
-import logging
 from collections.abc import Sequence
 from dataclasses import dataclass, fields, replace
 from pathlib import Path
@@ -14,8 +13,9 @@ from nin_keras.data.dataset import Dataset, Split, joined, pixel_hashes
 from nin_keras.detection.data.dataset import DetectionDataset, DetectionSplit
 from nin_keras.errors import InputError
 from nin_keras.files import atomic_path
+from nin_keras.logs import get_logger
 
-log = logging.getLogger(__name__)
+log = get_logger(__name__)
 
 FORMAT = 1
 

@@ -1,7 +1,6 @@
 """Checks a machine's devices with the trainer's own step, on GoogLeNet and random images."""
 
 import itertools
-import logging
 import time
 from dataclasses import replace
 from typing import Any
@@ -12,6 +11,7 @@ import tensorflow as tf
 
 from nin_keras.data import load_dataset
 from nin_keras.errors import InputError
+from nin_keras.logs import get_logger
 from trainers.engine.devices import (
     cause_of,
     counted,
@@ -29,7 +29,7 @@ from trainers.recipes.recipe import Recipe
 from trainers.tasks.classification.task import Classification
 from trainers.tasks.networks import build_network
 
-log = logging.getLogger(__name__)
+log = get_logger(__name__)
 
 # Rounding flips a few ReLUs and maxima. A wrong kernel or all-reduce is off by about 1.
 TOLERANCE = 0.05

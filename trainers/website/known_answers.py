@@ -1,6 +1,5 @@
 """The pictures that "Check this device" runs, and LiteRT's answers to them on this machine."""
 
-import logging
 from collections.abc import Callable, Iterator
 from dataclasses import dataclass
 from itertools import islice
@@ -17,10 +16,11 @@ from nin_keras.detection.data.load_detection_dataset import load_detection_datas
 from nin_keras.errors import InputError
 from nin_keras.evaluation import Ensemble, rank
 from nin_keras.labels import Labels
+from nin_keras.logs import get_logger
 from tflite.detection.runtime import TFLiteDetector
 from tflite.runtime import TFLitePredictor
 
-log = logging.getLogger(__name__)
+log = get_logger(__name__)
 
 PICTURES = 6
 CANDIDATES = 36

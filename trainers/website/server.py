@@ -2,7 +2,6 @@
 
 import io
 import ipaddress
-import logging
 import socket
 from contextlib import suppress
 from functools import partial
@@ -15,8 +14,9 @@ import psutil
 import segno
 
 from nin_keras.errors import InputError
+from nin_keras.logs import get_logger
 
-log = logging.getLogger(__name__)
+log = get_logger(__name__)
 
 HOST, PORT = "127.0.0.1", 8000
 PLAIN_HTTP = (

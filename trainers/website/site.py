@@ -4,7 +4,6 @@ import base64
 import hashlib
 import io
 import json
-import logging
 import zipfile
 import zlib
 from importlib import resources
@@ -18,6 +17,7 @@ from nin_keras.data import Dataset
 from nin_keras.data.wording import printable
 from nin_keras.errors import InputError
 from nin_keras.files import check_writable, write_atomically
+from nin_keras.logs import get_logger
 from tflite.archive import DETAILS_FILES, read_details
 from tflite.benchmark.latency import latency
 from tflite.detection.metadata import DETAILS_FILE as DETECTOR_FILE
@@ -25,7 +25,7 @@ from tflite.interpreter import open_interpreter, read_file
 from trainers.website import litert, server
 from trainers.website.known_answers import PICTURES, KnownAnswer, known_answers
 
-log = logging.getLogger(__name__)
+log = get_logger(__name__)
 
 PAGE = resources.files("trainers.website") / "page"
 REPORT_STYLE = resources.files("trainers.report") / "templates" / "report.css"

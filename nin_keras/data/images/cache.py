@@ -2,7 +2,6 @@
 
 import hashlib
 import json
-import logging
 import os
 import shutil
 import sqlite3
@@ -15,8 +14,9 @@ import filelock
 
 from nin_keras.errors import InputError
 from nin_keras.files import cache_folder, write_atomically
+from nin_keras.logs import get_logger
 
-log = logging.getLogger(__name__)
+log = get_logger(__name__)
 
 # Raise it when the rows, or the way from a file to pixels, change.
 FORMAT_VERSION = 2

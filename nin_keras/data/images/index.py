@@ -1,7 +1,6 @@
 """Checks a data set's files, through the cache, and lists where each usable image lies."""
 
 import io
-import logging
 import stat
 import sys
 import time
@@ -20,9 +19,10 @@ from nin_keras.data.images.storage import ENCODED_IMAGE, EncodedImages
 from nin_keras.data.images.validation import check
 from nin_keras.data.threads import parallel_map
 from nin_keras.data.wording import lines, printable
+from nin_keras.logs import get_logger
 from nin_keras.progress import progress
 
-log = logging.getLogger(__name__)
+log = get_logger(__name__)
 
 SECONDS_BETWEEN_COMMITS = 2
 BYTES_PER_TASK = 200_000

@@ -1,7 +1,6 @@
 """The one way from a photo's bytes to upright 8-bit RGB."""
 
 import errno
-import logging
 import re
 import struct
 import threading
@@ -25,8 +24,9 @@ from PIL import (
 
 from nin_keras.data.images.colour_profiles import in_srgb
 from nin_keras.errors import InputError
+from nin_keras.logs import get_logger
 
-log = logging.getLogger(__name__)
+log = get_logger(__name__)
 
 MAX_PIXELS = 250_000_000  # phones reach 200 million
 MAX_METADATA_BYTES = 60_000_000  # Photoshop's history reaches tens of megabytes

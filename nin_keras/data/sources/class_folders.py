@@ -1,7 +1,6 @@
 """A folder for each class, alone or under train/ and val/."""
 
 import itertools
-import logging
 from pathlib import Path
 
 from nin_keras.data.dataset import LeftOut
@@ -15,9 +14,10 @@ from nin_keras.data.sources.split_folders import (
 )
 from nin_keras.data.wording import some
 from nin_keras.errors import InputError
+from nin_keras.logs import get_logger
 from nin_keras.own_files import holds_own_files
 
-log = logging.getLogger(__name__)
+log = get_logger(__name__)
 
 LAYOUT = (
     "Give each class a folder of its own, as in photos/cats/1.jpg and photos/dogs/2.jpg, or add a "

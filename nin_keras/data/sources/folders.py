@@ -30,9 +30,10 @@ from nin_keras.data.sources.split_folders import (
 from nin_keras.data.splits import Collection
 from nin_keras.data.wording import some
 from nin_keras.errors import InputError
+from nin_keras.logs import get_logger
 from nin_keras.own_files import is_own_table
 
-log = logging.getLogger(__name__)
+log = get_logger(__name__)
 
 
 def read_folders(root: Path, label_column: str | None = None) -> Collection:

@@ -1,6 +1,5 @@
 """Segmentation masks, which are image files but no photos."""
 
-import logging
 import os
 import re
 from collections import Counter
@@ -9,8 +8,9 @@ from functools import cache
 
 from nin_keras.data.dataset import LeftOut
 from nin_keras.data.sources.image_files import children
+from nin_keras.logs import get_logger
 
-log = logging.getLogger(__name__)
+log = get_logger(__name__)
 
 _MASK = r"(?:masks?|labels?|annotations?|gt|ground[\W_]?truths?|segmentations?|trimaps?)"
 MASKS = re.compile(rf"(?:\w+[\W_])?{_MASK}|segmentation(?:class|object)", re.IGNORECASE)

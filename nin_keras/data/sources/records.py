@@ -1,6 +1,5 @@
 """TFRecord shards, read in place through the offsets of their images."""
 
-import logging
 import os
 import re
 from collections import Counter
@@ -21,8 +20,9 @@ from nin_keras.data.splits import Collection
 from nin_keras.errors import InputError
 from nin_keras.imagenet import imagenet_labels
 from nin_keras.labels import Labels
+from nin_keras.logs import get_logger
 
-log = logging.getLogger(__name__)
+log = get_logger(__name__)
 
 SHARD = re.compile(r".*(-\d{5}-of-\d{5}|\.tfrec(ords?)?)", re.IGNORECASE)
 NUMBERED = re.compile(r"(.*)-\d{5}-of-(\d{5})")

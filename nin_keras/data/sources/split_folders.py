@@ -1,7 +1,6 @@
 """Tells the folders of splits from the folders of classes."""
 
 import itertools
-import logging
 import re
 from collections.abc import Iterator
 from pathlib import Path
@@ -11,9 +10,10 @@ from nin_keras.data.sources.masks import IMAGES, MASKS
 from nin_keras.data.sources.naming import ROLES, Role, role_of
 from nin_keras.data.wording import some
 from nin_keras.errors import InputError
+from nin_keras.logs import get_logger
 from nin_keras.own_files import holds_own_files, is_own_table
 
-log = logging.getLogger(__name__)
+log = get_logger(__name__)
 
 WORDS = re.compile(r"[A-Z]?[a-z]+|[A-Z]+(?![a-z])|[^\W_A-Za-z]+")
 MOST_SPLITS = 4

@@ -2,7 +2,6 @@
 
 import hashlib
 import json
-import logging
 from collections import Counter, defaultdict
 from collections.abc import Sequence
 from itertools import compress
@@ -24,8 +23,9 @@ from nin_keras.detection.data.layouts import find
 from nin_keras.errors import InputError
 from nin_keras.evaluation.matching import fold
 from nin_keras.labels import Labels
+from nin_keras.logs import get_logger
 
-log = logging.getLogger(__name__)
+log = get_logger(__name__)
 
 FAR_BEYOND = 0.1
 

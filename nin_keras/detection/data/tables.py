@@ -1,7 +1,6 @@
 """A CSV file with a row for each box."""
 
 import itertools
-import logging
 import re
 from collections.abc import Callable, Iterable, Iterator, Sequence
 from dataclasses import dataclass
@@ -32,8 +31,9 @@ from nin_keras.detection.data.annotations import (
 )
 from nin_keras.detection.data.files import may_hold_a_split
 from nin_keras.errors import InputError
+from nin_keras.logs import get_logger
 
-log = logging.getLogger(__name__)
+log = get_logger(__name__)
 
 Corners = Callable[[float, float, float, float], tuple[float, ...]]
 

@@ -1,18 +1,17 @@
 """What a run leaves behind: its warnings, and one checkpoint."""
 
 import json
-import logging
 import shutil
 from pathlib import Path
 
 import pytest
 
+from nin_keras.logs import collecting_warnings, get_logger
 from nin_keras.models.model_file import load_model
 from trainers.runs.folder import RunFolder
 from trainers.runs.outputs import Outputs, write_outputs
-from trainers.runs.warning_log import collecting_warnings
 
-log = logging.getLogger("trainers.anywhere")
+log = get_logger("trainers.anywhere")
 
 
 def test_a_resumed_run_reports_each_warning_once_and_keeps_one_checkpoint(
@@ -49,7 +48,7 @@ def test_a_resumed_run_reports_each_warning_once_and_keeps_one_checkpoint(
 
 def test_the_exports_and_the_reports_own_warnings_reach_both_files(tmp_path):
     def export(_path):
-        logging.getLogger("tflite.gate").warning("Of the export.")
+        get_logger("tflite.gate").warning("Of the export.")
         return {"passed": True}
 
     def report(path, title, metrics):

@@ -1,7 +1,6 @@
 """A cluster in which the chief gives orders, and the workers and servers only carry them out."""
 
 import json
-import logging
 import os
 import time
 from collections.abc import Iterator
@@ -11,10 +10,11 @@ from typing import Any
 import tensorflow as tf
 
 from nin_keras.errors import InputError
+from nin_keras.logs import get_logger
 from trainers.engine.distribute.roll_call import is_silent, listener
 from trainers.engine.distribute.tf_config import Role
 
-log = logging.getLogger(__name__)
+log = get_logger(__name__)
 
 SECONDS_TO_DELIVER = 10
 # A step holds one while it waits for its operators, so a task with one core would hang.

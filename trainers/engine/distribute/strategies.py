@@ -2,7 +2,6 @@
 
 import faulthandler
 import itertools
-import logging
 import signal
 from collections.abc import Callable, Iterator
 from contextlib import contextmanager
@@ -12,6 +11,7 @@ import tensorflow as tf
 from tensorflow.python.eager import context
 
 from nin_keras.errors import InputError
+from nin_keras.logs import get_logger
 from trainers.engine.devices import counted, local_devices, warn_of_unusable_gpu
 from trainers.engine.distribute.cluster import Cluster
 from trainers.engine.distribute.parameter_servers import ParameterServers, dismiss, serve
@@ -19,7 +19,7 @@ from trainers.engine.distribute.roll_call import roll_call
 from trainers.engine.distribute.tf_config import EVALUATOR, Role, read_role, refusal
 from trainers.engine.interrupts import handling
 
-log = logging.getLogger(__name__)
+log = get_logger(__name__)
 
 SECONDS_TO_JOIN = 120
 FEWEST_CPU_DEVICES = 8

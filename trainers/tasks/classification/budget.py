@@ -1,7 +1,6 @@
 """Chooses where to cut a network, and at what image size, for a latency and a file size."""
 
 import itertools
-import logging
 import math
 from collections.abc import Callable, Iterator, Sequence
 from dataclasses import asdict, dataclass, replace
@@ -16,6 +15,7 @@ from nin_keras.data import Dataset, Split
 from nin_keras.data.copies import distinct
 from nin_keras.data.threads import parallel_map
 from nin_keras.errors import InputError
+from nin_keras.logs import get_logger
 from nin_keras.models.architectures import Architecture
 from nin_keras.models.unknown import top_features, unknown_layer, with_unknown
 from nin_keras.progress import progress
@@ -26,7 +26,7 @@ from trainers.runs.options import RunOptions
 from trainers.tasks.classification.probe import BATCH_SIZE, out_of_fold_logits, run_on_batch
 from trainers.tasks.networks import architecture, build_network
 
-log = logging.getLogger(__name__)
+log = get_logger(__name__)
 
 IMAGE_SIZES = tuple(range(224, 63, -16))
 IMAGES_FOR_ESTIMATE = 1_000

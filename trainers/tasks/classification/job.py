@@ -1,6 +1,5 @@
 """Training a classifier, as a job for the lifecycle."""
 
-import logging
 import shlex
 from collections.abc import Iterator, Mapping
 from dataclasses import replace
@@ -15,6 +14,7 @@ from nin_keras.data import Dataset, Split, evaluation_batches
 from nin_keras.errors import InputError
 from nin_keras.evaluation import KerasPredictor, evaluate
 from nin_keras.evaluation.conditions import score_conditions
+from nin_keras.logs import get_logger
 from nin_keras.models import freeze_batch_norm
 from nin_keras.models.architectures import Stage, rebuilt, stored_network
 from nin_keras.models.precision import copy_of
@@ -41,7 +41,7 @@ from trainers.tasks.datasets import open_dataset
 from trainers.tasks.networks import architecture, build_network, freeze_through
 from trainers.tasks.pretrained import default_weights, starting_weights
 
-log = logging.getLogger(__name__)
+log = get_logger(__name__)
 
 IMAGES_FOR_WHITENING = 50_000
 HOW_TO_SUPPLY_IMAGENET = """\

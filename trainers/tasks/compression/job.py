@@ -1,6 +1,5 @@
 """Compression, as a job for the lifecycle. Each stage is a phase."""
 
-import logging
 from collections.abc import Iterator
 from dataclasses import replace
 from functools import cached_property, partial
@@ -11,6 +10,7 @@ from nin_keras import Classifier
 from nin_keras.data import evaluation_batches
 from nin_keras.errors import InputError
 from nin_keras.evaluation import KerasPredictor, evaluate
+from nin_keras.logs import get_logger
 from nin_keras.models.architectures import rebuilt
 from nin_keras.models.twin import preprocessing
 from nin_keras.models.unknown import unknown_layer
@@ -34,7 +34,7 @@ from trainers.tasks.compression.stage import Selection, Stage
 from trainers.tasks.compression.table import Table
 from trainers.tasks.compression.twin_predictor import carry_over, features_of
 
-log = logging.getLogger(__name__)
+log = get_logger(__name__)
 
 
 class CompressionJob(Job):

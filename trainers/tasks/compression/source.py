@@ -1,6 +1,5 @@
 """Opens the model and the data, and refuses what compression could not finish."""
 
-import logging
 from dataclasses import dataclass
 from typing import Self
 
@@ -12,13 +11,14 @@ from nin_keras.errors import InputError
 from nin_keras.evaluation import KerasPredictor, evaluate
 from nin_keras.evaluation.class_order import other_orders
 from nin_keras.evaluation.matching import match_classes
+from nin_keras.logs import get_logger
 from nin_keras.models import as_float32, load_classifier
 from nin_keras.models.load_classifier import refuse_detector
 from nin_keras.models.model_file import load_model
 from trainers.runs.options import RunOptions
 from trainers.tasks.datasets import open_dataset
 
-log = logging.getLogger(__name__)
+log = get_logger(__name__)
 
 IMAGES_TO_TRY_AN_ORDER = 500
 

@@ -1,6 +1,5 @@
 """Measures each stage's int8 file."""
 
-import logging
 import math
 from pathlib import Path
 from typing import Any
@@ -9,6 +8,7 @@ from nin_keras import Classifier
 from nin_keras.data import Dataset
 from nin_keras.evaluation import KerasPredictor, evaluate
 from nin_keras.evaluation.statistics import interval
+from nin_keras.logs import get_logger
 from tflite.benchmark.latency import latencies
 from tflite.benchmark.measurements import download_bytes
 from tflite.changes import is_clearly_low
@@ -19,7 +19,7 @@ from tflite.gate import Candidate, write_best
 from tflite.runtime import TFLitePredictor
 from tflite.verification import MOST_IMAGES, verify
 
-log = logging.getLogger(__name__)
+log = get_logger(__name__)
 
 
 class Table:

@@ -1,6 +1,5 @@
 """Training a detector, as a job for the lifecycle."""
 
-import logging
 from collections.abc import Iterator
 from dataclasses import replace
 from functools import cached_property, partial
@@ -14,6 +13,7 @@ from nin_keras.detection.predictors import RCNN, KerasDetector
 from nin_keras.detection.rcnn.region_batches import REGIONS_PER_FOREGROUND
 from nin_keras.detection.scoring import evaluate
 from nin_keras.errors import InputError
+from nin_keras.logs import get_logger
 from nin_keras.models.architectures import stored_network
 from tflite.detection.exporting import export_detector
 from trainers.engine.distribute.cluster import Cluster
@@ -38,7 +38,7 @@ from trainers.tasks.pretrained import (
     starting_weights,
 )
 
-log = logging.getLogger(__name__)
+log = get_logger(__name__)
 
 
 class DetectionJob(Job):

@@ -1,6 +1,5 @@
 """Tries each augmentation on a sample of the training images, and says which to leave out."""
 
-import logging
 from collections.abc import Callable, Collection, Sequence
 from dataclasses import dataclass
 from typing import Any
@@ -10,13 +9,14 @@ import tensorflow as tf
 
 from nin_keras.data.dataset import places_in_class
 from nin_keras.labels import Labels
+from nin_keras.logs import get_logger
 from nin_keras.progress import progress
 from trainers.recipes.recipe import Recipe
 from trainers.tasks.invariance.changes import CHANGES, Example
 from trainers.tasks.invariance.confusion import FOLDS, LEAST_EXPLAINED, ClassGeometry
 from trainers.tasks.invariance.features import Features, random_features
 
-log = logging.getLogger(__name__)
+log = get_logger(__name__)
 
 SIDE = 96
 """Larger images are judged at this size."""

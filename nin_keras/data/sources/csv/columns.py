@@ -1,6 +1,5 @@
 """Which columns of a table hold the paths, the labels and the splits."""
 
-import logging
 import re
 from collections import defaultdict
 from collections.abc import Callable, Iterable, Sequence
@@ -13,8 +12,9 @@ from nin_keras.data.sources.image_files import has_picture_suffix
 from nin_keras.data.sources.naming import role_of
 from nin_keras.data.wording import some
 from nin_keras.errors import InputError
+from nin_keras.logs import get_logger
 
-log = logging.getLogger(__name__)
+log = get_logger(__name__)
 
 # The likelier first.
 PATH_HEADINGS = (

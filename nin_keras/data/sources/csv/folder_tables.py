@@ -1,6 +1,5 @@
 """The tables inside a folder that label its photos."""
 
-import logging
 import re
 from collections import defaultdict
 from collections.abc import Collection
@@ -15,9 +14,10 @@ from nin_keras.data.sources.csv.photo_finder import PhotoFinder
 from nin_keras.data.sources.csv.tables import Table, read_labels
 from nin_keras.data.sources.naming import Role, role_in, role_of
 from nin_keras.errors import InputError
+from nin_keras.logs import get_logger
 from nin_keras.own_files import is_own_table
 
-log = logging.getLogger(__name__)
+log = get_logger(__name__)
 
 SUFFIXES = (".csv", ".tsv", *json_lines.SUFFIXES)
 # Such a table has a row for each photo, and its labels are placeholders or guesses.

@@ -1,7 +1,6 @@
 """A table that lists photos with their classes."""
 
 import itertools
-import logging
 import os
 from collections.abc import Callable, Iterator
 from dataclasses import dataclass, field
@@ -38,8 +37,9 @@ from nin_keras.data.sources.naming import Role, as_text, held_out_role, role_of
 from nin_keras.data.splits import Collection
 from nin_keras.data.wording import lines
 from nin_keras.errors import InputError
+from nin_keras.logs import get_logger
 
-log = logging.getLogger(__name__)
+log = get_logger(__name__)
 
 
 @dataclass

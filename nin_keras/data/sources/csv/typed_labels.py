@@ -1,6 +1,5 @@
 """Labels that were typed into a table, or computed there, and may not mean what they say."""
 
-import logging
 import math
 import re
 import unicodedata
@@ -10,8 +9,9 @@ from pathlib import Path
 
 from nin_keras.data.sources.csv.columns import MAX_CLASSES_PER_PHOTO
 from nin_keras.data.wording import some
+from nin_keras.logs import get_logger
 
-log = logging.getLogger(__name__)
+log = get_logger(__name__)
 
 # In every language an error is in capitals, and all but "not available" end in ! or ?.
 FORMULA_ERROR = re.compile(
