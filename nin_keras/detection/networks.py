@@ -16,7 +16,7 @@ from nin_keras.layers.arguments import one_of
 from nin_keras.layers.convolution import Conv2D
 from nin_keras.models import Classifier
 from nin_keras.models.architectures import ARCHITECTURES, Stage
-from nin_keras.models.description import Description
+from nin_keras.models.description import DETECTION, Description
 
 STRIDE = 8
 CUT_STRIDE = 16
@@ -39,7 +39,7 @@ class Detector(keras.Model):
     `[N, regions, classes]` scores, before non-maximum suppression.
     """
 
-    is_detector = True
+    task = DETECTION
 
     def __init__(
         self,
@@ -183,7 +183,7 @@ class Detector(keras.Model):
         self._has_trained_gains = True
 
     def get_config(self) -> dict[str, Any]:
-        return {"name": self.name, "description": self._description.to_json()}
+        return {"name": self.name, "description": self._description.to_json(self.task)}
 
     @classmethod
     def from_config(cls, config: dict[str, Any], custom_objects: Any = None) -> Self:
@@ -196,7 +196,7 @@ class Detector(keras.Model):
 class RegionClassifier(Classifier):
     """R-CNN's network: a classifier of warped regions, whose last class is the background."""
 
-    is_detector = True
+    task = DETECTION
 
     @staticmethod
     def with_background(labels: Labels) -> Labels:

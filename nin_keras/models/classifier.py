@@ -17,7 +17,7 @@ from nin_keras.layers.auxiliary_head import WeightedLogits, collecting_logits
 from nin_keras.layers.composite import TRAINABLE_PARTS
 from nin_keras.layers.unknown_class import UnknownClass
 from nin_keras.models import graph
-from nin_keras.models.description import Description
+from nin_keras.models.description import CLASSIFICATION, Description
 from nin_keras.models.output_activation import ACTIVATIONS, before_activation, output_activation
 from nin_keras.models.two_classes import TwoClasses
 from nin_keras.resizing import ResizeRule
@@ -60,6 +60,8 @@ class Classifier(keras.Model):
         ('cat', 'dog')
     """
 
+    task = CLASSIFICATION
+
     def __init__(
         self,
         inputs: Any,
@@ -83,7 +85,7 @@ class Classifier(keras.Model):
         self._check(labels, crop_fraction, stretch)
         self._description = Description(labels, crop_fraction, stretch=stretch)
         if original is not None:
-            self._description = original._description_for(self)
+            self._description, self.task = original._description_for(self), original.task
         # False once stored weights have supplied the last layer.
         self.has_new_top = True
         logits = before_activation(self.outputs[0])
@@ -174,21 +176,22 @@ class Classifier(keras.Model):
         return loss
 
     def get_config(self) -> dict[str, Any]:
-        return super().get_config() | {"description": self._description.to_json()}
+        return super().get_config() | {"description": self._description.to_json(self.task)}
 
     @classmethod
     def from_config(cls, config: dict[str, Any], custom_objects: Any = None) -> Self:
         config = dict(config)
-        description = Description.from_json(config.pop("description"))
+        stored = config.pop("description")
+        description = Description.from_json(stored)
         model = super().from_config(config, custom_objects)
-        model._description = description
+        model._description, model.task = description, stored.get("task", cls.task)
         return model
 
     def save_weights(self, filepath: str | Path, *args: Any, **kwargs: Any) -> None:
         """As in Keras. A .weights.h5 file also keeps the labels and the resize rule."""
         super().save_weights(filepath, *args, **kwargs)
         if h5py.is_hdf5(filepath):
-            write_description(Path(filepath), self._description.to_json())
+            write_description(Path(filepath), self._description.to_json(self.task))
 
     def load_own_variables(self, store: Any) -> None:
         super().load_own_variables(store)

@@ -1,4 +1,4 @@
-"""What a classifier knows about itself, and how that is stored."""
+"""What a model knows about itself, and how that is stored."""
 
 from dataclasses import dataclass, field
 from typing import Any, Self
@@ -7,6 +7,7 @@ from nin_keras.errors import InputError
 from nin_keras.labels import Labels
 
 FORMAT_VERSION = 3
+CLASSIFICATION, DETECTION = "classification", "detection"
 
 
 @dataclass(frozen=True)
@@ -26,9 +27,10 @@ class Description:
             return 3
         return 2 if self.labels and self.labels.has_unknown else 1
 
-    def to_json(self) -> dict[str, Any]:
+    def to_json(self, task: str) -> dict[str, Any]:
         return {
             "version": self.version,
+            "task": task,
             "labels": self.labels and self.labels.to_json(),
             "crop_fraction": self.crop_fraction,
             **({"stretch": True} if self.stretch else {}),

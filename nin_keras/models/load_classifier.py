@@ -12,8 +12,9 @@ from nin_keras.errors import InputError
 from nin_keras.labels import Labels, numbered_labels, own_or_given
 from nin_keras.logs import get_logger
 from nin_keras.models.classifier import Classifier, as_labels
+from nin_keras.models.description import DETECTION
 from nin_keras.models.inference_mode import in_inference_mode, run_for_inference
-from nin_keras.models.model_file import load_model
+from nin_keras.models.model_file import load_model, task_of
 from nin_keras.models.output_activation import LOGITS, UNKNOWN, output_activation
 from nin_keras.models.two_classes import TwoClasses
 from nin_keras.resizing import height_and_width
@@ -100,7 +101,7 @@ def load_classifier(
 
 
 def refuse_detector(model: keras.Model, origin: str) -> None:
-    if getattr(model, "is_detector", False):
+    if task_of(model) == DETECTION:
         raise InputError(
             f"{origin} is a detector, and this is for classifiers. `python -m trainers.detector` "
             "exports, scores and runs it."

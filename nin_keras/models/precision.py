@@ -4,6 +4,7 @@ import keras
 
 from nin_keras.errors import InputError
 from nin_keras.models import graph
+from nin_keras.models.model_file import first_cause
 
 HALF_PRECISION = ("mixed_float16", "mixed_bfloat16", "float16", "bfloat16")
 
@@ -27,21 +28,16 @@ def copy_of(model: keras.Model, float32: bool = False) -> Any:
             _in_float32(config) if float32 else config, classes, safe_mode=False
         )
     except (NotImplementedError, TypeError, ValueError) as error:
+        cause = " ".join(str(first_cause(error)).split())[:200]
         raise InputError(
             f"The model '{model.name}' cannot be copied from its config. Each layer of your own "
             "needs a `get_config`, and each function or other object must be registered with "
-            f"keras.saving.register_keras_serializable. Keras says: {_last_cause(error)}"
+            f"keras.saving.register_keras_serializable. Keras says: {cause}"
         ) from error
     finally:
         keras.config.set_dtype_policy(previous)
     copy.set_weights(model.get_weights())
     return copy
-
-
-def _last_cause(error: BaseException) -> str:
-    while error.__context__:
-        error = error.__context__
-    return " ".join(str(error).split())[:200]
 
 
 def _in_float32(config: Any) -> Any:

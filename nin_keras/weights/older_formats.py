@@ -7,8 +7,8 @@ from pathlib import Path
 import h5py
 
 from nin_keras.errors import InputError
+from nin_keras.weights.formats import HDF5, format_of
 
-HDF5_SIGNATURE = b"\x89HDF\r\n\x1a\n"
 FROM_HDF5 = 'keras.models.load_model("NAME.h5", compile=False).save("NEW.keras")'
 FROM_KERAS_2 = (
     'If you trust it, convert it in Python: tf_keras.models.load_model("NAME", compile=False)'
@@ -48,16 +48,8 @@ def refuse_keras_2_archive(path: Path) -> None:
         raise InputError(f"{path} is a Keras 2 model, which Keras 3 cannot read. {FROM_KERAS_2}")
 
 
-def is_hdf5(path: Path) -> bool:
-    """`h5py.is_hdf5` also looks further in, where a .keras archive has its weights."""
-    if not path.is_file():
-        return False
-    with path.open("rb") as file:
-        return file.read(len(HDF5_SIGNATURE)) == HDF5_SIGNATURE
-
-
 def _hdf5_attributes(path: Path) -> set[str]:
-    if not is_hdf5(path):
+    if format_of(path) != HDF5:
         return set()
     try:
         with h5py.File(path, "r") as file:

@@ -1,5 +1,5 @@
 from collections.abc import Callable, Mapping
-from dataclasses import dataclass, replace
+from dataclasses import dataclass, field, replace
 from pathlib import Path
 from typing import Any
 
@@ -9,7 +9,7 @@ from nin_keras.weights.stored import StoredWeights
 
 @dataclass(frozen=True, kw_only=True)
 class Pretrained:
-    """Published weights. A local file with the same suffix is read the same way."""
+    """Published weights. A local file in the same format is read the same way."""
 
     file: HubFile | WebFile
     reader: Callable[[Path], StoredWeights]
@@ -18,6 +18,10 @@ class Pretrained:
     licence: str
     layout: Mapping[str, Any]
     """The builder's arguments that the weights need."""
+    gentle_rate: float = 1.0
+    """Multiplies the learning rate of a fine-tune that freezes the batch normalisation."""
+    detector_recipe: Mapping[str, Any] = field(default_factory=dict)
+    """The fields of the default recipe to replace, for a detector that starts from them."""
 
     @property
     def suffix(self) -> str:

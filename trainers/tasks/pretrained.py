@@ -1,11 +1,11 @@
 """Which weights a run starts from, and which network they mean."""
 
 from collections.abc import Mapping
-from pathlib import Path
 from typing import Any
 
 from nin_keras.errors import InputError
 from nin_keras.models.architectures import ARCHITECTURES
+from nin_keras.weights.formats import format_of
 from trainers.recipes.recipe import NETWORK_FIELDS
 from trainers.runs.options import RunOptions
 from trainers.runs.plan import Plan
@@ -34,7 +34,7 @@ def _suits(arch: str, weights: str, wanted: Mapping[str, Any]) -> bool:
     published, batch_norm = network.pretrained[IMAGENET], network.blueprint.batch_norm
     stages = {wanted.get(name, "none").lower() for name in ("last_module", "frozen_stage")}
     return (
-        (weights == IMAGENET or Path(weights).suffix.lower() == published.suffix)
+        (weights == IMAGENET or format_of(weights) == published.suffix)
         and all(network.takes(name) for name in NETWORK_FIELDS if wanted.get(name))
         and stages <= {"none", *(stage.name for stage in network.stages)}
         and bool(wanted.get("batch_norm", batch_norm)) == batch_norm

@@ -50,6 +50,7 @@ BVLC = Pretrained(
     crop_fraction=224 / 256,
     licence="Trained on ImageNet by Sergio Guadarrama, and released by BVLC for unrestricted use.",
     layout={"batch_norm": False, "width": 1, "normalization": None, "naive": False},
+    detector_recipe={"last_module": "4e"},
 )
 
 

@@ -51,6 +51,10 @@ TIMM = Pretrained(
     crop_fraction=224 / 256,
     licence="Trained on ImageNet by Ross Wightman, and released with timm under Apache 2.0.",
     layout={"batch_norm": True, "width": 1, "normalization": None},
+    # With its normalisation frozen, nothing steadies its activations.
+    gentle_rate=0.3,
+    # Its features at stride 8 are five layers deep, and frozen they box small objects badly.
+    detector_recipe={"learning_rate": 1e-3, "top_rate": 2.0, "frozen_share": 0.0},
 )
 
 

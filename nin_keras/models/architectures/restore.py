@@ -13,6 +13,7 @@ from nin_keras.models.architectures.blueprint import Blueprint
 from nin_keras.models.classifier import Classifier
 from nin_keras.models.description import Description
 from nin_keras.models.model_file import load_model
+from nin_keras.weights.formats import ARCHIVE, HDF5, format_of
 from nin_keras.weights.hdf5 import read_weights_h5
 from nin_keras.weights.older_formats import refuse_older_format
 from nin_keras.weights.pretrained import Pretrained
@@ -21,7 +22,7 @@ from nin_keras.weights.stored import TOP_NAMES, UNKNOWN_NAME, StoredWeights
 if TYPE_CHECKING:
     from nin_keras.models.architectures.architecture import Architecture
 
-KERAS_SUFFIXES = (".h5", ".keras")
+KERAS_FORMATS = (ARCHIVE, HDF5)
 
 
 def open_weights(
@@ -44,7 +45,7 @@ def open_weights(
         raise InputError(f"The weights {path} are not a file. {kinds}")
     if published:
         return published.read(path)
-    if path.suffix.lower() not in KERAS_SUFFIXES:
+    if format_of(path) not in KERAS_FORMATS:
         raise InputError(f"The weights {path} are of an unknown kind. {kinds}")
 
     layers, known = read_keras_file(path)
@@ -72,7 +73,7 @@ def open_weights(
 
 def read_keras_file(path: Path) -> tuple[dict[str, list[np.ndarray]], Description]:
     """The arrays of each layer, and what the file records of its network."""
-    if path.suffix.lower() == ".h5":
+    if format_of(path) == HDF5:
         layers, stored = read_weights_h5(path)
         return layers, Description.from_json(stored) if stored else Description()
     model = load_model(path)
@@ -119,11 +120,11 @@ def _shapes(layer: keras.layers.Layer) -> list[tuple[int, ...]]:
 
 def _published(weights: str | Path, architecture: "Architecture") -> Pretrained | None:
     """The record that `weights` names, or whose format it has."""
-    suffix, records = Path(weights).suffix.lower(), architecture.pretrained
+    suffix, records = format_of(weights), architecture.pretrained
     alike = (record for record in records.values() if record.suffix == suffix)
     if isinstance(weights, str) and weights in records:
         return records[weights]
-    return None if suffix in KERAS_SUFFIXES else next(alike, None)
+    return None if suffix in KERAS_FORMATS else next(alike, None)
 
 
 def _refuse_another_familys(weights: str | Path, blueprint: Blueprint) -> None:

@@ -7,9 +7,10 @@ from typing import Any, NamedTuple
 from nin_keras.errors import InputError
 from nin_keras.models import graph
 from nin_keras.models.architectures.architecture import Architecture
-from nin_keras.models.architectures.restore import KERAS_SUFFIXES, read_keras_file
+from nin_keras.models.architectures.restore import KERAS_FORMATS, read_keras_file
 from nin_keras.models.classifier import Classifier
 from nin_keras.models.description import Description
+from nin_keras.weights.formats import format_of
 
 
 def _family(file: str) -> Any:
@@ -42,7 +43,7 @@ class StoredNetwork(NamedTuple):
 def stored_network(weights: str | Path) -> StoredNetwork | None:
     """The table's network that a .keras or .weights.h5 file records, if it records one."""
     path = Path(weights).expanduser()
-    is_keras = path.is_file() and path.suffix.lower() in KERAS_SUFFIXES
+    is_keras = path.is_file() and format_of(path) in KERAS_FORMATS
     known = read_keras_file(path)[1] if is_keras else Description()
     if (arch := _name_of(known)) is None:
         return None

@@ -2,6 +2,7 @@
 
 import json
 import zipfile
+from pathlib import Path
 
 import keras
 import numpy as np
@@ -11,6 +12,7 @@ import nin_keras
 from nin_keras import NIN, Classifier, InputError, Labels
 from nin_keras.models import load_classifier
 from nin_keras.models.description import FORMAT_VERSION
+from nin_keras.models.model_file import load_model, task_of
 from nin_keras.models.twin import preprocessing
 from nin_keras.resizing import ResizeRule
 
@@ -65,6 +67,24 @@ def test_a_file_from_a_later_version_asks_for_an_upgrade(tmp_path):
             later.writestr(name, json.dumps(config) if name == "config.json" else now.read(name))
     with pytest.raises(InputError, match=r"later\.keras.*upgrade nin-keras"):
         load_classifier(tmp_path / "later.keras")
+
+
+@pytest.mark.parametrize(
+    ("run", "task"),
+    [("v1", "classification"), ("v1-detector", "detection"), ("v1-rcnn", "detection")],
+)
+def test_a_file_that_records_no_task_gets_that_of_its_class(run, task):
+    model = load_model(Path(__file__).parents[2] / "contract/stored" / run / "model.keras")
+    assert task_of(model) == model.get_config()["description"]["task"] == task
+
+
+def test_a_task_survives_saving_and_cloning_and_is_classification_by_default(tmp_path):
+    pooled = keras.layers.GlobalAveragePooling2D()(images := keras.Input((4, 4, 3)))
+    assert task_of(keras.Model(images, pooled)) == "classification"
+    model = Classifier(images, pooled)
+    model.task = "counting"
+    keras.models.clone_model(model).save(tmp_path / "model.keras")
+    assert task_of(load_model(tmp_path / "model.keras")) == "counting"
 
 
 def test_a_file_with_code_or_cut_short_is_refused(tmp_path):

@@ -98,7 +98,7 @@ def caffe_head(maps, blobs, loss):
 def test_a_file_without_heads_fills_any_cut_and_size(
     layout, arguments, new, headless_blobs, encode, path
 ):
-    path.write_bytes(encode(headless_blobs, layout))
+    (path := path.with_suffix(".bin")).write_bytes(encode(headless_blobs, layout))
     model = GoogLeNet(weights=path, **arguments)
     layers = {layer.name: layer.get_weights() for layer in graph.weighted_layers(model)}
     assert {name for name, (_, bias) in layers.items() if not bias.any()} == new

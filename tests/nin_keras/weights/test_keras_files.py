@@ -1,11 +1,14 @@
 """`weights=` with the files that Keras writes."""
 
+import shutil
+import zipfile
+
 import h5py
 import numpy as np
 import pytest
 
 from nin_keras import NIN, GoogLeNet, InputError, Labels, PlainCNN
-from nin_keras.models import graph
+from nin_keras.models import graph, load_classifier
 from nin_keras.resizing import ResizeRule
 
 TINY = {"width": 0.1, "batch_norm": True}
@@ -48,6 +51,15 @@ def test_a_file_brings_its_classes_and_size(name, original, folder):
     model = NIN(weights=folder / name, **TINY)
     assert (model.labels.names, model.resize_rule) == (("a", "b"), ResizeRule(16, 16, 0.9))
     np.testing.assert_array_equal(model(IMAGES), original(IMAGES))
+
+
+@pytest.mark.parametrize("name", ["model.bin", "MODEL.KERAS", "model.h5"])
+def test_a_file_is_recognised_by_its_contents(name, original, folder, tmp_path):
+    path = shutil.copy(folder / "nin.keras", tmp_path / name)
+    models = [load_classifier(path), NIN(weights=path, **TINY)]
+    models.append(NIN(weights=shutil.copy(folder / "nin.weights.h5", path), **TINY))
+    for model in models:
+        np.testing.assert_array_equal(model(IMAGES), original(IMAGES))
 
 
 @pytest.mark.parametrize(
@@ -95,8 +107,10 @@ def test_a_missing_unknown_or_truncated_file_is_named(original, folder, tmp_path
     half = (folder / "nin.weights.h5").read_bytes()[:20_000]
     with pytest.raises(InputError, match=r"gone\.keras.* not a file"):
         NIN(weights=tmp_path / "gone.keras")
+    (tmp_path / "net.weights.h5").write_bytes(half)
+    with zipfile.ZipFile(tmp_path / "net.pth", "w") as pytorchs:
+        pytorchs.writestr("net/data.pkl", b"")
     for name, cause in (("net.pth", "unknown kind"), ("net.weights.h5", "cannot be read")):
-        (tmp_path / name).write_bytes(half)
         with pytest.raises(InputError, match=f"{name}.*{cause}"):
             NIN(weights=tmp_path / name)
 

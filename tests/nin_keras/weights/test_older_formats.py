@@ -61,12 +61,7 @@ def test_keras_2s_weights(tmp_path):
         NIN(weights=tmp_path / "old.h5")
 
 
-@pytest.mark.parametrize(
-    ("written", "name", "cause"),
-    [("a.keras", "b.KERAS", "lower case"), ("a.weights.h5", "b.keras", "only weights")],
-)
-def test_a_misnamed_file_is_not_called_cut_short(written, name, cause, tmp_path):
-    model = network(keras)
-    (model.save if written.endswith(".keras") else model.save_weights)(tmp_path / written)
-    with pytest.raises(InputError, match=cause):
-        load_classifier((tmp_path / written).rename(tmp_path / name))
+def test_misnamed_weights_are_not_called_cut_short(tmp_path):
+    network(keras).save_weights(path := tmp_path / "a.weights.h5")
+    with pytest.raises(InputError, match="only weights"):
+        load_classifier(path.rename(tmp_path / "b.keras"))

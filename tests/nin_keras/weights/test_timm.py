@@ -1,6 +1,7 @@
 """MobileNetV4's published weights: the file's format, the hub, and timm's own answers."""
 
 import hashlib
+import shutil
 
 import numpy as np
 import pytest
@@ -28,8 +29,9 @@ def test_the_downloaded_weights_give_timms_answers():
     assert (model.labels.names[1], model.crop_fraction) == ("goldfish", 0.875)
 
 
-def test_a_local_file_loads_cut_and_in_pytorchs_layout(timm_arrays, timm_file):
-    model = MobileNetV4(weights=timm_file, last_module="4a", classes=2)
+def test_a_local_file_of_any_name_loads_cut(timm_arrays, timm_file, tmp_path):
+    path = shutil.copy(timm_file, tmp_path / "model.bin")
+    model = MobileNetV4(weights=path, last_module="4a", classes=2)
     start = next(p for p in model.get_layer("block_4a").parts if p.name == "block_4a_start")
     theirs = timm_arrays["blocks.2.0.dw_start.conv.weight"]
     assert start.kernel[1, 4, 7, 0] == theirs[7, 0, 1, 4]
