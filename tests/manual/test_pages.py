@@ -46,7 +46,8 @@ def shortened(name, flags):
         return flags + ["--image_size=32"] * ("--arch" in line)
     if "--data=sample" not in line:
         flags.append("--image_size=16" if "--recipe=nin" in line else "--image_size=64")
-    cut = ["--last_module=3a"] * ("--weights" in line or name == "imagenet")
+    is_default = not re.search("--(data=(sample|tfds)|arch|width|model|recipe)", line)
+    cut = ["--last_module=3a"] * (name == "imagenet" or "--weights" in line or is_default)
     return [*flags, *SHORT, *cut, "--overwrite"]
 
 

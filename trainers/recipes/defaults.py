@@ -127,14 +127,17 @@ def gentle_fine_tuning(images: int, relative_cost: float, arch: str) -> Recipe:
     return replace(gentle, learning_rate=usual.learning_rate * GENTLE_RATES.get(arch, 1))
 
 
-def cached_fine_tuning(images: int, relative_cost: float, arch: str, frozen_stage: str) -> Recipe:
-    """Of the last stages only, on a few views of each photo."""
+def cached_fine_tuning(
+    images: int, relative_cost: float, arch: str, frozen_stage: str, camera: bool
+) -> Recipe:
+    """Of the last stages only, on a few views of each photo. A camera's faults need more."""
     effort = _effort(relative_cost)
+    views, seen = (10_000, 10_000) if camera else (3_000, 4_000)
     return replace(
         gentle_fine_tuning(images, relative_cost, arch),
         frozen_stage=frozen_stage,
-        cached_views=epochs_for(images, at_least=2, images_seen=round(3_000 * effort)),
-        epochs=epochs_for(images, at_least=round(3 * effort), images_seen=round(4_000 * effort)),
+        cached_views=epochs_for(images, at_least=2, images_seen=round(views * effort)),
+        epochs=epochs_for(images, at_least=round(3 * effort), images_seen=round(seen * effort)),
     )
 
 

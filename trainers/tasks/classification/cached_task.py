@@ -1,7 +1,5 @@
 """Fine-tuning in which the frozen stages run only once for each view of a photo."""
 
-import itertools
-import math
 from collections.abc import Iterable, Iterator
 from functools import cached_property
 from typing import Any
@@ -11,19 +9,18 @@ import numpy as np
 import tensorflow as tf
 
 from nin_keras import Classifier
-from nin_keras.data import Dataset, Split, evaluation_batches, training_batches
+from nin_keras.data import Dataset, Split, evaluation_batches
 from nin_keras.data.pipeline.order import batch_indices, without_autograph
 from nin_keras.errors import InputError
 from nin_keras.evaluation.keras_predictor import compile_forward, run_forward
 from nin_keras.progress import progress
 from trainers.engine.distribute.cluster import Cluster
-from trainers.engine.task import augmentation_of
 from trainers.recipes.recipe import Recipe
 from trainers.tasks.classification.feature_cache import DTYPE, FeatureCache
 from trainers.tasks.classification.probe import (
     BATCH_SIZE,
 )
-from trainers.tasks.classification.task import Classification
+from trainers.tasks.classification.task import Batch, Classification
 
 
 def trained_part(model: Classifier, last_frozen: str | None) -> Classifier:
@@ -72,8 +69,12 @@ class CachedClassification(Classification):
     def validation_batches(self, size: int) -> Iterator[tuple[np.ndarray, np.ndarray]]:
         return self._validation.batches(np.arange(len(self._validation.targets)), size)
 
-    def plain_batches(self, split: Split, rows: np.ndarray) -> Iterator[np.ndarray]:
-        return (maps for maps, _ in self._plain(split).batches(rows, BATCH_SIZE))
+    def plain_batches(self, split: Split, rows: np.ndarray) -> Iterable[Batch]:
+        return self._plain(split).batches(rows, BATCH_SIZE)
+
+    def augmented_batches(self, count: int) -> Iterable[Batch]:
+        # The last ones, which are the plain ones if there are no others.
+        return self._views.batches(np.arange(len(self._views.targets))[-count:], BATCH_SIZE)
 
     def _plain(self, split: Split) -> FeatureCache:
         """It starts with each image as evaluation sees it."""
@@ -84,11 +85,8 @@ class CachedClassification(Classification):
 
     @cached_property
     def _views(self) -> FeatureCache:
-        split, rule, recipe = self.dataset.train, self.model.resize_rule, self.recipe
-        stream = training_batches(split, rule, augmentation_of(recipe), BATCH_SIZE, seed=self.seed)
-        count = math.ceil((recipe.cached_views - 1) * len(split) / BATCH_SIZE)
-        varied = itertools.islice(stream.as_numpy_iterator(), count)
-        return self._add(self._plain(split), varied, count * BATCH_SIZE)
+        count = (self.recipe.cached_views - 1) * len(self.dataset.train)
+        return self._add(self._plain(self.dataset.train), super().augmented_batches(count), count)
 
     @cached_property
     def _validation(self) -> FeatureCache:

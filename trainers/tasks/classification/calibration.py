@@ -29,6 +29,7 @@ FRACTION = 0.1
 # A top that is fitted again learns from the images set aside too, so more can be spared.
 REFITTED_FRACTION = 0.2
 REFITTED_WANTED = 100
+VIEWS_FOR_TOP = 3
 MOST_IMAGES = 500
 FEWEST_FOR_TEMPERATURE = 10
 FEWEST_FOR_THRESHOLD = 3
@@ -125,9 +126,12 @@ def calibrated(
     if refits or recipe.unknown:
         seen = task.answers(train, len(train) if refits else IMAGES_FOR_EACH_CLASS * classes)
     if refits:
-        _, inputs, truths = map(np.concatenate, zip(unseen, seen, strict=True))
-        set_top(model, inputs, truths)
-        logits = out_of_fold_logits(inputs, truths, classes, task.seed, groups)
+        # Fitted to clean photos alone, it would forget what the augmentation taught it.
+        varied = task.augmented_answers(min(VIEWS_FOR_TOP * len(train), IMAGES_FOR_TOP))
+        _, inputs, truths = map(np.concatenate, zip(unseen, seen, varied, strict=True))
+        views = len(inputs) / (len(held) + len(train))
+        set_top(model, inputs, truths, views)
+        logits = out_of_fold_logits(inputs, truths, classes, task.seed, groups, views)
     once = first_of_each(groups)  # a photo counts once, however many copies it has
     logits, features, targets = logits[once], features[once], targets[once]
     record: dict[str, Any] = {"images": len(held), "refitted": refits}

@@ -36,20 +36,19 @@ def resolve_recipe(
     """
     stored = {} if options.recipe or not options.weights else _stored_fields(options)
     overrides = {**stored, **options.overrides}
-    small_size = defaults.small_size(native_size)
+    small_size, camera = defaults.small_size(native_size), is_for_camera(options, native_size)
     if options.recipe:
         base = PAPER_RECIPES[options.recipe]
     elif options.weights:
-        preferred = PHONES_NETWORK if is_for_camera(options, native_size) else PAPERS_NETWORK
-        arch = network_for(options.weights, overrides, preferred)
-        base = _fine_tuning(images, {**overrides, "arch": arch}, stored)
+        arch = network_for(options.weights, overrides, PHONES_NETWORK if camera else PAPERS_NETWORK)
+        base = _fine_tuning(images, {**overrides, "arch": arch}, stored, camera)
     elif small_size and options.command != "imagenet":
         base = defaults.small_images(images, overrides.get("optimizer"))
     else:
         base = defaults.photos(images)
     if not options.has_fixed_input:
         base = replace(base, stretch=True, crop_fraction=1.0)
-    if is_for_camera(options, native_size):
+    if camera:
         base = defaults.for_camera(base)
     recipe = check_network(with_overrides(base, overrides, replicas), overrides)
     network = architecture(recipe.arch)
@@ -96,7 +95,9 @@ def _stored_fields(options: RunOptions) -> dict[str, Any]:
     return {name: value for name, value in found.items() if value is not None}
 
 
-def _fine_tuning(images: int, wanted: Mapping[str, Any], stored: Mapping[str, Any]) -> Recipe:
+def _fine_tuning(
+    images: int, wanted: Mapping[str, Any], stored: Mapping[str, Any], camera: bool
+) -> Recipe:
     """Only the last stages train, unless the data or a GPU makes it worth training them all."""
     arch, cost = wanted["arch"], _relative_cost(wanted, stored)
     network = architecture(arch)
@@ -108,7 +109,7 @@ def _fine_tuning(images: int, wanted: Mapping[str, Any], stored: Mapping[str, An
     # An auxiliary head is there to train the early stages.
     is_worth_it = is_worth_it or wanted.get("aux_heads")
     if frozen.lower() != "none" and wanted.get("cached_views", not is_worth_it):
-        cached = defaults.cached_fine_tuning(images, cost, arch, frozen)
+        cached = defaults.cached_fine_tuning(images, cost, arch, frozen, camera)
         # A longer run would only learn the same few views by heart.
         views = min(wanted.get("epochs", 0) // 2, defaults.MOST_VIEWS)
         return replace(cached, cached_views=max(cached.cached_views, views))

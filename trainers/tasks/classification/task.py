@@ -1,7 +1,8 @@
 """The task of training a classifier."""
 
 import itertools
-from collections.abc import Iterator
+import math
+from collections.abc import Iterable, Iterator
 from contextlib import contextmanager
 from functools import cached_property
 from typing import Any, NamedTuple
@@ -17,6 +18,7 @@ from nin_keras.evaluation.matching import match_classes
 from nin_keras.evaluation.scoring import rank
 from nin_keras.models.output_activation import output_activation
 from nin_keras.models.unknown import logits_of, top_features
+from nin_keras.progress import progress
 from trainers.engine.distribute.cluster import Cluster
 from trainers.engine.loop import distributed_batches
 from trainers.engine.task import Task, augmentation_of
@@ -27,9 +29,11 @@ from trainers.engine.variables import (
     rate_multipliers,
 )
 from trainers.recipes.recipe import Recipe
-from trainers.tasks.classification.probe import BATCH_SIZE, run_on_batches
+from trainers.tasks.classification.probe import BATCH_SIZE, run_on_batch
 
 IMAGES_FOR_STATISTICS = 5_000
+
+Batch = tuple[np.ndarray, np.ndarray]
 
 
 class Answers(NamedTuple):
@@ -110,13 +114,29 @@ class Classification(Task):
         """Of at most so many images, unaugmented, shared evenly among the classes."""
         shuffled = np.random.default_rng(self.seed).permutation(len(split))
         rows = shuffled[np.argsort(places_in_class(split.targets[shuffled]), kind="stable")[:most]]
-        both = run_on_batches(self._logits_and_features, self.plain_batches(split, rows), len(rows))
-        logits, features = np.split(both, [len(self.model.labels)], axis=1)
-        return Answers(logits, features, self._outputs[split.targets[rows]])
+        return self._answers(self.plain_batches(split, rows), len(rows))
 
-    def plain_batches(self, split: Split, rows: np.ndarray) -> Iterator[np.ndarray]:
-        batches = evaluation_batches(split.take(rows), self.model.resize_rule, BATCH_SIZE)
-        return (images for images, _ in batches)
+    def augmented_answers(self, most: int) -> Answers:
+        """Of about so many views of the training images, as training saw them."""
+        return self._answers(self.augmented_batches(most), most)
+
+    def plain_batches(self, split: Split, rows: np.ndarray) -> Iterable[Batch]:
+        return evaluation_batches(split.take(rows), self.model.resize_rule, BATCH_SIZE)
+
+    def augmented_batches(self, count: int) -> Iterable[Batch]:
+        split, rule, recipe = self.dataset.train, self.model.resize_rule, self.recipe
+        stream = training_batches(split, rule, augmentation_of(recipe), BATCH_SIZE, seed=self.seed)
+        return itertools.islice(stream.as_numpy_iterator(), math.ceil(count / BATCH_SIZE))
+
+    def _answers(self, batches: Iterable[Batch], total: int) -> Answers:
+        outputs, targets = [], []
+        with progress(None, "Probing", total=total) as bar:
+            for inputs, own in batches:
+                outputs.append(run_on_batch(self._logits_and_features, inputs))
+                targets.append(self._outputs[own])
+                bar.update(len(inputs))
+        logits, features = np.split(np.concatenate(outputs), [len(self.model.labels)], axis=1)
+        return Answers(logits, features, np.concatenate(targets))
 
     @cached_property
     def _logits_and_features(self) -> keras.Model:

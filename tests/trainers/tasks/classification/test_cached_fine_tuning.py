@@ -93,7 +93,7 @@ def test_cached_maps_give_the_whole_networks_logits_on_every_worker(colours, opt
     dataset = load_dataset(colours)
     model = MobileNetV4(weights=options["weights"], labels=dataset.labels, **SHAPE)
     last = freeze_through(model, architecture("mobilenet_v4").stages, "3a")
-    recipe = defaults.cached_fine_tuning(2000, 1.0, "mobilenet_v4", "3a")
+    recipe = defaults.cached_fine_tuning(2000, 1.0, "mobilenet_v4", "3a", camera=False)
     task = CachedClassification(model, dataset, recipe, connect("one_device"), 0, last)
     [(maps, targets)] = task.validation_batches(100)
     [(images, truths)] = evaluation_batches(dataset.validation, model.resize_rule, 100)
