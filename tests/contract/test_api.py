@@ -108,6 +108,7 @@ def test_json_keys(snapshot, command, stored_run, tmp_path):
         "benchmark": [phone_model, "--threads=1", "--seconds=0.01"],
         "compress": [*short, keras_model, "--stages=prune", f"--output_dir={tmp_path / 'pruned'}"],
     }
+    commands["compress"].append("--min_agreement=0")  # one step is too few to recover from pruning
     documents = {name: command(name, *flags, "--json").json for name, flags in commands.items()}
     stored = Path(__file__).with_name("stored")
     detector, shapes = f"--model={stored}/v1-detector/model.tflite", f"--data={stored}/shapes"

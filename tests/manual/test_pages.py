@@ -40,7 +40,9 @@ def shortened(name, flags):
     flags = [flag.replace("tfds:", "") for flag in flags]
     if name == "devices":
         return [*flags, "--width=0.1", "--image_size=32", "--batch_size=2", "--seconds=0.1"]
-    if name == "compress" or "--config" in line:
+    if name == "compress":
+        return [*flags, *SHORT, "--min_agreement=0"]
+    if "--config" in line:
         return flags + SHORT
     if name not in ("train", "imagenet") and flags[0] != "train":
         return flags + ["--image_size=32"] * ("--arch" in line)
