@@ -40,13 +40,16 @@ def shortened(name, flags):
     flags = [flag.replace("tfds:", "") for flag in flags]
     if name == "devices":
         return [*flags, "--width=0.1", "--image_size=32", "--batch_size=2", "--seconds=0.1"]
-    if name == "compress" or "--config" in line:
+    if name == "compress":
+        return [*flags, *SHORT, "--min_agreement=0"]
+    if "--config" in line:
         return flags + SHORT
     if name not in ("train", "imagenet") and flags[0] != "train":
         return flags + ["--image_size=32"] * ("--arch" in line)
     if "--data=sample" not in line:
         flags.append("--image_size=16" if "--recipe=nin" in line else "--image_size=64")
-    cut = ["--last_module=3a"] * ("--weights" in line or name == "imagenet")
+    is_default = not re.search("--(data=(sample|tfds)|arch|width|model|recipe)", line)
+    cut = ["--last_module=3a"] * (name == "imagenet" or "--weights" in line or is_default)
     return [*flags, *SHORT, *cut, "--overwrite"]
 
 
