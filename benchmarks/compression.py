@@ -10,7 +10,7 @@ import argparse
 from pathlib import Path
 
 from benchmarks.commands import conclude, reference_data, run
-from nin_keras.models.architectures import ARCHITECTURES
+from nin_keras.models.backbones import ARCHITECTURES
 
 MOST_SHARE, MOST_POINTS = 0.5, 1.5
 

@@ -39,8 +39,8 @@ def work_for(arch: str) -> Work:
 
 
 def work_on(arch: str, images: ArrayLike, targets: ArrayLike) -> Work:
-    from nin_keras.models.architectures.googlenet import MODULES, POOL_BEFORE
-    from nin_keras.models.architectures.nin import VARIANTS
+    from nin_keras.models.backbones.googlenet import MODULES, POOL_BEFORE
+    from nin_keras.models.backbones.nin import VARIANTS
 
     return Work(
         arch,

@@ -15,7 +15,7 @@ from nin_keras.layers import MLPConv
 from nin_keras.layers.arguments import one_of
 from nin_keras.layers.convolution import Conv2D
 from nin_keras.models import Classifier
-from nin_keras.models.architectures import ARCHITECTURES, Stage
+from nin_keras.models.backbones import ARCHITECTURES, Stage
 from nin_keras.models.description import DETECTION, Description
 
 STRIDE = 8

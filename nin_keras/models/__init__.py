@@ -1,15 +1,15 @@
 """The papers' networks, and tools for any classifier."""
 
-from nin_keras.models.architectures.baselines import MaxoutNetwork, PlainCNN
-from nin_keras.models.architectures.googlenet import GoogLeNet
-from nin_keras.models.architectures.mobilenet_v4 import MobileNetV4
-from nin_keras.models.architectures.nin import NIN
+from nin_keras.models.backbones.baselines import MaxoutNetwork, PlainCNN
+from nin_keras.models.backbones.googlenet import GoogLeNet
+from nin_keras.models.backbones.mobilenet_v4 import MobileNetV4
+from nin_keras.models.backbones.nin import NIN
 from nin_keras.models.class_maps import with_class_maps
 from nin_keras.models.classifier import Classifier
 from nin_keras.models.costs import cost_table
-from nin_keras.models.freezing import freeze_batch_norm
 from nin_keras.models.load_classifier import load_classifier
 from nin_keras.models.precision import as_float32
+from nin_keras.models.sublayers import freeze_batch_norm
 
 __all__ = [
     "NIN",

@@ -5,10 +5,10 @@ from keras import ops
 
 from nin_keras.errors import InputError
 from nin_keras.layers import GlobalAveragePoolingHead, MLPConv
+from nin_keras.layers.two_classes import TwoClasses
 from nin_keras.layers.unknown_class import UnknownClass
-from nin_keras.models import graph
-from nin_keras.models.output_activation import activation_of, before_activation, is_idle
-from nin_keras.models.two_classes import TwoClasses
+from nin_keras.models.foreign import graph
+from nin_keras.models.foreign.output_activation import activation_of, before_activation, is_idle
 
 
 def with_class_maps(classifier: keras.Model) -> keras.Model:

@@ -15,11 +15,16 @@ from nin_keras.labels import Labels, numbered_labels
 from nin_keras.layers import AuxiliaryHead, ZCAWhitening
 from nin_keras.layers.auxiliary_head import WeightedLogits, collecting_logits
 from nin_keras.layers.composite import TRAINABLE_PARTS
+from nin_keras.layers.two_classes import TwoClasses
 from nin_keras.layers.unknown_class import UnknownClass
-from nin_keras.models import graph
 from nin_keras.models.description import CLASSIFICATION, Description
-from nin_keras.models.output_activation import ACTIVATIONS, before_activation, output_activation
-from nin_keras.models.two_classes import TwoClasses
+from nin_keras.models.foreign import graph
+from nin_keras.models.foreign.output_activation import (
+    ACTIVATIONS,
+    before_activation,
+    output_activation,
+)
+from nin_keras.models.sublayers import weighted_layers
 from nin_keras.resizing import ResizeRule
 from nin_keras.weights.hdf5 import write_description
 
@@ -131,7 +136,7 @@ class Classifier(keras.Model):
     def top_variables(self) -> list[keras.Variable]:
         """The kernel and bias of the last layer that has weights."""
         main = [x for x in self.layers if not isinstance(x, AuxiliaryHead | UnknownClass)]
-        return [top for layer in main for top in graph.weighted_layers(layer)][-1].weights
+        return [top for layer in main for top in weighted_layers(layer)][-1].weights
 
     def logits(self, images: Any, training: bool = False) -> tuple[Any, WeightedLogits]:
         """Float32 logits, and in training (loss weight, logits) for each auxiliary head."""

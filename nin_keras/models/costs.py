@@ -11,8 +11,9 @@ import keras
 from nin_keras.errors import InputError
 from nin_keras.layers import AuxiliaryHead, ZCAWhitening
 from nin_keras.layers.composite import Composite, LayerSet
-from nin_keras.models import graph
+from nin_keras.models.foreign import graph
 from nin_keras.models.model_file import load_model
+from nin_keras.models.sublayers import all_layers
 
 KERNEL_NAMES = ("kernel", "depthwise_kernel", "pointwise_kernel")
 
@@ -105,7 +106,7 @@ def _multiply_adds(layer: keras.layers.Layer, x: Any, output: Any) -> int:
     if isinstance(layer, ZCAWhitening):
         return math.prod(layer.matrix.shape)
     kernels = sum(math.prod(w.shape) for w in layer.weights if w.name in KERNEL_NAMES)
-    if kernels and len(graph.all_layers(layer)) > 1:
+    if kernels and len(all_layers(layer)) > 1:
         raise InputError(
             f"Cannot see how the layer '{layer.name}' uses the layers inside it. Write it as a "
             "functional model to have it counted."

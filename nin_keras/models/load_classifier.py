@@ -10,13 +10,13 @@ import numpy as np
 
 from nin_keras.errors import InputError
 from nin_keras.labels import Labels, numbered_labels, own_or_given
+from nin_keras.layers.two_classes import TwoClasses
 from nin_keras.logs import get_logger
 from nin_keras.models.classifier import Classifier, as_labels
 from nin_keras.models.description import DETECTION
-from nin_keras.models.inference_mode import in_inference_mode, run_for_inference
+from nin_keras.models.foreign.inference_mode import in_inference_mode, run_for_inference
+from nin_keras.models.foreign.output_activation import LOGITS, UNKNOWN, output_activation
 from nin_keras.models.model_file import load_model, task_of
-from nin_keras.models.output_activation import LOGITS, UNKNOWN, output_activation
-from nin_keras.models.two_classes import TwoClasses
 from nin_keras.resizing import height_and_width
 
 log = get_logger(__name__)

@@ -14,9 +14,9 @@ import keras
 import nin_keras.layers
 from nin_keras.layers import LocalResponseNormalization
 from nin_keras.layers.composite import LayerSet
-from nin_keras.models import graph
-from nin_keras.models.architectures.table import architecture_of
+from nin_keras.models.backbones.table import architecture_of
 from nin_keras.models.classifier import Classifier
+from nin_keras.models.sublayers import weighted_layers
 from nin_keras.weights.stored import UNKNOWN_NAME
 
 
@@ -47,7 +47,7 @@ def feature_reader(classifier: Classifier) -> str:
     """The name of the twin's layer whose input is the classifier's `top_features`."""
     kernel = classifier.top_variables[0]
     top = next(x for x in classifier.layers if any(kernel is own for own in x.weights))
-    return next(graph.weighted_layers(top)).name
+    return next(weighted_layers(top)).name
 
 
 def with_features(twin: Any, classifier: Classifier, tf_keras: ModuleType) -> Any:
@@ -66,7 +66,7 @@ def copy_weights(source: Any, target: Any) -> None:
     sources, targets = (
         {
             layer.name: layer
-            for layer in graph.weighted_layers(model)
+            for layer in weighted_layers(model)
             if layer.name not in ("normalized", UNKNOWN_NAME) and not layer.name.startswith("aux_")
         }
         for model in (source, target)

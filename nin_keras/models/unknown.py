@@ -7,9 +7,9 @@ import keras
 
 from nin_keras.errors import InputError
 from nin_keras.layers.unknown_class import UnknownClass
-from nin_keras.models import graph
 from nin_keras.models.classifier import Classifier
-from nin_keras.models.output_activation import before_activation, output_activation
+from nin_keras.models.foreign import graph
+from nin_keras.models.foreign.output_activation import before_activation, output_activation
 from nin_keras.weights.stored import UNKNOWN_NAME
 
 

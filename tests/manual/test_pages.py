@@ -123,7 +123,7 @@ def test_links_lead_somewhere(page):
 def test_the_example_architecture_is_one_file_and_one_line(tmp_path):
     section = text_of("docs/architecture.md").partition("## Adding an architecture")[2]
     module, line = re.findall(r"^```\w*\n(.*?)^```", section, re.MULTILINE | re.DOTALL)[:2]
-    folder = shutil.copytree(ROOT / "nin_keras", tmp_path / "nin_keras") / "models/architectures"
+    folder = shutil.copytree(ROOT / "nin_keras", tmp_path / "nin_keras") / "models/backbones"
     (folder / "pyramid.py").write_text(module)
     table = (folder / "table.py").read_text()
     (folder / "table.py").write_text(table.replace("\n}\n", f"\n{line}}}\n", 1))

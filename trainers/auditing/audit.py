@@ -14,7 +14,7 @@ from nin_keras.data.dataset import joined
 from nin_keras.data.wording import some
 from nin_keras.errors import InputError
 from nin_keras.logs import collecting_warnings, get_logger
-from nin_keras.models.architectures import stored_network
+from nin_keras.models.backbones import stored_network
 from trainers.auditing import copies, labels
 from trainers.auditing.findings import COLUMNS, Findings, Outlier, Suspect
 from trainers.auditing.folder import AuditFolder

@@ -8,7 +8,7 @@ import keras
 import tensorflow as tf
 
 from nin_keras.layers.dropout import ReplicaDropout
-from nin_keras.models.graph import all_layers, own_state
+from nin_keras.models.sublayers import all_layers, own_state
 from trainers.recipes.recipe import Recipe
 
 # Far more than the gaps between seeds that people choose for their layers.

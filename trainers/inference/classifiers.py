@@ -11,7 +11,7 @@ from nin_keras.errors import InputError
 from nin_keras.evaluation import KerasPredictor
 from nin_keras.labels import Labels
 from nin_keras.models import Classifier, load_classifier
-from nin_keras.models.architectures import stored_network
+from nin_keras.models.backbones import stored_network
 from nin_keras.models.classifier import as_labels
 from nin_keras.resizing import height_and_width
 from tflite.runtime import TFLitePredictor

@@ -9,7 +9,7 @@ import keras
 from nin_keras import Classifier
 from nin_keras.errors import InputError
 from nin_keras.labels import Labels
-from nin_keras.models.architectures import ARCHITECTURES, Architecture, Stage, stored_network
+from nin_keras.models.backbones import ARCHITECTURES, Architecture, Stage, stored_network
 from nin_keras.resizing import height_and_width
 from trainers.recipes.recipe import NETWORK_FIELDS, Recipe
 

@@ -4,7 +4,7 @@ from collections.abc import Mapping
 from typing import Any
 
 from nin_keras.errors import InputError
-from nin_keras.models.architectures import ARCHITECTURES
+from nin_keras.models.backbones import ARCHITECTURES
 from nin_keras.weights.formats import format_of
 from trainers.recipes.recipe import NETWORK_FIELDS
 from trainers.runs.options import RunOptions

@@ -9,14 +9,14 @@ import pytest
 from nin_keras import NIN, GoogLeNet, InputError, Labels
 from nin_keras.detection.networks import Detector, tapped_stages
 from nin_keras.models import cost_table, load_classifier
-from nin_keras.models.architectures import (
+from nin_keras.models.backbones import (
     ARCHITECTURES,
     Architecture,
     Stage,
     rebuilt,
     stored_network,
 )
-from nin_keras.models.architectures.blueprint import Blueprint, layout_field
+from nin_keras.models.backbones.blueprint import Blueprint, layout_field
 from nin_keras.models.twin import build_twin, preprocessing
 
 LABELS = Labels.from_names("ab")

@@ -9,8 +9,9 @@ import pytest
 import nin_keras
 from nin_keras import NIN, GoogLeNet, InputError, MaxoutNetwork, PlainCNN, layers
 from nin_keras.layers.composite import LayerSet, keras_class
-from nin_keras.models import graph
-from nin_keras.models.architectures.blueprint import halve
+from nin_keras.models.backbones.blueprint import halve
+from nin_keras.models.foreign import graph
+from nin_keras.models.sublayers import all_layers
 
 
 def images(*shape):
@@ -18,7 +19,7 @@ def images(*shape):
 
 
 def of_kind(model, kind):
-    return [layer for layer in graph.all_layers(model) if isinstance(layer, kind)]
+    return [layer for layer in all_layers(model) if isinstance(layer, kind)]
 
 
 def dropout_rates(model):

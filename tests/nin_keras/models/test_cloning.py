@@ -7,7 +7,8 @@ import pytest
 from nin_keras import NIN, Classifier, GoogLeNet, Labels
 from nin_keras.detection.networks import RegionClassifier
 from nin_keras.layers import AuxiliaryHead, MLPConv
-from nin_keras.models import as_float32, freeze_batch_norm, graph
+from nin_keras.models import as_float32, freeze_batch_norm
+from nin_keras.models.sublayers import weighted_layers
 from nin_keras.resizing import ResizeRule
 
 LABELS = Labels(("n1", "n2"), ("birch", "hazel"))
@@ -66,7 +67,7 @@ def own_network(dtype=None):
 
 
 def parts(model):
-    return {layer.name: layer for layer in graph.weighted_layers(model)}
+    return {layer.name: layer for layer in weighted_layers(model)}
 
 
 def reloaded(model, folder):

@@ -7,7 +7,8 @@ from scipy.special import log_softmax
 
 from nin_keras import NIN, Classifier, GoogLeNet, InputError
 from nin_keras.layers import AuxiliaryHead, GlobalAveragePoolingHead, MLPConv
-from nin_keras.models import as_float32, graph
+from nin_keras.models import as_float32
+from nin_keras.models.sublayers import all_layers
 
 CLASSES = np.arange(24) % 3
 ONE_HOT = np.eye(3, dtype="float32")[CLASSES]
@@ -40,7 +41,7 @@ def test_googlenet_and_both_of_its_heads_learn():
     model.compile(keras.optimizers.Adam(3e-3), "sparse_categorical_crossentropy")
     model.fit(IMAGES.repeat(40, 0), CLASSES.repeat(40), batch_size=12, verbose=0)
     # The heads run only in training, where dropout would blur what they have learnt.
-    for layer in graph.all_layers(model):
+    for layer in all_layers(model):
         if isinstance(layer, keras.layers.Dropout):
             layer.rate = 0.0
     main, auxiliary = model.logits(IMAGES, training=True)

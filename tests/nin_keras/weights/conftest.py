@@ -4,7 +4,7 @@ import numpy as np
 import pytest
 from safetensors.numpy import save_file
 
-from nin_keras.models.architectures.googlenet import MODULES
+from nin_keras.models.backbones.googlenet import MODULES
 
 
 def varint(number):

@@ -7,7 +7,7 @@ from numpy.lib.stride_tricks import sliding_window_view
 
 from nin_keras import NIN, GoogLeNet, InputError
 from nin_keras.layers.auxiliary_head import collecting_logits
-from nin_keras.models import graph
+from nin_keras.models.sublayers import weighted_layers
 from nin_keras.weights.caffe import read_caffemodel
 
 BGR_MEAN = (104, 117, 123)
@@ -100,7 +100,7 @@ def test_a_file_without_heads_fills_any_cut_and_size(
 ):
     (path := path.with_suffix(".bin")).write_bytes(encode(headless_blobs, layout))
     model = GoogLeNet(weights=path, **arguments)
-    layers = {layer.name: layer.get_weights() for layer in graph.weighted_layers(model)}
+    layers = {layer.name: layer.get_weights() for layer in weighted_layers(model)}
     assert {name for name, (_, bias) in layers.items() if not bias.any()} == new
     modules = [name for name in layers if name.startswith("inception")]
     assert f"inception_{arguments.get('last_module', '5b')}_pool_proj" == max(modules)

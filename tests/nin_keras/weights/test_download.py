@@ -9,7 +9,7 @@ from http.server import BaseHTTPRequestHandler, HTTPServer
 import pytest
 
 from nin_keras import GoogLeNet, InputError, progress
-from nin_keras.models.architectures.googlenet import BVLC
+from nin_keras.models.backbones.googlenet import BVLC
 from nin_keras.resizing import ResizeRule
 from nin_keras.weights import download
 

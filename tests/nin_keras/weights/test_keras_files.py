@@ -8,7 +8,8 @@ import numpy as np
 import pytest
 
 from nin_keras import NIN, GoogLeNet, InputError, Labels, PlainCNN
-from nin_keras.models import graph, load_classifier
+from nin_keras.models import load_classifier
+from nin_keras.models.sublayers import weighted_layers
 from nin_keras.resizing import ResizeRule
 
 TINY = {"width": 0.1, "batch_norm": True}
@@ -38,10 +39,10 @@ def original(folder):
 
 
 def changed_layers(model, original):
-    before = {layer.name: layer.get_weights() for layer in graph.weighted_layers(original)}
+    before = {layer.name: layer.get_weights() for layer in weighted_layers(original)}
     return {
         layer.name
-        for layer in graph.weighted_layers(model)
+        for layer in weighted_layers(model)
         if not all(map(np.array_equal, layer.get_weights(), before[layer.name]))
     }
 

@@ -9,7 +9,7 @@ from safetensors.numpy import save_file
 
 from nin_keras import GoogLeNet, InputError, MobileNetV4
 from nin_keras.files import cache_folder
-from nin_keras.models.architectures.mobilenet_v4 import TIMM
+from nin_keras.models.backbones.mobilenet_v4 import TIMM
 
 # What timm 1.0.32 gives for `pattern()`: its five likeliest classes and their probabilities.
 TIMM_ANSWERS = {858: 0.302166, 854: 0.054661, 110: 0.054488, 646: 0.020589, 794: 0.017498}

@@ -3,7 +3,7 @@ import pytest
 
 import nin_keras
 from nin_keras.errors import InputError
-from nin_keras.models.architectures import ARCHITECTURES
+from nin_keras.models.backbones import ARCHITECTURES
 from trainers.runs.options import RunOptions
 from trainers.tasks.classification.planning import resolve_recipe
 

@@ -16,7 +16,7 @@ from nin_keras.data.copies import distinct
 from nin_keras.data.threads import parallel_map
 from nin_keras.errors import InputError
 from nin_keras.logs import get_logger
-from nin_keras.models.architectures import Architecture
+from nin_keras.models.backbones import Architecture
 from nin_keras.models.unknown import top_features, unknown_layer, with_unknown
 from nin_keras.progress import progress
 from tflite.benchmark.latency import cpu_name, latency

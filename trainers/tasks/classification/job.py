@@ -16,7 +16,7 @@ from nin_keras.evaluation import KerasPredictor, evaluate
 from nin_keras.evaluation.conditions import score_conditions
 from nin_keras.logs import get_logger
 from nin_keras.models import freeze_batch_norm
-from nin_keras.models.architectures import Stage, rebuilt, stored_network
+from nin_keras.models.backbones import Stage, rebuilt, stored_network
 from nin_keras.models.precision import copy_of
 from nin_keras.models.unknown import with_unknown
 from tflite.exporting import export

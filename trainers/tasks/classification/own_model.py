@@ -12,10 +12,12 @@ from nin_keras.data import Dataset
 from nin_keras.errors import InputError
 from nin_keras.evaluation.matching import match_classes
 from nin_keras.labels import numbered_labels
-from nin_keras.models import graph, load_classifier
+from nin_keras.models import load_classifier
+from nin_keras.models.foreign import graph
 from nin_keras.models.load_classifier import refuse_detector
 from nin_keras.models.model_file import load_model
 from nin_keras.models.precision import copy_of
+from nin_keras.models.sublayers import all_layers
 from nin_keras.models.unknown import without_unknown
 from nin_keras.resizing import height_and_width
 from trainers.engine.precision import POLICIES
@@ -89,7 +91,7 @@ def _anonymous(config: Any, names: dict[str, int], key: str = "") -> Any:
 
 
 def own_precision(model: Classifier) -> str:
-    computed_in = {layer.compute_dtype for layer in graph.all_layers(model)}
+    computed_in = {layer.compute_dtype for layer in all_layers(model)}
     return next((name for name in ("float16", "bfloat16") if name in computed_in), "float32")
 
 
@@ -102,7 +104,7 @@ def in_precision(model: Classifier, precision: str) -> Classifier:
     layers = copy.layers[1:]
     last = max(index for index, layer in enumerate(layers) if layer.weights)
     for layer in layers[:last]:
-        for part in graph.all_layers(layer):
+        for part in all_layers(layer):
             part.dtype_policy = POLICIES[precision]
     return copy
 

@@ -10,7 +10,7 @@ import numpy as np
 import tensorflow as tf
 
 from nin_keras import Classifier
-from nin_keras.models.graph import weighted_layers
+from nin_keras.models.sublayers import weighted_layers
 from nin_keras.models.twin import build_twin
 from trainers.tasks.compression.libraries import tf_keras
 from trainers.tasks.compression.structure import (

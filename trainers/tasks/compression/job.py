@@ -11,7 +11,7 @@ from nin_keras.data import evaluation_batches
 from nin_keras.errors import InputError
 from nin_keras.evaluation import KerasPredictor, evaluate
 from nin_keras.logs import get_logger
-from nin_keras.models.architectures import rebuilt
+from nin_keras.models.backbones import rebuilt
 from nin_keras.models.twin import preprocessing
 from nin_keras.models.unknown import unknown_layer
 from tflite.converter import inference

@@ -9,7 +9,7 @@ from hypothesis import strategies as st
 
 from nin_keras.data import load_dataset
 from nin_keras.errors import InputError
-from nin_keras.models.architectures import ARCHITECTURES
+from nin_keras.models.backbones import ARCHITECTURES
 from trainers.recipes.recipe import Recipe
 from trainers.runs.options import RunOptions
 from trainers.tasks.classification import budget

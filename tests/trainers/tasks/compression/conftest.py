@@ -5,7 +5,7 @@ import numpy as np
 import pytest
 from ai_edge_litert.interpreter import Interpreter, OpResolverType
 
-from nin_keras.models.graph import weighted_layers
+from nin_keras.models.sublayers import weighted_layers
 
 
 @dataclass

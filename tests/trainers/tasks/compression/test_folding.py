@@ -5,8 +5,8 @@ import numpy as np
 import pytest
 
 from nin_keras import Labels
-from nin_keras.models.architectures import ARCHITECTURES, Architecture, Stage
-from nin_keras.models.architectures.blueprint import Blueprint
+from nin_keras.models.backbones import ARCHITECTURES, Architecture, Stage
+from nin_keras.models.backbones.blueprint import Blueprint
 from nin_keras.models.twin import preprocessing
 from nin_keras.models.unknown import top_features
 from trainers.tasks.compression.balancing import balance_channels

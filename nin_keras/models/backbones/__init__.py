@@ -1,7 +1,7 @@
 """One file for each family of networks, and the one table of them."""
 
-from nin_keras.models.architectures.architecture import Architecture, Stage
-from nin_keras.models.architectures.table import (
+from nin_keras.models.backbones.architecture import Architecture, Stage
+from nin_keras.models.backbones.table import (
     ARCHITECTURES,
     StoredNetwork,
     rebuilt,

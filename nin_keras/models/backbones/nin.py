@@ -6,8 +6,8 @@ from typing import Any, NamedTuple, Unpack
 
 from nin_keras.layers.arguments import one_of
 from nin_keras.layers.composite import LayerSet
-from nin_keras.models.architectures.architecture import Architecture, Stage
-from nin_keras.models.architectures.blueprint import Blueprint, Options, halve
+from nin_keras.models.backbones.architecture import Architecture, Stage
+from nin_keras.models.backbones.blueprint import Blueprint, Options, halve
 from nin_keras.models.classifier import Classifier
 
 

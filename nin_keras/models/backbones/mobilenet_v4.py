@@ -5,8 +5,8 @@ from pathlib import Path
 from typing import Any, Unpack
 
 from nin_keras.layers.composite import LayerSet
-from nin_keras.models.architectures.architecture import Architecture, Stage
-from nin_keras.models.architectures.blueprint import Blueprint, Options, layout_field
+from nin_keras.models.backbones.architecture import Architecture, Stage
+from nin_keras.models.backbones.blueprint import Blueprint, Options, layout_field
 from nin_keras.models.classifier import Classifier
 from nin_keras.weights import timm
 from nin_keras.weights.download import HubFile

@@ -6,22 +6,6 @@ from typing import Any
 import keras
 
 
-def all_layers(model: Any) -> list[keras.layers.Layer]:
-    """The model and every layer inside it, at any depth."""
-    return model._flatten_layers()
-
-
-def weighted_layers(model: Any) -> Iterator[keras.layers.Layer]:
-    """The innermost layers that have weights, from input to output. Takes `tf_keras` models too."""
-    # Only a model's `layers` are in the graph's order.
-    parts = model._flatten_layers(include_self=False, recursive=False)
-    inner = list(getattr(model, "layers", parts))
-    if not inner and model.weights:
-        yield model
-    for layer in inner:
-        yield from weighted_layers(layer)
-
-
 def source(tensor: keras.KerasTensor) -> tuple[Any, list[keras.KerasTensor]]:
     """The layer or operation that made `tensor`, and what it was called on."""
     operation, node, _ = tensor._keras_history
@@ -58,8 +42,3 @@ def rewired(model: keras.Model, call: Callable[..., Any]) -> keras.Model:
     )
     outputs = functional._run_through_graph(inputs, call_fn=call)
     return keras.Model(inputs, outputs, name=model.name)
-
-
-def own_state(layer: keras.layers.Layer) -> list[keras.Variable]:
-    """The statistics and random seeds of the layer itself, without its parts'."""
-    return [*layer._non_trainable_variables, *(seeds.state for seeds in layer._seed_generators)]

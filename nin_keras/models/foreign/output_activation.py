@@ -4,8 +4,8 @@ from typing import Any
 
 import keras
 
-from nin_keras.models import graph
-from nin_keras.models.two_classes import TwoClasses
+from nin_keras.layers.two_classes import TwoClasses
+from nin_keras.models.foreign import graph
 
 # By class name, which a layer shares with the operation of `keras.ops` that does the same.
 ACTIVATIONS = {"Softmax": "softmax", "Sigmoid": "sigmoid", "HardSigmoid": "hard_sigmoid"}

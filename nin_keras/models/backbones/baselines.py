@@ -5,9 +5,9 @@ from pathlib import Path
 from typing import Any, Unpack
 
 from nin_keras.layers.composite import LayerSet
-from nin_keras.models.architectures.architecture import Architecture, Stage
-from nin_keras.models.architectures.blueprint import Blueprint, Options
-from nin_keras.models.architectures.nin import Block, StackBlueprint, stages_of
+from nin_keras.models.backbones.architecture import Architecture, Stage
+from nin_keras.models.backbones.blueprint import Blueprint, Options
+from nin_keras.models.backbones.nin import Block, StackBlueprint, stages_of
 from nin_keras.models.classifier import Classifier
 
 # filters, kernel size, padding, pool size

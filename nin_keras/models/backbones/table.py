@@ -5,11 +5,11 @@ from pathlib import Path
 from typing import Any, NamedTuple
 
 from nin_keras.errors import InputError
-from nin_keras.models import graph
-from nin_keras.models.architectures.architecture import Architecture
-from nin_keras.models.architectures.restore import KERAS_FORMATS, read_keras_file
+from nin_keras.models.backbones.architecture import Architecture
 from nin_keras.models.classifier import Classifier
 from nin_keras.models.description import Description
+from nin_keras.models.restore import KERAS_FORMATS, read_keras_file
+from nin_keras.models.sublayers import weighted_layers
 from nin_keras.weights.formats import format_of
 
 
@@ -64,8 +64,8 @@ def architecture_of(model: Classifier) -> Architecture:
 def rebuilt(model: Classifier, **changes: Any) -> Classifier:
     """A copy with its weights, made under the current strategy and precision."""
     copy = architecture_of(model).build(**model.builder_arguments | changes)
-    sources = {layer.name: layer for layer in graph.weighted_layers(model)}
-    for layer in graph.weighted_layers(copy):
+    sources = {layer.name: layer for layer in weighted_layers(model)}
+    for layer in weighted_layers(copy):
         layer.set_weights(sources[layer.name].get_weights())
     copy.has_new_top = model.has_new_top
     return copy

@@ -8,8 +8,8 @@ from typing import Any, Unpack
 from nin_keras.errors import InputError
 from nin_keras.layers.arguments import one_of
 from nin_keras.layers.composite import LayerSet
-from nin_keras.models.architectures.architecture import Architecture, Stage
-from nin_keras.models.architectures.blueprint import Blueprint, Options, halve, layout_field
+from nin_keras.models.backbones.architecture import Architecture, Stage
+from nin_keras.models.backbones.blueprint import Blueprint, Options, halve, layout_field
 from nin_keras.models.classifier import Classifier
 from nin_keras.weights.bvlc import read_bvlc_googlenet
 from nin_keras.weights.download import WebFile

@@ -8,11 +8,11 @@ import keras
 import numpy as np
 
 from nin_keras.errors import InputError
-from nin_keras.models import graph
-from nin_keras.models.architectures.blueprint import Blueprint
+from nin_keras.models.backbones.blueprint import Blueprint
 from nin_keras.models.classifier import Classifier
 from nin_keras.models.description import Description
 from nin_keras.models.model_file import load_model
+from nin_keras.models.sublayers import weighted_layers
 from nin_keras.weights.formats import ARCHIVE, HDF5, format_of
 from nin_keras.weights.hdf5 import read_weights_h5
 from nin_keras.weights.older_formats import refuse_older_format
@@ -20,7 +20,7 @@ from nin_keras.weights.pretrained import Pretrained
 from nin_keras.weights.stored import TOP_NAMES, UNKNOWN_NAME, StoredWeights
 
 if TYPE_CHECKING:
-    from nin_keras.models.architectures.architecture import Architecture
+    from nin_keras.models.backbones.architecture import Architecture
 
 KERAS_FORMATS = (ARCHIVE, HDF5)
 
@@ -77,7 +77,7 @@ def read_keras_file(path: Path) -> tuple[dict[str, list[np.ndarray]], Descriptio
         layers, stored = read_weights_h5(path)
         return layers, Description.from_json(stored) if stored else Description()
     model = load_model(path)
-    layers = {layer.name: layer.get_weights() for layer in graph.weighted_layers(model)}
+    layers = {layer.name: layer.get_weights() for layer in weighted_layers(model)}
     return layers, model._description if isinstance(model, Classifier) else Description()
 
 
@@ -86,7 +86,7 @@ def restore(model: Classifier, stored: StoredWeights, same_classes: bool) -> boo
 
     The top and the auxiliary heads are re-initialised where they do not fit. All else must.
     """
-    layers = {layer.name: layer for layer in graph.weighted_layers(model)}
+    layers = {layer.name: layer for layer in weighted_layers(model)}
     for name, layer in layers.items():
         if not name.startswith("aux_") and name not in TOP_NAMES:
             stored.check(name, _shapes(layer))
@@ -108,7 +108,7 @@ def restore(model: Classifier, stored: StoredWeights, same_classes: bool) -> boo
 
 def is_cut(model: Classifier, stored: StoredWeights) -> bool:
     """Whether the stored network has layers below its top that `model` lacks."""
-    unused = stored.layers.keys() - {layer.name for layer in graph.weighted_layers(model)}
+    unused = stored.layers.keys() - {layer.name for layer in weighted_layers(model)}
     return any(
         not name.startswith("aux_") and name not in TOP_NAMES for name in unused - {UNKNOWN_NAME}
     )
@@ -128,7 +128,7 @@ def _published(weights: str | Path, architecture: "Architecture") -> Pretrained 
 
 
 def _refuse_another_familys(weights: str | Path, blueprint: Blueprint) -> None:
-    from nin_keras.models.architectures.table import ARCHITECTURES  # which imports this file
+    from nin_keras.models.backbones.table import ARCHITECTURES  # which imports this file
 
     for name, other in ARCHITECTURES.items():
         if _published(weights, other):

@@ -14,9 +14,9 @@ from nin_keras.labels import Labels
 from nin_keras.layers import GlobalContrastNormalization, LocalContrastNormalization, ZCAWhitening
 from nin_keras.layers.arguments import one_of
 from nin_keras.layers.composite import LayerSet, keras_class
-from nin_keras.models.architectures.blueprint import Blueprint
-from nin_keras.models.architectures.restore import is_cut, open_weights, restore
+from nin_keras.models.backbones.blueprint import Blueprint
 from nin_keras.models.classifier import Classifier, as_labels
+from nin_keras.models.restore import is_cut, open_weights, restore
 from nin_keras.models.unknown import unknown_layer, with_unknown
 from nin_keras.weights.pretrained import Pretrained
 from nin_keras.weights.stored import PIXEL_SCALE, UNKNOWN_NAME

@@ -6,7 +6,8 @@ import keras
 import numpy as np
 
 from nin_keras.errors import InputError
-from nin_keras.models import graph
+from nin_keras.models.foreign import graph
+from nin_keras.models.sublayers import all_layers, own_state
 
 # A flip can fall the same way twice.
 REPEATS = 3
@@ -41,8 +42,8 @@ def run_for_inference(model: keras.Model, images: np.ndarray, origin: str) -> np
         scores = run()
         active = [
             layer
-            for layer in graph.all_layers(model)
-            if any(scope.get_current_value(v) is not None for v in graph.own_state(layer))
+            for layer in all_layers(model)
+            if any(scope.get_current_value(v) is not None for v in own_state(layer))
         ]
         culprits = [layer for layer in active if isinstance(layer, keras.layers.BatchNormalization)]
         # Some of Keras's augmentations draw numbers at inference, and do not use them.

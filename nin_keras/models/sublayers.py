@@ -1,0 +1,38 @@
+"""Reaches the layers inside a model or a layer, at any depth."""
+
+from collections.abc import Iterator
+from typing import Any
+
+import keras
+
+
+def all_layers(model: Any) -> list[keras.layers.Layer]:
+    """The model and every layer inside it, at any depth."""
+    return model._flatten_layers()
+
+
+def weighted_layers(model: Any) -> Iterator[keras.layers.Layer]:
+    """The innermost layers that have weights, from input to output. Takes `tf_keras` models too."""
+    # Only a model's `layers` are in the graph's order.
+    parts = model._flatten_layers(include_self=False, recursive=False)
+    inner = list(getattr(model, "layers", parts))
+    if not inner and model.weights:
+        yield model
+    for layer in inner:
+        yield from weighted_layers(layer)
+
+
+def own_state(layer: keras.layers.Layer) -> list[keras.Variable]:
+    """The statistics and random seeds of the layer itself, without its parts'."""
+    return [*layer._non_trainable_variables, *(seeds.state for seeds in layer._seed_generators)]
+
+
+def freeze_batch_norm(model: keras.layers.Layer, frozen: bool = True) -> None:
+    """Freezes every batch normalisation in a model or a layer, at any depth.
+
+    Each then uses its stored statistics in training too, and keeps its scale and offset. Call it
+    before `compile`. With `frozen=False` it thaws them.
+    """
+    for layer in all_layers(model):
+        if isinstance(layer, keras.layers.BatchNormalization):
+            layer.trainable = not frozen
