@@ -9,8 +9,6 @@ from importlib import resources
 
 from nin_keras.labels import Labels
 
-__all__ = ["imagenet_labels"]
-
 
 @cache
 def imagenet_labels() -> Labels:

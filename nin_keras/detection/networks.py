@@ -16,7 +16,9 @@ from nin_keras.layers.arguments import one_of
 from nin_keras.layers.convolution import Conv2D
 from nin_keras.models import Classifier
 from nin_keras.models.backbones import ARCHITECTURES, Stage
+from nin_keras.models.build import build_classifier
 from nin_keras.models.description import DETECTION, Description
+from nin_keras.models.parts import wiring_of
 
 STRIDE = 8
 CUT_STRIDE = 16
@@ -67,8 +69,11 @@ class Detector(keras.Model):
         self._has_trained_gains = False
         shape, family = (image_size, image_size, 3), ARCHITECTURES[arch]
         taken: dict[str, Any] = {key: value for key, value in layout.items() if family.takes(key)}
-        network = family.build(include_top=False, input_shape=shape, weights=weights, **taken)
-        taps = [network.get_layer(stage.layer).output for stage in tapped]
+        network = build_classifier(
+            family, include_top=False, input_shape=shape, weights=weights, **taken
+        )
+        pyramid = wiring_of(network).pyramid
+        taps = [pyramid[stage.stride] for stage in tapped]
         self.backbone = keras.Model(network.input, taps, name="backbone")
 
         # A head wider than a small backbone would take most of the time.

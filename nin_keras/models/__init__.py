@@ -1,9 +1,6 @@
 """The papers' networks, and tools for any classifier."""
 
-from nin_keras.models.backbones.baselines import MaxoutNetwork, PlainCNN
-from nin_keras.models.backbones.googlenet import GoogLeNet
-from nin_keras.models.backbones.mobilenet_v4 import MobileNetV4
-from nin_keras.models.backbones.nin import NIN
+from nin_keras.models.builders import NIN, GoogLeNet, MaxoutNetwork, MobileNetV4, PlainCNN
 from nin_keras.models.class_maps import with_class_maps
 from nin_keras.models.classifier import Classifier
 from nin_keras.models.costs import cost_table

@@ -1,54 +1,70 @@
-"""Puts stored weights into a network that may be cut, resized or have other classes."""
+"""Reads stored weights, for a network that may be cut, resized or have other classes."""
 
 from collections.abc import Mapping
 from pathlib import Path
-from typing import TYPE_CHECKING, Any
-
-import keras
-import numpy as np
+from typing import Any, NamedTuple
 
 from nin_keras.errors import InputError
+from nin_keras.imagenet import imagenet_labels
+from nin_keras.models.backbones.architecture import Architecture
 from nin_keras.models.backbones.blueprint import Blueprint
+from nin_keras.models.backbones.table import ARCHITECTURES, arch_of
 from nin_keras.models.classifier import Classifier
 from nin_keras.models.description import Description
+from nin_keras.models.heads import TOP_NAMES
 from nin_keras.models.model_file import load_model
-from nin_keras.models.sublayers import weighted_layers
+from nin_keras.models.sublayers import layers_by_name
+from nin_keras.models.unknown import UNKNOWN_NAME
 from nin_keras.weights.formats import ARCHIVE, HDF5, format_of
 from nin_keras.weights.hdf5 import read_weights_h5
 from nin_keras.weights.older_formats import refuse_older_format
 from nin_keras.weights.pretrained import Pretrained
-from nin_keras.weights.stored import TOP_NAMES, UNKNOWN_NAME, StoredWeights
+from nin_keras.weights.stored import StoredWeights
 
-if TYPE_CHECKING:
-    from nin_keras.models.backbones.architecture import Architecture
 
-KERAS_FORMATS = (ARCHIVE, HDF5)
+class StoredNetwork(NamedTuple):
+    arch: str
+    layout: dict[str, Any]
+    """The builder's arguments that fix the weights' shapes."""
+    input_shape: tuple[int | None, ...]
+    has_unknown: bool
+
+
+def stored_network(weights: str | Path) -> StoredNetwork | None:
+    """Returns the table's network that a .keras or .weights.h5 file records, if it records one."""
+    path = Path(weights).expanduser()
+    is_keras = path.is_file() and format_of(path) in (ARCHIVE, HDF5)
+    known = _read_keras_file(path)[1] if is_keras else Description()
+    if (arch := arch_of(known)) is None:
+        return None
+    layout = ARCHITECTURES[arch].blueprint.layout_of(known.arguments)
+    has_unknown = bool(known.labels and known.labels.has_unknown)
+    return StoredNetwork(arch, layout, known.arguments["input_shape"], has_unknown)
 
 
 def open_weights(
-    weights: str | Path, architecture: "Architecture", blueprint: Blueprint
-) -> StoredWeights:
-    """Reads what `weights` names, and refuses it if it was made for another layout."""
+    weights: str | Path, architecture: Architecture, blueprint: Blueprint
+) -> tuple[StoredWeights, Description]:
+    """Returns the arrays that `weights` names, and what is known of their network.
+
+    Raises:
+        InputError: They were made for another architecture or layout.
+    """
     if published := _published(weights, architecture):
         _check_layout(weights, published.layout, blueprint)
         if blueprint.input_shape[-1] != 3:
             raise InputError(f"These weights need RGB input. Received: {blueprint.input_shape}")
-        if weights in architecture.pretrained:
-            return published.read()
-    else:
-        _refuse_another_familys(weights, blueprint)
-    path = Path(weights).expanduser()
-    refuse_older_format(path)
-    own = (f'"{name}", a {p.suffix}, ' for name, p in architecture.pretrained.items())
-    kinds = f"Give {''.join(own)}a .weights.h5 or a .keras file."
-    if not path.is_file():
-        raise InputError(f"The weights {path} are not a file. {kinds}")
-    if published:
-        return published.read(path)
-    if format_of(path) not in KERAS_FORMATS:
-        raise InputError(f"The weights {path} are of an unknown kind. {kinds}")
-
-    layers, known = read_keras_file(path)
+        is_named = weights in architecture.pretrained
+        stored = published.reader(published.path() if is_named else _file(weights, architecture))
+        labels = imagenet_labels() if classes_in(stored) == len(imagenet_labels()) else None
+        return stored, Description(labels, published.crop_fraction, blueprint.builder)
+    for name, other in ARCHITECTURES.items():
+        if _published(weights, other):
+            raise InputError(
+                f"The weights are {other.blueprint.builder}'s, not {blueprint.builder}'s. "
+                f"Use that architecture (`arch={name}`), or give a .weights.h5 or .keras file."
+            )
+    stored, known = _read_keras_file(path := _file(weights, architecture))
     if known.builder not in (None, blueprint.builder):
         raise InputError(
             f"{path} holds a {known.builder}, not a {blueprint.builder}. Use the architecture "
@@ -59,87 +75,94 @@ def open_weights(
         stages = architecture.stages_to
         if len(stages(cut)) < len(stages(vars(blueprint)["last_module"])):
             raise InputError(f"{path} ends after module {cut}. Use `last_module={cut}`.")
-    shape, unknown = known.arguments.get("input_shape"), known.builder is None
-    return StoredWeights(
-        path,
-        layers,
-        known.labels,
-        known.crop_fraction,
-        shape,
-        is_unknown_network=unknown,
-        stretch=known.stretch,
-    )
+    return stored, known
 
 
-def read_keras_file(path: Path) -> tuple[dict[str, list[np.ndarray]], Description]:
-    """The arrays of each layer, and what the file records of its network."""
-    if format_of(path) == HDF5:
-        layers, stored = read_weights_h5(path)
-        return layers, Description.from_json(stored) if stored else Description()
-    model = load_model(path)
-    layers = {layer.name: layer.get_weights() for layer in weighted_layers(model)}
-    return layers, model._description if isinstance(model, Classifier) else Description()
+def classes_in(stored: StoredWeights) -> int | None:
+    """Returns the number of logits in the stored top, if there is one."""
+    return next((stored.layers[name][-1].size for name in TOP_NAMES if name in stored.layers), None)
 
 
-def restore(model: Classifier, stored: StoredWeights, same_classes: bool) -> bool:
+def restore(model: Classifier, stored: StoredWeights, is_ours: bool, same_classes: bool) -> bool:
     """Assigns the weights by layer name, and tells whether the stored top was kept.
 
     The top and the auxiliary heads are re-initialised where they do not fit. All else must.
+
+    Args:
+        is_ours: Whether the file names one of our architectures.
     """
-    layers = {layer.name: layer for layer in weighted_layers(model)}
+    layers, new = layers_by_name(model), set()
     for name, layer in layers.items():
-        if not name.startswith("aux_") and name not in TOP_NAMES:
-            stored.check(name, _shapes(layer))
-    reinitialised = {
-        name for name, layer in layers.items() if stored.shapes(name) != _shapes(layer)
-    }
+        shapes = [tuple(weight.shape) for weight in layer.weights]
+        found = [array.shape for array in stored.layers.get(name, [])]
+        if found == shapes:
+            continue
+        if _is_in_a_head(name):
+            new.add(name)
+        elif is_ours:
+            raise InputError(
+                f"{stored.path} does not fit this network: the layer "
+                f"'{stored.file_names.get(name, name)}' needs weights of shapes {shapes}, and the "
+                f"file has {found or 'none'}. Use the architecture and options that the file was "
+                "made with."
+            )
+        else:
+            raise InputError(
+                f"{stored.path} holds another network, and `weights` is for nin-keras's own "
+                "architectures. To use that network, give its .keras file as `model`."
+            )
     # A classifier is no use on other features, even as many: 4e and 5a are equally wide.
-    reinitialised |= {
-        name.removesuffix("fc") + "classifier" for name in reinitialised if name.endswith("_fc")
-    }
+    new |= {name.removesuffix("fc") + "classifier" for name in new if name.endswith("_fc")}
     if is_cut(model, stored):
-        reinitialised |= set(TOP_NAMES)
+        new |= set(TOP_NAMES)
     if not same_classes:
-        reinitialised |= {name for name in layers if name.endswith("classifier")}
-    for name in layers.keys() - reinitialised:
+        new |= {name for name in layers if name.endswith("classifier")}
+    for name in layers.keys() - new:
         layers[name].set_weights(stored.layers[name])
-    return not (layers.keys() - reinitialised).isdisjoint(TOP_NAMES)
+    return not (layers.keys() - new).isdisjoint(TOP_NAMES)
 
 
 def is_cut(model: Classifier, stored: StoredWeights) -> bool:
-    """Whether the stored network has layers below its top that `model` lacks."""
-    unused = stored.layers.keys() - {layer.name for layer in weighted_layers(model)}
-    return any(
-        not name.startswith("aux_") and name not in TOP_NAMES for name in unused - {UNKNOWN_NAME}
-    )
+    """Returns whether the stored backbone has layers that `model` lacks."""
+    return not all(map(_is_in_a_head, stored.layers.keys() - layers_by_name(model).keys()))
 
 
-def _shapes(layer: keras.layers.Layer) -> list[tuple[int, ...]]:
-    return [tuple(weight.shape) for weight in layer.weights]
+def _is_in_a_head(name: str) -> bool:
+    return name.startswith("aux_") or name in (*TOP_NAMES, UNKNOWN_NAME)
 
 
-def _published(weights: str | Path, architecture: "Architecture") -> Pretrained | None:
-    """The record that `weights` names, or whose format it has."""
-    suffix, records = format_of(weights), architecture.pretrained
-    alike = (record for record in records.values() if record.suffix == suffix)
+def _file(weights: str | Path, architecture: Architecture) -> Path:
+    """Returns the path, if it is a file in a format that the architecture reads."""
+    path, records = Path(weights).expanduser(), architecture.pretrained
+    refuse_older_format(path)
+    if path.is_file() and format_of(path) in (ARCHIVE, HDF5, *(r.suffix for r in records.values())):
+        return path
+    fault = "of an unknown kind" if path.is_file() else "not a file"
+    own = "".join(f'"{name}", a {record.suffix}, ' for name, record in records.items())
+    raise InputError(f"The weights {path} are {fault}. Give {own}a .weights.h5 or a .keras file.")
+
+
+def _read_keras_file(path: Path) -> tuple[StoredWeights, Description]:
+    if format_of(path) == HDF5:
+        layers, stored = read_weights_h5(path)
+        known = Description.from_json(stored) if stored else Description()
+    else:
+        model = load_model(path)
+        layers = {name: layer.get_weights() for name, layer in layers_by_name(model).items()}
+        known = model._description if isinstance(model, Classifier) else Description()
+    return StoredWeights(path, layers), known
+
+
+def _published(weights: str | Path, architecture: Architecture) -> Pretrained | None:
+    """Returns the record that `weights` names, or whose format it has."""
+    records = architecture.pretrained
     if isinstance(weights, str) and weights in records:
         return records[weights]
-    return None if suffix in KERAS_FORMATS else next(alike, None)
-
-
-def _refuse_another_familys(weights: str | Path, blueprint: Blueprint) -> None:
-    from nin_keras.models.backbones.table import ARCHITECTURES  # which imports this file
-
-    for name, other in ARCHITECTURES.items():
-        if _published(weights, other):
-            raise InputError(
-                f"The weights are {other.blueprint.builder}'s, not {blueprint.builder}'s. "
-                f"Use that architecture (`arch={name}`), or give a .weights.h5 or .keras file."
-            )
+    return next((each for each in records.values() if each.suffix == format_of(weights)), None)
 
 
 def _check_layout(weights: str | Path, layout: Mapping[str, Any], blueprint: Blueprint) -> None:
-    """Shapes alone would not show every difference."""
+    """Refuses weights that were made with other arguments, which their shapes may not show."""
     for name, theirs in layout.items():
         ours = getattr(blueprint, name)
         differs = bool(theirs) != bool(ours) if name == "batch_norm" else theirs != ours

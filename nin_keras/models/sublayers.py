@@ -22,6 +22,11 @@ def weighted_layers(model: Any) -> Iterator[keras.layers.Layer]:
         yield from weighted_layers(layer)
 
 
+def layers_by_name(model: Any) -> dict[str, keras.layers.Layer]:
+    """Returns `weighted_layers` by their names, which are what weights travel by."""
+    return {layer.name: layer for layer in weighted_layers(model)}
+
+
 def own_state(layer: keras.layers.Layer) -> list[keras.Variable]:
     """The statistics and random seeds of the layer itself, without its parts'."""
     return [*layer._non_trainable_variables, *(seeds.state for seeds in layer._seed_generators)]

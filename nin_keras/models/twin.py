@@ -14,10 +14,10 @@ import keras
 import nin_keras.layers
 from nin_keras.layers import LocalResponseNormalization
 from nin_keras.layers.composite import LayerSet
-from nin_keras.models.backbones.table import architecture_of
 from nin_keras.models.classifier import Classifier
+from nin_keras.models.parts import blueprint_of
 from nin_keras.models.sublayers import weighted_layers
-from nin_keras.weights.stored import UNKNOWN_NAME
+from nin_keras.models.unknown import UNKNOWN_NAME
 
 
 def build_twin(classifier: Classifier, tf_keras: ModuleType) -> Any:
@@ -26,21 +26,12 @@ def build_twin(classifier: Classifier, tf_keras: ModuleType) -> Any:
     It is in float32, has neither auxiliary heads nor the class `unknown`, and holds only stock
     layers and LRN.
     """
-    kind = architecture_of(classifier).blueprint
-    arguments = classifier.builder_arguments
-    for shared in ("labels", "crop_fraction", "stretch"):
-        arguments.pop(shared, None)
-    blueprint = kind(**arguments)
+    blueprint = blueprint_of(classifier)
     images = tf_keras.Input(blueprint.input_shape, name="normalized")
-    logits = blueprint.wire(LayerSet(partial(_make_flat, tf_keras)), images)
+    logits = blueprint.wire(LayerSet(partial(_make_flat, tf_keras)), images).output
     twin = tf_keras.Model(images, logits, name=classifier.name)
     copy_weights(classifier, twin)
     return twin
-
-
-def preprocessing(classifier: Classifier) -> keras.Model:
-    """From RGB in 0–255 to the twin's input."""
-    return keras.Model(classifier.inputs[0], classifier.get_layer("normalized").output)
 
 
 def feature_reader(classifier: Classifier) -> str:

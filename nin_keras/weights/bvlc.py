@@ -6,7 +6,6 @@ from pathlib import Path
 import numpy as np
 
 from nin_keras.errors import InputError
-from nin_keras.imagenet import imagenet_labels
 from nin_keras.weights.caffe import read_caffemodel
 from nin_keras.weights.stored import PIXEL_SCALE, StoredWeights
 
@@ -34,13 +33,7 @@ def read_bvlc_googlenet(path: Path) -> StoredWeights:
                 f"{path} is another network's: its layer '{theirs}' has blobs of shapes "
                 f"{[blob.shape for blob in blobs[theirs]]}. Give BVLC's bvlc_googlenet.caffemodel."
             ) from error
-    is_imagenet = layers["classifier"][1].size == len(imagenet_labels())
-    return StoredWeights(
-        path,
-        layers,
-        labels=imagenet_labels() if is_imagenet else None,
-        file_names={ours: theirs for theirs, ours in _names(blobs)},
-    )
+    return StoredWeights(path, layers, {ours: theirs for theirs, ours in _names(blobs)})
 
 
 def _names(blobs: dict[str, list[np.ndarray]]) -> Iterator[tuple[str, str]]:

@@ -1,5 +1,5 @@
 from collections.abc import Callable, Mapping
-from dataclasses import dataclass, field, replace
+from dataclasses import dataclass, field
 from pathlib import Path
 from typing import Any
 
@@ -29,6 +29,3 @@ class Pretrained:
 
     def path(self) -> Path:
         return self.file.fetch()
-
-    def read(self, path: Path | None = None) -> StoredWeights:
-        return replace(self.reader(path or self.path()), crop_fraction=self.crop_fraction)

@@ -7,7 +7,6 @@ import numpy as np
 import safetensors.numpy
 
 from nin_keras.errors import InputError
-from nin_keras.imagenet import imagenet_labels
 from nin_keras.weights.stored import PIXEL_SCALE, StoredWeights
 
 PIXEL_MEAN = (123.675, 116.28, 103.53)
@@ -35,8 +34,7 @@ def read_timm_mobilenet_v4(path: Path) -> StoredWeights:
         raise InputError(
             f"{path} is another network's: {error} is missing or has another shape. {REMEDY}"
         ) from error
-    is_imagenet = layers["classifier"][1].size == len(imagenet_labels())
-    return StoredWeights(path, layers, imagenet_labels() if is_imagenet else None, file_names=names)
+    return StoredWeights(path, layers, names)
 
 
 def _names(present: Container[str]) -> Iterator[tuple[str, str, str]]:

@@ -14,7 +14,8 @@ from nin_keras.data.dataset import joined
 from nin_keras.data.wording import some
 from nin_keras.errors import InputError
 from nin_keras.logs import collecting_warnings, get_logger
-from nin_keras.models.backbones import stored_network
+from nin_keras.models.build import build_classifier
+from nin_keras.models.restore import stored_network
 from trainers.auditing import copies, labels
 from trainers.auditing.findings import COLUMNS, Findings, Outlier, Suspect
 from trainers.auditing.folder import AuditFolder
@@ -67,7 +68,7 @@ def _network(arch: str | None, weights: str) -> Classifier:
         raise InputError(f"`arch={arch}` has no ImageNet weights. Drop it, or give `weights=FILE`.")
     layout = stored.layout if stored and stored.arch == arch else {}
     # The last layer is not used, and naming its size lets the weights lack one.
-    return architecture(arch).build(weights=weights, classes=2, **layout)
+    return build_classifier(architecture(arch), weights=weights, classes=2, **layout)
 
 
 def _examine(dataset: Dataset, model: Classifier, seed: int) -> Findings:

@@ -11,8 +11,9 @@ from nin_keras.errors import InputError
 from nin_keras.evaluation import KerasPredictor
 from nin_keras.labels import Labels
 from nin_keras.models import Classifier, load_classifier
-from nin_keras.models.backbones import stored_network
+from nin_keras.models.build import build_classifier
 from nin_keras.models.classifier import as_labels
+from nin_keras.models.restore import stored_network
 from nin_keras.resizing import height_and_width
 from tflite.runtime import TFLitePredictor
 from trainers.inference.labels_file import read_labels
@@ -83,7 +84,7 @@ class Classifiers:
         network, stored = architecture(str(self.arch)), stored_network(str(self.weights))
         layout = stored.layout if stored and stored.arch == self.arch else {}
         shape = (*height_and_width(self.image_size), 3) if self.image_size else None
-        return network.build(weights=self.weights, input_shape=shape, **layout)
+        return build_classifier(network, weights=self.weights, input_shape=shape, **layout)
 
     def _loaded(self, model: Path | keras.Model) -> Classifier:
         return load_classifier(

@@ -9,7 +9,9 @@ import keras
 from nin_keras import Classifier
 from nin_keras.errors import InputError
 from nin_keras.labels import Labels
-from nin_keras.models.backbones import ARCHITECTURES, Architecture, Stage, stored_network
+from nin_keras.models.backbones import ARCHITECTURES, Architecture, Stage
+from nin_keras.models.build import build_classifier
+from nin_keras.models.restore import stored_network
 from nin_keras.resizing import height_and_width
 from trainers.recipes.recipe import NETWORK_FIELDS, Recipe
 
@@ -46,7 +48,8 @@ def build_network(recipe: Recipe, labels: Labels, weights: str | None, **more: A
         if getattr(recipe, name) is not None:
             arguments[name] = getattr(recipe, name)
     assert recipe.image_size
-    return network.build(
+    return build_classifier(
+        network,
         labels=labels,
         weights=weights,
         input_shape=(*height_and_width(recipe.image_size), 3),

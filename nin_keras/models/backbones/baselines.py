@@ -1,14 +1,14 @@
 """The networks that Network In Network is compared with."""
 
+from collections.abc import Iterator
 from dataclasses import dataclass
-from pathlib import Path
-from typing import Any, Unpack
+from typing import Any
 
 from nin_keras.layers.composite import LayerSet
 from nin_keras.models.backbones.architecture import Architecture, Stage
-from nin_keras.models.backbones.blueprint import Blueprint, Options
+from nin_keras.models.backbones.blueprint import Blueprint
 from nin_keras.models.backbones.nin import Block, StackBlueprint, stages_of
-from nin_keras.models.classifier import Classifier
+from nin_keras.models.heads import Head, class_map_head
 
 # filters, kernel size, padding, pool size
 MAXOUT_BLOCKS = ((96, 8, 4, 4), (192, 8, 3, 4), (192, 5, 3, 2))
@@ -29,21 +29,21 @@ class MaxoutBlueprint(Blueprint):
             size = max(1, 2 * (size - 1) + pool_size + kernel_size - 1 - 2 * padding)
         return size
 
-    def features(self, layers: LayerSet, x: Any) -> Any:
+    def backbone(self, layers: LayerSet, x: Any) -> Iterator[tuple[int, Any]]:
         for index, (filters, kernel_size, padding, pool_size) in enumerate(MAXOUT_BLOCKS, 1):
             x = layers.ZeroPadding2D(padding, name=f"pad{index}")(x)
             x = self._maxout(layers, x, filters, kernel_size, pieces=2, name=f"maxout{index}")
             x = layers.MaxPooling2D(pool_size, strides=2, name=f"pool{index}")(x)
             x = self.drop(layers, x, MAXOUT_DROPOUT, f"dropout{index}")
-        return x
+            yield 2**index, x
 
-    def top(self, layers: LayerSet, x: Any) -> Any:
+    def top(self, layers: LayerSet, maps: Any) -> Head:
         if self.head == "average":
-            options = {"dtype": "float32", "name": "head"} | self.kernel_options()
-            return layers.GlobalAveragePoolingHead(self.classes, **options)(x)
+            return class_map_head(layers, maps, self.classes, **self.kernel_options())
         self.require_fixed_size("A dense head")
         # A convolution as large as its input is a dense layer.
-        x = self._maxout(layers, x, MAXOUT_UNITS, tuple(x.shape[1:3]), pieces=5, name="maxout4")
+        size = tuple(maps.shape[1:3])
+        x = self._maxout(layers, maps, MAXOUT_UNITS, size, pieces=5, name="maxout4")
         return self.dense_top(layers, x)
 
     def _maxout(self, layers: LayerSet, x: Any, filters: int, size: Any, **options: Any) -> Any:
@@ -54,57 +54,10 @@ class MaxoutBlueprint(Blueprint):
 @dataclass(frozen=True, kw_only=True)
 class PlainBlueprint(StackBlueprint):
     builder = "PlainCNN"
-
-    @property
-    def blocks(self) -> tuple[Block, ...]:
-        return PLAIN_BLOCKS
+    blocks = PLAIN_BLOCKS
 
 
 MAXOUT = Architecture(
     MaxoutBlueprint, 32, tuple(Stage(f"maxout{n}", f"pool{n}", stride=2**n) for n in (1, 2, 3))
 )
 PLAIN = Architecture(PlainBlueprint, 32, stages_of(PLAIN_BLOCKS))
-
-
-def MaxoutNetwork(  # noqa: N802
-    *,
-    include_top: bool = True,
-    weights: str | Path | None = None,
-    input_shape: tuple[int | None, int | None, int] | None = None,
-    pooling: str | None = None,
-    classes: int | None = None,
-    classifier_activation: str | None = "softmax",
-    **options: Unpack[Options],
-) -> Classifier:
-    """Builds the CIFAR-10 maxout network (Goodfellow et al., 2013). Arguments: see `NIN`."""
-    return MAXOUT.build(
-        include_top=include_top,
-        weights=weights,
-        input_shape=input_shape,
-        pooling=pooling,
-        classes=classes,
-        classifier_activation=classifier_activation,
-        **options,
-    )
-
-
-def PlainCNN(  # noqa: N802
-    *,
-    include_top: bool = True,
-    weights: str | Path | None = None,
-    input_shape: tuple[int | None, int | None, int] | None = None,
-    pooling: str | None = None,
-    classes: int | None = None,
-    classifier_activation: str | None = "softmax",
-    **options: Unpack[Options],
-) -> Classifier:
-    """Builds the CIFAR-10 NIN with plain convolutions for MLPConv. Arguments are as for `NIN`."""
-    return PLAIN.build(
-        include_top=include_top,
-        weights=weights,
-        input_shape=input_shape,
-        pooling=pooling,
-        classes=classes,
-        classifier_activation=classifier_activation,
-        **options,
-    )

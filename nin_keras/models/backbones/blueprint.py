@@ -1,41 +1,32 @@
-"""What every architecture shares: its arguments, and the wiring of its pools and its top."""
+"""What every architecture shares: its arguments, and the wiring round its backbone."""
 
-from collections.abc import Mapping, Sequence
+import math
+from collections.abc import Iterator, Mapping
 from dataclasses import dataclass, field, fields
-from typing import Any, ClassVar, TypedDict
+from typing import Any, ClassVar, NamedTuple
 
 from nin_keras.errors import InputError
-from nin_keras.labels import Labels
 from nin_keras.layers.arguments import count, one_of
-from nin_keras.layers.composite import CLASSIFIER_INITIALIZER, LayerSet
-from nin_keras.weights.stored import PIXEL_MEAN
+from nin_keras.layers.composite import LayerSet
+from nin_keras.models.heads import Head, dense_head, linear_head
+from nin_keras.weights.stored import PIXEL_MEAN, PIXEL_SCALE
 
-HEADS = ("average", "dense", "dense_dropout")
+DENSE_HEADS = ("dense", "dense_dropout")
 NORMALIZATIONS = (None, "gcn", "gcn_zca", "gcn_lcn")
-HEAD_DROPOUT = 0.5
+# The layer that gives the backbone its input.
+NORMALIZED = "normalized"
+CIFAR_NORM = 55.0
+CIFAR_VALUES = 32 * 32 * 3
 
 
-class Options(TypedDict, total=False):
-    """The keywords that every builder takes, beside those of `keras.applications`."""
+class Wiring(NamedTuple):
+    """The tensors of a network."""
 
-    labels: Labels | Sequence[str] | None
-    """The classes in output order. Implies `classes`."""
-    crop_fraction: float | None
-    """How much of a photo's tighter side the input spans. By default the weights', or 1."""
-    stretch: bool
-    """Whether the input is the whole photo, and no crop. By default the weights', or False."""
-    batch_norm: bool | str
-    """True, or "synchronized" to pool the statistics of all replicas."""
-    dropout: float | None
-    """The rate, in place of the paper's."""
-    width: float
-    """Multiplies the channels of every hidden layer."""
-    head: str | None
-    """"average", "dense" or "dense_dropout", in place of the paper's."""
-    initializer: float | None
-    """The standard deviation of normal starting kernels, in place of He's rule."""
-    normalization: str | None
-    """"gcn", "gcn_zca" or "gcn_lcn", in place of a fixed scaling of the pixels."""
+    pyramid: dict[int, Any]
+    """The backbone's last feature maps at each stride, finest first."""
+    head: Head | None
+    output: Any
+    """The logits, or the features if there is no head."""
 
 
 def layout_field(default: Any) -> Any:
@@ -73,17 +64,27 @@ class Blueprint:
     def smallest_size(self) -> int:
         return 1
 
-    def features(self, layers: LayerSet, x: Any) -> Any:
+    def backbone(self, layers: LayerSet, x: Any) -> Iterator[tuple[int, Any]]:
+        """Yields the stride and the feature maps of each stage, from normalised images."""
         raise NotImplementedError
 
-    def top(self, layers: LayerSet, x: Any) -> Any:
-        return self.pooled_top(layers, x, "average_pool", dropout=0.0)
+    def pooled(self, layers: LayerSet, maps: Any) -> Any:
+        """Returns one vector for each image, from the backbone's last maps."""
+        x = layers.GlobalAveragePooling2D(dtype="float32", name="average_pool")(maps)
+        return self.drop(layers, x, 0.0, "dropout")
+
+    def top(self, layers: LayerSet, maps: Any) -> Head:
+        """Returns the classifier's head: by default, a linear layer on the pooled vector."""
+        if self.head in DENSE_HEADS:
+            return self.dense_top(layers, maps)
+        pooled = self.pooled(layers, maps)
+        return linear_head(layers, pooled, self.classes, maps, **self.kernel_options())
 
     def __post_init__(self) -> None:
         count("classes", self.classes, least=2)
         one_of("pooling", self.pooling, (None, "avg", "max"))
         one_of("classifier_activation", self.classifier_activation, ("softmax", "linear", None))
-        one_of("head", self.head, (None, *HEADS))
+        one_of("head", self.head, (None, "average", *DENSE_HEADS))
         one_of("normalization", self.normalization, NORMALIZATIONS)
         if not 0 < self.width < float("inf"):
             raise InputError(f"`width` must be above 0. Received: {self.width}")
@@ -93,15 +94,33 @@ class Blueprint:
             raise InputError(f"`initializer` must be above 0. Received: {self.initializer}")
         self._check_input_shape()
 
-    def wire(self, layers: LayerSet, x: Any) -> Any:
-        """From normalised images to logits, or to features if there is no top."""
-        x = self.features(layers, x)
+    def normalize(self, layers: LayerSet, x: Any) -> Any:
+        """Takes pixels in 0–255 to about zero mean and unit variance."""
+        last = {"dtype": "float32", "name": NORMALIZED}
+        if self.normalization is None:
+            means = self.pixel_mean if x.shape[-1] == 3 else self.pixel_mean[1:2]
+            offset = [-mean * PIXEL_SCALE for mean in means]
+            return layers.Rescaling(PIXEL_SCALE, offset, **last)(x)
+        self.require_fixed_size("Contrast normalisation")
+        # The paper's norm at its image size, and the same variance at any other.
+        norm = CIFAR_NORM * math.sqrt(math.prod(self.input_shape) / CIFAR_VALUES)
+        if self.normalization == "gcn":
+            return layers.GlobalContrastNormalization(norm, **last)(x)
+        x = layers.GlobalContrastNormalization(norm, dtype="float32", name="contrast")(x)
+        second = {"gcn_zca": layers.ZCAWhitening, "gcn_lcn": layers.LocalContrastNormalization}
+        return second[self.normalization](**last)(x)
+
+    def wire(self, layers: LayerSet, x: Any) -> Wiring:
+        """Applies the backbone to normalised images, and then the head or the `pooling`."""
+        pyramid = dict(self.backbone(layers, x))
+        x = pyramid[max(pyramid)]
         if self.include_top:
-            return self.top(layers, x)
+            head = self.top(layers, x)
+            return Wiring(pyramid, head, head.logits)
         if self.pooling:
             pool = {"avg": layers.GlobalAveragePooling2D, "max": layers.GlobalMaxPooling2D}
-            return pool[self.pooling](name=f"{self.pooling}_pool")(x)
-        return x
+            x = pool[self.pooling](name=f"{self.pooling}_pool")(x)
+        return Wiring(pyramid, None, x)
 
     def scaled(self, *filters: int) -> tuple[int, ...]:
         return tuple(max(1, round(channels * self.width)) for channels in filters)
@@ -117,22 +136,9 @@ class Blueprint:
         rate = papers_rate if self.dropout is None else self.dropout
         return layers.Dropout(rate, name=name)(x) if rate else x
 
-    def linear(self, layers: LayerSet, x: Any) -> Any:
-        options = {"kernel_initializer": CLASSIFIER_INITIALIZER} | self.kernel_options()
-        return layers.Dense(self.classes, dtype="float32", name="classifier", **options)(x)
-
-    def pooled_top(self, layers: LayerSet, x: Any, pool_name: str, dropout: float) -> Any:
-        if self.head not in (None, "average"):
-            return self.dense_top(layers, x)
-        x = layers.GlobalAveragePooling2D(dtype="float32", name=pool_name)(x)
-        return self.linear(layers, self.drop(layers, x, dropout, "dropout"))
-
-    def dense_top(self, layers: LayerSet, x: Any) -> Any:
+    def dense_top(self, layers: LayerSet, maps: Any) -> Head:
         self.require_fixed_size("A dense head")
-        x = layers.Flatten(name="flatten")(x)
-        if self.head != "dense":
-            x = layers.Dropout(HEAD_DROPOUT, name="head_dropout")(x)
-        return self.linear(layers, x)
+        return dense_head(layers, maps, self.classes, self.head != "dense", **self.kernel_options())
 
     def require_fixed_size(self, what: str) -> None:
         if None in self.input_shape:

@@ -1,16 +1,14 @@
 """GoogLeNet (Szegedy et al., 2014)."""
 
-from collections.abc import Sequence
+from collections.abc import Iterator
 from dataclasses import dataclass
-from pathlib import Path
-from typing import Any, Unpack
+from typing import Any
 
 from nin_keras.errors import InputError
 from nin_keras.layers.arguments import one_of
 from nin_keras.layers.composite import LayerSet
 from nin_keras.models.backbones.architecture import Architecture, Stage
-from nin_keras.models.backbones.blueprint import Blueprint, Options, halve, layout_field
-from nin_keras.models.classifier import Classifier
+from nin_keras.models.backbones.blueprint import Blueprint, halve, layout_field
 from nin_keras.weights.bvlc import read_bvlc_googlenet
 from nin_keras.weights.download import WebFile
 from nin_keras.weights.pretrained import Pretrained
@@ -82,13 +80,13 @@ class GoogLeNetBlueprint(Blueprint):
         pools = 1 + sum(module in POOL_BEFORE for module in self.modules)
         return 2 * 2**pools - 1
 
-    def features(self, layers: LayerSet, x: Any) -> Any:
+    def backbone(self, layers: LayerSet, x: Any) -> Iterator[tuple[int, Any]]:
         x = self._stem(layers, x)
-        for module in self.modules:
+        for module, name, stride, _ in GOOGLENET.stages_to(self.last_module):
             if module in POOL_BEFORE:
                 x = halve(layers, x, POOL_BEFORE[module])
             one, reduce3, three, reduce5, five, projection = self.scaled(*MODULES[module])
-            options = {"name": f"inception_{module}"} | self.block_options()
+            options = {"name": name} | self.block_options()
             if self.naive:
                 x = layers.NaiveInception(one, three, five, **options)(x)
             else:
@@ -98,10 +96,11 @@ class GoogLeNetBlueprint(Blueprint):
                 filters, units = self.scaled(128, 1024)
                 options["name"] = f"aux_{module}"
                 x = layers.AuxiliaryHead(self.classes, filters=filters, units=units, **options)(x)
-        return x
+            yield stride, x
 
-    def top(self, layers: LayerSet, x: Any) -> Any:
-        return self.pooled_top(layers, x, "pool5", DROPOUT)
+    def pooled(self, layers: LayerSet, maps: Any) -> Any:
+        x = layers.GlobalAveragePooling2D(dtype="float32", name="pool5")(maps)
+        return self.drop(layers, x, DROPOUT, "dropout")
 
     def _stem(self, layers: LayerSet, x: Any) -> Any:
         def convolve(x: Any, name: str, filters: int, *args: Any) -> Any:
@@ -121,45 +120,3 @@ class GoogLeNetBlueprint(Blueprint):
 GOOGLENET = Architecture(
     GoogLeNetBlueprint, 224, STAGES, pretrained={"imagenet": BVLC}, least_size=32, classes=1000
 )
-
-
-def GoogLeNet(  # noqa: N802
-    *,
-    include_top: bool = True,
-    weights: str | Path | None = None,
-    input_shape: tuple[int | None, int | None, int] | None = None,
-    pooling: str | None = None,
-    classes: int | None = None,
-    classifier_activation: str | None = "softmax",
-    aux_heads: bool | str | Sequence[str] = False,
-    last_module: str = "5b",
-    naive: bool = False,
-    **options: Unpack[Options],
-) -> Classifier:
-    """Builds GoogLeNet, by default for 224×224 images and 1,000 classes. It takes RGB in 0–255.
-
-    Args:
-        weights: "imagenet" for BVLC's, or a .caffemodel, .weights.h5 or .keras file. With other
-            classes or an earlier `last_module`, the top is re-initialised.
-        aux_heads: True for the paper's, after 4a and 4d, or the modules to put them after. The
-            model still has one output.
-        last_module: Where to cut the network, from "3a" to "5b".
-        naive: Whether to use modules without reductions.
-        **options: These and the other arguments are as for `NIN`. `batch_norm` replaces LRN.
-
-    Example:
-        >>> GoogLeNet().count_params()
-        6998552
-    """
-    return GOOGLENET.build(
-        include_top=include_top,
-        weights=weights,
-        input_shape=input_shape,
-        pooling=pooling,
-        classes=classes,
-        classifier_activation=classifier_activation,
-        aux_heads=aux_heads,
-        last_module=last_module,
-        naive=naive,
-        **options,
-    )

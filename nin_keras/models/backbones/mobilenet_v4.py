@@ -1,13 +1,13 @@
 """MobileNetV4-Conv-S (Qin et al., 2024)."""
 
+from collections.abc import Iterator
 from dataclasses import dataclass
-from pathlib import Path
-from typing import Any, Unpack
+from typing import Any
 
 from nin_keras.layers.composite import LayerSet
 from nin_keras.models.backbones.architecture import Architecture, Stage
-from nin_keras.models.backbones.blueprint import Blueprint, Options, layout_field
-from nin_keras.models.classifier import Classifier
+from nin_keras.models.backbones.blueprint import Blueprint, layout_field
+from nin_keras.models.heads import Head
 from nin_keras.weights import timm
 from nin_keras.weights.download import HubFile
 from nin_keras.weights.pretrained import Pretrained
@@ -66,27 +66,32 @@ class MobileNetV4Blueprint(Blueprint):
     batch_norm: bool | str = layout_field(True)
     last_module: str = layout_field(LAST)
 
-    def features(self, layers: LayerSet, x: Any) -> Any:
+    def backbone(self, layers: LayerSet, x: Any) -> Iterator[tuple[int, Any]]:
         for name, filters in MLPCONVS.items():
             # "same" would pad one side only, and shift the image under timm's weights.
             x = layers.ZeroPadding2D(1, name=f"block_{name}_pad")(x)
             x = layers.MLPConv(self.scaled(*filters), 3, 2, "valid", **self._block(name))(x)
-        for name, *_ in MOBILENET_V4.stages_to(self.last_module)[1:]:
+        yield STAGES[0].stride, x
+        for name, _, stride, _ in MOBILENET_V4.stages_to(self.last_module)[1:]:
             if name == LAST:
                 x = layers.MLPConv(self.scaled(LAST_FILTERS), 1, **self._block(name))(x)
             else:
                 width, *shape = BOTTLENECKS[name]
                 arguments = (*self.scaled(width), *shape)
                 x = layers.UniversalInvertedBottleneck(*arguments, **self._block(name))(x)
-        return x
+            yield stride, x
 
-    def top(self, layers: LayerSet, x: Any) -> Any:
-        if self.last_module != LAST or self.head not in (None, "average"):
-            return self.pooled_top(layers, x, "average_pool", dropout=0.0)
-        x = layers.GlobalAveragePooling2D(keepdims=True, name="average_pool")(x)
+    def pooled(self, layers: LayerSet, maps: Any) -> Any:
+        if self.last_module != LAST:
+            return super().pooled(layers, maps)
+        x = layers.GlobalAveragePooling2D(keepdims=True, name="average_pool")(maps)
         x = layers.MLPConv(self.scaled(HEAD_FILTERS), 1, **self._block("6a"))(x)
         x = layers.Flatten(dtype="float32", name="flatten")(x)
-        return self.linear(layers, self.drop(layers, x, DROPOUT, "dropout"))
+        return self.drop(layers, x, DROPOUT, "dropout")
+
+    def top(self, layers: LayerSet, maps: Any) -> Head:
+        head = super().top(layers, maps)
+        return head._replace(hidden="block_6a") if self.last_module == LAST else head
 
     def _block(self, name: str) -> dict[str, Any]:
         return self.block_options() | {"name": f"block_{name}", "epsilon": EPSILON}
@@ -95,38 +100,3 @@ class MobileNetV4Blueprint(Blueprint):
 MOBILENET_V4 = Architecture(
     MobileNetV4Blueprint, 224, STAGES, pretrained={"imagenet": TIMM}, least_size=32, classes=1000
 )
-
-
-def MobileNetV4(  # noqa: N802
-    *,
-    include_top: bool = True,
-    weights: str | Path | None = None,
-    input_shape: tuple[int | None, int | None, int] | None = None,
-    pooling: str | None = None,
-    classes: int | None = None,
-    classifier_activation: str | None = "softmax",
-    last_module: str = LAST,
-    **options: Unpack[Options],
-) -> Classifier:
-    """Builds MobileNetV4-Conv-S, by default for 224×224 images and 1,000 classes, in RGB 0–255.
-
-    Args:
-        weights: "imagenet" for timm's, or a .safetensors, .weights.h5 or .keras file. With other
-            classes or an earlier `last_module`, the top is re-initialised.
-        last_module: Where to cut the network, from "3a" to "5g".
-        **options: These and the other arguments are as for `NIN`. `batch_norm` is true by default.
-
-    Example:
-        >>> MobileNetV4().count_params()
-        3799112
-    """
-    return MOBILENET_V4.build(
-        include_top=include_top,
-        weights=weights,
-        input_shape=input_shape,
-        pooling=pooling,
-        classes=classes,
-        classifier_activation=classifier_activation,
-        last_module=last_module,
-        **options,
-    )

@@ -1,14 +1,14 @@
 """Network In Network (Lin, Chen and Yan, 2013)."""
 
+from collections.abc import Iterator
 from dataclasses import dataclass
-from pathlib import Path
-from typing import Any, NamedTuple, Unpack
+from typing import Any, NamedTuple
 
 from nin_keras.layers.arguments import one_of
 from nin_keras.layers.composite import LayerSet
 from nin_keras.models.backbones.architecture import Architecture, Stage
-from nin_keras.models.backbones.blueprint import Blueprint, Options, halve
-from nin_keras.models.classifier import Classifier
+from nin_keras.models.backbones.blueprint import DENSE_HEADS, Blueprint, halve
+from nin_keras.models.heads import Head, class_map_head
 
 
 class Block(NamedTuple):
@@ -86,9 +86,10 @@ class StackBlueprint(Blueprint):
         first, pooled = self.blocks[0], 2 ** sum(block.pooled for block in self.blocks[1:])
         return pooled if first.strides == 1 else (pooled - 1) * first.strides + first.kernel_size
 
-    def features(self, layers: LayerSet, x: Any) -> Any:
+    def backbone(self, layers: LayerSet, x: Any) -> Iterator[tuple[int, Any]]:
         has_dropout = any(block.dropout for block in self.blocks)
-        for index, block in enumerate(self.blocks):
+        for index, stage in enumerate(stages_of(self.blocks)):
+            block = self.blocks[index]
             if index and block.pooled:
                 x = halve(layers, x, f"pool{index}")
                 # `dropout` changes the paper's rates. Where it has none, it follows every pool.
@@ -99,21 +100,16 @@ class StackBlueprint(Blueprint):
                 block.kernel_size,
                 block.strides,
                 padding="same" if block.strides == 1 else "valid",
-                name=f"block{index + 1}",
+                name=stage.layer,
                 **self.block_options(),
             )(x)
-        return x
+            yield stage.stride, x
 
-    def top(self, layers: LayerSet, x: Any) -> Any:
-        if self.head not in (None, "average"):
-            return self.dense_top(layers, x)
-        return layers.GlobalAveragePoolingHead(
-            self.classes,
-            relu=not self.batch_norm,
-            dtype="float32",
-            name="head",
-            **self.kernel_options(),
-        )(x)
+    def top(self, layers: LayerSet, maps: Any) -> Head:
+        if self.head in DENSE_HEADS:
+            return self.dense_top(layers, maps)
+        relu = not self.batch_norm
+        return class_map_head(layers, maps, self.classes, relu=relu, **self.kernel_options())
 
 
 @dataclass(frozen=True, kw_only=True)
@@ -145,44 +141,4 @@ def architecture(variant: str) -> Architecture:
         least_size=least,
         channels=channels,
         classes=classes,
-    )
-
-
-def NIN(  # noqa: N802
-    *,
-    variant: str = "cifar10",
-    include_top: bool = True,
-    weights: str | Path | None = None,
-    input_shape: tuple[int | None, int | None, int] | None = None,
-    pooling: str | None = None,
-    classes: int | None = None,
-    classifier_activation: str | None = "softmax",
-    **options: Unpack[Options],
-) -> Classifier:
-    """Builds Network In Network. The model takes RGB in 0–255.
-
-    Args:
-        variant: "cifar10", "cifar100", "mnist", "svhn", or "imagenet" from the paper; "small" for
-            quick runs; or "deep" and the larger "wide", which are more accurate on small images.
-        include_top: Whether to end in the classifier, or in the features before it.
-        weights: A .weights.h5 or .keras file. With other classes, the top is re-initialised.
-        input_shape: (height, width, channels). By default the variant's.
-        pooling: Without a top: None for feature maps, or "avg" or "max" for one vector.
-        classes: By default the weights', or the variant's.
-        classifier_activation: "softmax", or None for logits.
-        **options: `labels`, `crop_fraction`, `stretch`, `batch_norm`, `dropout`, `width`, `head`,
-            `initializer` and `normalization`: see docs/models.md.
-
-    Example:
-        >>> NIN(variant="cifar10").count_params()
-        966986
-    """
-    return architecture(variant).build(
-        include_top=include_top,
-        weights=weights,
-        input_shape=input_shape,
-        pooling=pooling,
-        classes=classes,
-        classifier_activation=classifier_activation,
-        **options,
     )

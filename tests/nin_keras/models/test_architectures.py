@@ -9,15 +9,12 @@ import pytest
 from nin_keras import NIN, GoogLeNet, InputError, Labels
 from nin_keras.detection.networks import Detector, tapped_stages
 from nin_keras.models import cost_table, load_classifier
-from nin_keras.models.backbones import (
-    ARCHITECTURES,
-    Architecture,
-    Stage,
-    rebuilt,
-    stored_network,
-)
+from nin_keras.models.backbones import ARCHITECTURES, Architecture, Stage
 from nin_keras.models.backbones.blueprint import Blueprint, layout_field
-from nin_keras.models.twin import build_twin, preprocessing
+from nin_keras.models.build import build_classifier, rebuilt
+from nin_keras.models.parts import preprocessing, wiring_of
+from nin_keras.models.restore import stored_network
+from nin_keras.models.twin import build_twin
 
 LABELS = Labels.from_names("ab")
 IMAGES = np.random.default_rng(0).uniform(0, 255, (2, 32, 32, 3)).astype("float32")
@@ -31,25 +28,27 @@ def assert_same_weights(first, second):
 @pytest.mark.parametrize("name", ARCHITECTURES)
 def test_an_entry_has_true_stages_and_comes_back_from_its_file(name, tmp_path):
     architecture, path = ARCHITECTURES[name], tmp_path / "net.weights.h5"
-    model = architecture.build(labels=LABELS, width=0.05, input_shape=(256, 256, 3))
+    model = build_classifier(architecture, labels=LABELS, width=0.05, input_shape=(256, 256, 3))
     outputs = [model.get_layer(stage.layer).output for stage in architecture.stages]
     # Unpadded windows lose a few pixels.
     strides = [round(np.log2(256 / output.shape[1])) for output in outputs]
     assert [2**power for power in strides] == [stage.stride for stage in architecture.stages]
     places = [model.layers.index(model.get_layer(stage.layer)) for stage in architecture.stages]
     assert places == sorted(set(places))
+    last = {stage.stride: x.shape for stage, x in zip(architecture.stages, outputs, strict=True)}
+    assert {stride: maps.shape for stride, maps in wiring_of(model).pyramid.items()} == last
 
     model.save_weights(path)
     stored = stored_network(path)
     assert (stored.arch, stored.input_shape) == (name, (256, 256, 3))
-    again = architecture.build(weights=path, **stored.layout)
+    again = build_classifier(architecture, weights=path, **stored.layout)
     assert_same_weights(again, model)
     assert (model.has_new_top, again.has_new_top) == (True, False)
 
 
 @pytest.mark.parametrize("name", [n for n, a in ARCHITECTURES.items() if a.takes("last_module")])
 def test_the_cost_shares_are_the_networks(name):
-    rows = cost_table(ARCHITECTURES[name].build()).rows
+    rows = cost_table(build_classifier(ARCHITECTURES[name])).rows
     spent = np.cumsum([row.multiply_adds for row in rows])
     fractions = {row.name: total / spent[-1] for row, total in zip(rows, spent, strict=True)}
     *cuts, last = ARCHITECTURES[name].stages
@@ -62,7 +61,9 @@ def test_naive_modules_come_back_from_their_file(tmp_path):
     model = GoogLeNet(naive=True, last_module="3a", width=0.05, input_shape=(16, 16, 3), classes=2)
     model.save(tmp_path / "net.keras")
     stored = stored_network(tmp_path / "net.keras")
-    again = ARCHITECTURES[stored.arch].build(weights=tmp_path / "net.keras", **stored.layout)
+    again = build_classifier(
+        ARCHITECTURES[stored.arch], weights=tmp_path / "net.keras", **stored.layout
+    )
     assert_same_weights(again, model)
     assert not load_classifier(tmp_path / "net.keras").has_new_top
 
@@ -111,10 +112,10 @@ class StridedBlueprint(Blueprint):
 
     last_module: str = layout_field("high")
 
-    def features(self, layers, x):
+    def backbone(self, layers, x):
         for stage in STRIDED.stages_to(self.last_module):
             x = layers.MLPConv(self.scaled(4), 3, 2, name=stage.layer, **self.block_options())(x)
-        return x
+            yield stage.stride, x
 
 
 STRIDED = Architecture(StridedBlueprint, 32, STAGES)
@@ -126,24 +127,26 @@ class TestANewEntry:
         monkeypatch.setitem(ARCHITECTURES, "strided", STRIDED)
 
     def test_has_a_twin(self):
-        model = STRIDED.build(labels=LABELS)
+        model = build_classifier(STRIDED, labels=LABELS)
         twin = build_twin(model, pytest.importorskip("tf_keras"))
         logits = model.logits(IMAGES)[0]
         np.testing.assert_allclose(twin(preprocessing(model)(IMAGES)), logits, atol=1e-5)
 
     def test_is_rebuilt_with_changes(self):
-        model = STRIDED.build(labels=LABELS, batch_norm="synchronized", crop_fraction=0.9)
+        model = build_classifier(
+            STRIDED, labels=LABELS, batch_norm="synchronized", crop_fraction=0.9
+        )
         copy = rebuilt(model, batch_norm=True)
         assert copy.builder_arguments == model.builder_arguments | {"batch_norm": True}
         assert_same_weights(copy, model)
 
     def test_is_cut_by_the_position_of_its_stages(self, tmp_path):
         path = tmp_path / "net.keras"
-        STRIDED.build(last_module="mid").save(path)
+        build_classifier(STRIDED, last_module="mid").save(path)
         assert stored_network(path).layout["last_module"] == "mid"
-        assert STRIDED.build(weights=path, last_module="stem").has_new_top
+        assert build_classifier(STRIDED, weights=path, last_module="stem").has_new_top
         with pytest.raises(InputError, match="`last_module=mid`"):
-            STRIDED.build(weights=path)
+            build_classifier(STRIDED, weights=path)
 
     def test_makes_a_detector_whose_trained_gains_are_kept(self, tmp_path):
         trained, successor = (Detector(LABELS, 32, arch="strided", width=0.5) for _ in range(2))

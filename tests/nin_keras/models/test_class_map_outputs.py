@@ -1,3 +1,4 @@
+import keras
 import numpy as np
 import pytest
 
@@ -28,6 +29,15 @@ def test_the_mean_of_a_map_is_its_class_logit(builder, arguments, size):
     assert np.std(maps, (1, 2)).max() > 0.01
     np.testing.assert_allclose(np.mean(maps, (1, 2)), model.logits(images)[0], 1e-4, 1e-5)
     np.testing.assert_array_equal(outputs, model(images))
+    # Its graph gives the same, where its blueprint is not known.
+    walked = with_class_maps(keras.Model(model.input, model.output))
+    np.testing.assert_array_equal(walked(images)[1], maps)
+
+
+def test_a_clone_that_shares_its_layers_has_the_same_maps():
+    model, images = NIN(variant="small", width=0.1), np.ones((2, 28, 28, 3))
+    clone = keras.models.clone_model(model, clone_function=lambda layer: layer)
+    np.testing.assert_array_equal(*(with_class_maps(each)(images)[1] for each in (clone, model)))
 
 
 def test_a_dense_head_has_no_maps():

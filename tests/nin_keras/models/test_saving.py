@@ -13,7 +13,7 @@ from nin_keras import NIN, Classifier, InputError, Labels
 from nin_keras.models import load_classifier
 from nin_keras.models.description import FORMAT_VERSION
 from nin_keras.models.model_file import load_model, task_of
-from nin_keras.models.twin import preprocessing
+from nin_keras.models.parts import preprocessing
 from nin_keras.resizing import ResizeRule
 
 LABELS = Labels(("n1", "n2", "007"), ("crane", "crane", "<b>猫</b>"))

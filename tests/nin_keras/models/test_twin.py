@@ -3,7 +3,8 @@ import numpy as np
 import pytest
 
 from nin_keras import NIN, Classifier, GoogLeNet, InputError, MaxoutNetwork
-from nin_keras.models.twin import build_twin, copy_weights, preprocessing
+from nin_keras.models.parts import preprocessing
+from nin_keras.models.twin import build_twin, copy_weights
 
 tf_keras = pytest.importorskip("tf_keras")
 

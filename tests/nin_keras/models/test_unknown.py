@@ -5,7 +5,7 @@ import pytest
 from nin_keras import NIN, Classifier, GoogLeNet, InputError
 from nin_keras.layers.unknown_class import UnknownClass
 from nin_keras.models import load_classifier, with_class_maps
-from nin_keras.models.backbones import rebuilt
+from nin_keras.models.build import rebuilt
 from nin_keras.models.unknown import unknown_layer, with_unknown, without_unknown
 
 IMAGES = np.random.default_rng(0).uniform(0, 255, (3, 16, 16, 3)).astype("float32")

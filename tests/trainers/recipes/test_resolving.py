@@ -4,6 +4,7 @@ import pytest
 import nin_keras
 from nin_keras.errors import InputError
 from nin_keras.models.backbones import ARCHITECTURES
+from nin_keras.models.build import build_classifier
 from trainers.runs.options import RunOptions
 from trainers.tasks.classification.planning import resolve_recipe
 
@@ -21,7 +22,7 @@ def test_small_images_keep_their_size():
 @pytest.mark.parametrize("arch", ["googlenet", "nin_imagenet"])
 def test_small_images_grow_to_fit_a_network_for_photos(arch):
     size = resolve(native_size=(28, 28), overrides={"arch": arch}).image_size
-    model = ARCHITECTURES[arch].build(input_shape=(size, size, 3), width=0.125)
+    model = build_classifier(ARCHITECTURES[arch], input_shape=(size, size, 3), width=0.125)
     assert model.input_shape[1] <= 64
 
 

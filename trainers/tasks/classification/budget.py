@@ -17,7 +17,8 @@ from nin_keras.data.threads import parallel_map
 from nin_keras.errors import InputError
 from nin_keras.logs import get_logger
 from nin_keras.models.backbones import Architecture
-from nin_keras.models.unknown import top_features, unknown_layer, with_unknown
+from nin_keras.models.parts import top_features
+from nin_keras.models.unknown import unknown_layer, with_unknown
 from nin_keras.progress import progress
 from tflite.benchmark.latency import cpu_name, latency
 from tflite.converter import convert

@@ -16,8 +16,10 @@ from nin_keras.evaluation import KerasPredictor, evaluate
 from nin_keras.evaluation.conditions import score_conditions
 from nin_keras.logs import get_logger
 from nin_keras.models import freeze_batch_norm
-from nin_keras.models.backbones import Stage, rebuilt, stored_network
+from nin_keras.models.backbones import Stage
+from nin_keras.models.build import rebuilt
 from nin_keras.models.precision import copy_of
+from nin_keras.models.restore import stored_network
 from nin_keras.models.unknown import with_unknown
 from tflite.exporting import export
 from trainers.engine.distribute.cluster import Cluster

@@ -9,7 +9,7 @@ import tensorflow as tf
 
 from nin_keras import Classifier
 from nin_keras.errors import InputError
-from nin_keras.models.backbones import stored_network
+from nin_keras.models.restore import stored_network
 from nin_keras.resizing import height_and_width, image_size
 from trainers.recipes import defaults
 from trainers.recipes.overrides import with_overrides

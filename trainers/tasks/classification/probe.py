@@ -8,7 +8,7 @@ import numpy as np
 from nin_keras import Classifier
 from nin_keras.data import Split, evaluation_batches
 from nin_keras.data.copies import first_of_each
-from nin_keras.models.unknown import top_features
+from nin_keras.models.parts import top_features
 from nin_keras.progress import progress
 
 IMAGES_FOR_TOP = 5_000

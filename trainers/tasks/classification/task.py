@@ -17,7 +17,7 @@ from nin_keras.data.dataset import places_in_class
 from nin_keras.evaluation.matching import match_classes
 from nin_keras.evaluation.scoring import rank
 from nin_keras.models.foreign.output_activation import output_activation
-from nin_keras.models.unknown import logits_of, top_features
+from nin_keras.models.parts import logits_of, top_features
 from nin_keras.progress import progress
 from trainers.engine.distribute.cluster import Cluster
 from trainers.engine.loop import distributed_batches

@@ -13,7 +13,7 @@ from nin_keras import Classifier
 from nin_keras.data import training_batches
 from nin_keras.errors import InputError
 from nin_keras.evaluation import evaluate
-from nin_keras.models.unknown import logits_of, top_features, without_unknown
+from nin_keras.models.parts import logits_of, top_features
 from trainers.engine.task import Task, augmentation_of
 from trainers.recipes.compression import CompressionRecipe
 from trainers.recipes.defaults import small_size
@@ -91,8 +91,7 @@ class Distillation(Task):
         original, dataset, classes = source.model, source.dataset, source.classes
         self.predictor = TwinPredictor(stage.model, original)
         self._strategy = stage.model.distribute_strategy
-        plain = without_unknown(original)
-        self.teacher = keras.Model(plain.inputs[0], [logits_of(plain), top_features(plain)])
+        self.teacher = keras.Model(original.input, [logits_of(original), top_features(original)])
         self._dataset = dataset
         self._classes = tf.constant([classes.get(i, -1) for i in range(len(dataset.labels))])
         self._recipe = recipe

@@ -11,8 +11,8 @@ from nin_keras.data import evaluation_batches
 from nin_keras.errors import InputError
 from nin_keras.evaluation import KerasPredictor, evaluate
 from nin_keras.logs import get_logger
-from nin_keras.models.backbones import rebuilt
-from nin_keras.models.twin import preprocessing
+from nin_keras.models.build import rebuilt
+from nin_keras.models.parts import preprocessing
 from nin_keras.models.unknown import unknown_layer
 from tflite.converter import inference
 from tflite.exporting import CALIBRATION_IMAGES

@@ -9,7 +9,8 @@ import tensorflow as tf
 from nin_keras import Classifier
 from nin_keras.evaluation.keras_predictor import run_forward
 from nin_keras.layers.unknown_class import UnknownClass
-from nin_keras.models.twin import preprocessing, with_features
+from nin_keras.models.parts import preprocessing
+from nin_keras.models.twin import with_features
 from nin_keras.models.unknown import unknown_layer
 from trainers.tasks.compression.libraries import tf_keras
 

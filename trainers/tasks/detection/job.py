@@ -14,7 +14,7 @@ from nin_keras.detection.rcnn.region_batches import REGIONS_PER_FOREGROUND
 from nin_keras.detection.scoring import evaluate
 from nin_keras.errors import InputError
 from nin_keras.logs import get_logger
-from nin_keras.models.backbones import stored_network
+from nin_keras.models.restore import stored_network
 from tflite.detection.exporting import export_detector
 from trainers.engine.distribute.cluster import Cluster
 from trainers.recipes import papers

@@ -10,6 +10,7 @@ from hypothesis import strategies as st
 from nin_keras.data import load_dataset
 from nin_keras.errors import InputError
 from nin_keras.models.backbones import ARCHITECTURES
+from nin_keras.models.build import build_classifier
 from trainers.recipes.recipe import Recipe
 from trainers.runs.options import RunOptions
 from trainers.tasks.classification import budget
@@ -85,11 +86,13 @@ def test_the_search_chooses_the_most_accurate_cut_that_fits_and_then_the_faster(
 
 def test_one_pass_gives_each_candidate_its_own_features(colours, tmp_path):
     family, split = ARCHITECTURES["googlenet"], load_dataset(colours).validation
-    family.build(width=0.05, last_module="4a").save_weights(path := tmp_path / "net.weights.h5")
+    build_classifier(family, width=0.05, last_module="4a").save_weights(
+        path := tmp_path / "net.weights.h5"
+    )
 
     def network(module, size):
         shape = {"width": 0.05, "input_shape": (size, size, 3), "last_module": module}
-        return family.build(weights=path, classes=3, **shape)
+        return build_classifier(family, weights=path, classes=3, **shape)
 
     cuts = [("3a", 32), ("3b", 32), ("4a", 31)]
     shared = budget._features([Candidate(*cut, 0, 0) for cut in cuts], network, family, split)

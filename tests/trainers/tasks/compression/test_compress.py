@@ -14,8 +14,9 @@ from PIL import Image
 
 from nin_keras import NIN, GoogLeNet, MobileNetV4
 from nin_keras.data import evaluation_batches, load_dataset
+from nin_keras.models.parts import top_features
 from nin_keras.models.sublayers import weighted_layers
-from nin_keras.models.unknown import top_features, unknown_layer, with_unknown
+from nin_keras.models.unknown import unknown_layer, with_unknown
 from nin_keras.resizing import ResizeRule
 from tflite.converter import convert
 from tflite.runtime import TFLitePredictor

@@ -7,8 +7,8 @@ import pytest
 from nin_keras import Labels
 from nin_keras.models.backbones import ARCHITECTURES, Architecture, Stage
 from nin_keras.models.backbones.blueprint import Blueprint
-from nin_keras.models.twin import preprocessing
-from nin_keras.models.unknown import top_features
+from nin_keras.models.build import build_classifier
+from nin_keras.models.parts import preprocessing, top_features
 from trainers.tasks.compression.balancing import balance_channels
 from trainers.tasks.compression.folding import copy_back, folded_twin
 from trainers.tasks.compression.libraries import tf_keras
@@ -32,7 +32,9 @@ def build(name, **arguments):
     side = min(ARCHITECTURES[name].image_size, 64 if name == "nin_imagenet" else 32)
     width = 0.1 if name == "nin_mnist" else 0.05  # or all its features are dead
     arguments = {"labels": LABELS, "width": width, "input_shape": (side, side, 3)} | arguments
-    return ARCHITECTURES[name].build(**{k: v for k, v in arguments.items() if v is not None})
+    return build_classifier(
+        ARCHITECTURES[name], **{k: v for k, v in arguments.items() if v is not None}
+    )
 
 
 def images_for(model):
@@ -76,14 +78,14 @@ def test_folding_keeps_the_function_both_ways_and_the_kernels_exactly(
 class Unfusable(Blueprint):
     builder = "Unfusable"
 
-    def features(self, layers, x):
+    def backbone(self, layers, x):
         x = layers.DepthwiseConv2D(3, depth_multiplier=2, name="doubling")(x)
         x = layers.BatchNormalization(name="after_a_bias")(x)
         x = layers.ReLU(max_value=1, name="capped")(x)
         shared = layers.Conv2D(6, 1, name="read_twice")(x)
         x = layers.Add(name="sum")([layers.ReLU(name="one_reader")(shared), shared])
         x = layers.Conv2D(6, 1, activation="relu", name="active")(layers.ReLU(name="after_sum")(x))
-        return layers.BatchNormalization(name="after_a_relu")(x)
+        yield 1, layers.BatchNormalization(name="after_a_relu")(x)
 
 
 def test_what_cannot_be_folded_stays(monkeypatch, as_trained):

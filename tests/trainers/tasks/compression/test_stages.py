@@ -4,8 +4,8 @@ import tensorflow as tf
 
 from nin_keras import NIN, GoogLeNet, MaxoutNetwork, MobileNetV4
 from nin_keras.layers.unknown_class import UnknownClass
+from nin_keras.models.parts import preprocessing
 from nin_keras.models.sublayers import weighted_layers
-from nin_keras.models.twin import preprocessing
 from tflite.converter import convert, convert_function
 from tflite.graph import Graph
 from tflite.quantization.compensation import DAMPING, round_kernel
