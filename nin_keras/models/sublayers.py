@@ -7,12 +7,12 @@ import keras
 
 
 def all_layers(model: Any) -> list[keras.layers.Layer]:
-    """The model and every layer inside it, at any depth."""
+    """Returns the model and every layer inside it, at any depth."""
     return model._flatten_layers()
 
 
 def weighted_layers(model: Any) -> Iterator[keras.layers.Layer]:
-    """The innermost layers that have weights, from input to output. Takes `tf_keras` models too."""
+    """Yields the innermost layers with weights, from input to output, of either Keras's model."""
     # Only a model's `layers` are in the graph's order.
     parts = model._flatten_layers(include_self=False, recursive=False)
     inner = list(getattr(model, "layers", parts))
@@ -28,7 +28,7 @@ def layers_by_name(model: Any) -> dict[str, keras.layers.Layer]:
 
 
 def own_state(layer: keras.layers.Layer) -> list[keras.Variable]:
-    """The statistics and random seeds of the layer itself, without its parts'."""
+    """Returns the statistics and random seeds of the layer itself, without its parts'."""
     return [*layer._non_trainable_variables, *(seeds.state for seeds in layer._seed_generators)]
 
 

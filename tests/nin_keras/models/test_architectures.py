@@ -12,9 +12,8 @@ from nin_keras.models import cost_table, load_classifier
 from nin_keras.models.backbones import ARCHITECTURES, Architecture, Stage
 from nin_keras.models.backbones.blueprint import Blueprint, layout_field
 from nin_keras.models.build import build_classifier, rebuilt
-from nin_keras.models.parts import preprocessing, wiring_of
+from nin_keras.models.parts import wiring_of
 from nin_keras.models.restore import stored_network
-from nin_keras.models.twin import build_twin
 
 LABELS = Labels.from_names("ab")
 IMAGES = np.random.default_rng(0).uniform(0, 255, (2, 32, 32, 3)).astype("float32")
@@ -125,12 +124,6 @@ class TestANewEntry:
     @pytest.fixture(autouse=True)
     def listed(self, monkeypatch):
         monkeypatch.setitem(ARCHITECTURES, "strided", STRIDED)
-
-    def test_has_a_twin(self):
-        model = build_classifier(STRIDED, labels=LABELS)
-        twin = build_twin(model, pytest.importorskip("tf_keras"))
-        logits = model.logits(IMAGES)[0]
-        np.testing.assert_allclose(twin(preprocessing(model)(IMAGES)), logits, atol=1e-5)
 
     def test_is_rebuilt_with_changes(self):
         model = build_classifier(

@@ -11,17 +11,10 @@ import numpy as np
 import tensorflow as tf
 
 from nin_keras import Classifier
-from nin_keras.models.twin import feature_reader
 from tflite.quantization.weights import is_clustered
 from trainers.tasks.compression.folding import counterparts, folded_twin
 from trainers.tasks.compression.libraries import tf_keras
-from trainers.tasks.compression.structure import (
-    DEPTHWISE,
-    by_output,
-    is_plain_relu,
-    kernels,
-    readers,
-)
+from trainers.tasks.compression.structure import DEPTHWISE, by_output, kernels, readers
 
 # A kernel's rows and columns change each other's sizes.
 ROUNDS = 3
@@ -47,9 +40,10 @@ class _Stream(NamedTuple):
 
 
 def balance_channels(classifier: Classifier) -> None:
-    """The top's input stays as it is."""
-    twin, own, top = folded_twin(classifier), counterparts(classifier), feature_reader(classifier)
+    """Rescales the classifier's channels in place. The top's input stays as it is."""
+    twin, own = folded_twin(classifier), counterparts(classifier)
     folded = {name: kernel.numpy() for name, kernel in kernels(twin).items()}
+    *_, top = folded
     uneven = {name for name in folded if not isinstance(twin.get_layer(name), DEPTHWISE)}
     for stream in [stream for stream in _streams(twin) if top not in stream.readers] * ROUNDS:
         wishes = [-_log_sizes(folded[name], -1) for name in stream.writers if name in uneven]
@@ -100,4 +94,4 @@ def _streams(twin: Any) -> list[_Stream]:
 
 def _passes_gains(layer: Any) -> bool:
     same = all(x.shape[-1] == layer.output.shape[-1] for x in tf.nest.flatten(layer.input))
-    return same and (isinstance(layer, PASSING) or is_plain_relu(layer))
+    return same and isinstance(layer, PASSING)

@@ -24,10 +24,7 @@ def clustering(
     calibration: Iterable[tf.Tensor],
     centred: bool = False,
 ) -> Stage:
-    """`calibration` is a few batches of the twin's input.
-
-    With `centred`, the biases make up for the mean error, and the weights only for the rest.
-    """
+    """Clusters the layers `names`, and wraps them so they stay so. See also `input_moments`."""
     moments = input_moments(twin, names, calibration, centred)
     api = tfmot.clustering.keras
 

@@ -1,44 +1,42 @@
-"""The twin as a phone runs it: no dropout, and batch normalisation folded into the kernels.
+"""The twin: a flat `tf_keras` copy of a classifier, since tfmot takes no Keras 3 or nested layer.
 
-The converter folds each channel by its own factor, so weights that were clustered before folding
-would no longer share their values in the file.
+It is the network as a phone runs it, with no dropout and with batch normalisation folded into
+the kernels. The converter folds each channel by its own factor, so weights that were clustered
+before folding would no longer share their values in the file.
 """
 
+from collections.abc import Callable
+from functools import partial
+from itertools import pairwise
 from typing import Any
 
+import keras
 import numpy as np
-import tensorflow as tf
 
+import nin_keras.layers
 from nin_keras import Classifier
-from nin_keras.models.sublayers import weighted_layers
-from nin_keras.models.twin import build_twin
+from nin_keras.layers import LocalResponseNormalization
+from nin_keras.layers.composite import ConvolutionBlock, LayerSet
+from nin_keras.models.parts import blueprint_of
+from nin_keras.models.sublayers import layers_by_name
 from trainers.tasks.compression.libraries import tf_keras
-from trainers.tasks.compression.structure import (
-    WITH_KERNEL,
-    by_output,
-    is_plain_relu,
-    kernels,
-    readers,
-    sole_reader,
-)
+from trainers.tasks.compression.structure import WITH_KERNEL, by_output, kernels
 
 
 def folded_twin(classifier: Classifier) -> Any:
-    """Gives the classifier's logits.
+    """Returns the network from `preprocessing(classifier)`'s output to its logits, in float32.
 
-    A normalisation or a ReLU that cannot be folded stays a layer, which does not train.
+    It has neither auxiliary heads nor the class `unknown`. A normalisation that is not part of a
+    `ConvolutionBlock` stays a layer, which does not train.
     """
-    twin = build_twin(classifier, tf_keras)
-    fused = _fusions(twin)
-    absorbed = {layer.name for pair in fused.values() for layer in pair if layer}
-    images = tf_keras.Input(twin.input_shape[1:])
-    tensors = {twin.input.ref(): images}
-    for layer in twin.layers[1:]:
-        x = tf.nest.map_structure(lambda tensor: tensors[tensor.ref()], layer.input)
-        if not (layer.name in absorbed or isinstance(layer, tf_keras.layers.Dropout)):
-            x = _fold(layer, *fused.get(layer.name, (None, None)), x)
-        tensors[layer.output.ref()] = x
-    return tf_keras.Model(images, tensors[twin.output.ref()], name=twin.name)
+    blueprint = blueprint_of(classifier)
+    images = tf_keras.Input(blueprint.input_shape)
+    logits = blueprint.wire(LayerSet(_flat_layer), images).output
+    twin, own = tf_keras.Model(images, logits, name=classifier.name), counterparts(classifier)
+    for name, layer in layers_by_name(twin).items():
+        layer.set_weights(_folded_weights(*own[name]))
+        layer.trainable = isinstance(layer, WITH_KERNEL)
+    return twin
 
 
 def copy_back(folded: Any, classifier: Classifier) -> None:
@@ -46,59 +44,64 @@ def copy_back(folded: Any, classifier: Classifier) -> None:
 
     Its normalisation then only shifts, with statistics to match, so it can train further.
     """
-    for name, (layer, normalization) in counterparts(classifier).items():
-        kernel, *bias = folded.get_layer(name).get_weights()
+    own = counterparts(classifier)
+    for name in kernels(folded):
+        (layer, normalization), (kernel, *bias) = own[name], folded.get_layer(name).get_weights()
         if not normalization:
             layer.set_weights([kernel, *bias])
             continue
         _, _, mean, variance = normalization.get_weights()
-        factor, own_bias = _factor(normalization), layer.get_weights()[1:]
-        mean, epsilon = (mean - sum(own_bias)) * factor, normalization.epsilon
+        factor, epsilon = _factor(normalization), normalization.epsilon
         # The converter multiplies by gamma and by its reciprocal. Few bits keep that nearest to 1.
         fraction, exponent = np.frexp(np.sqrt(variance * factor**2 + epsilon))
-        gamma = np.ldexp(np.ceil(fraction * 32) / 32, exponent)
-        layer.set_weights([kernel, *map(np.zeros_like, own_bias)])
+        gamma, mean = np.ldexp(np.ceil(fraction * 32) / 32, exponent), mean * factor
+        layer.set_weights([kernel])
         normalization.set_weights([gamma, bias[0] + mean, mean, gamma**2 - epsilon])
 
 
 def counterparts(classifier: Classifier) -> dict[str, tuple[Any, Any]]:
-    """By name, its layers with kernels, each with the normalisation folded into it, or None."""
-    own = {layer.name: layer for layer in weighted_layers(classifier)}
-    return {
-        name: (own[name], normalization and own[normalization.name])
-        for name, (normalization, _) in _fusions(build_twin(classifier, tf_keras)).items()
+    """Returns its layers by name, each with the normalisation that is folded into it, or None."""
+    blocks = [layer for layer in classifier.layers if isinstance(layer, ConvolutionBlock)]
+    following = {
+        layer.name: after
+        for block in blocks
+        for layer, after in pairwise(block.parts)
+        if isinstance(after, keras.layers.BatchNormalization)
     }
+    layers = layers_by_name(classifier)
+    return {name: (layer, following.get(name)) for name, layer in layers.items()}
 
 
-def _fusions(twin: Any) -> dict[str, tuple[Any, Any]]:
-    """For each layer with a kernel, the normalisation and the ReLU that it can absorb, or None."""
-    after, found = readers(twin), {}
-    for name in kernels(twin):
-        normalization = relu = None
-        if twin.get_layer(name).activation is tf_keras.activations.linear:
-            normalization = sole_reader(after[name], tf_keras.layers.BatchNormalization)
-            relu = sole_reader(
-                after[normalization.name if normalization else name], tf_keras.layers.ReLU
-            )
-        found[name] = normalization, relu if relu and is_plain_relu(relu) else None
-    return found
+def _flat_layer(kind: str, *args: Any, **kwargs: Any) -> Callable[[Any], Any]:
+    if kind in ("AuxiliaryHead", "Dropout"):
+        return lambda x: x
+    if kind == "LocalResponseNormalization":
+        return TwinLRN(*args, **kwargs)
+    if composite := getattr(nin_keras.layers, kind, None):
+        if issubclass(composite, ConvolutionBlock):
+            kwargs["batch_norm"] = False  # so each convolution has its own bias and activation
+        return partial(composite(*args, **kwargs).wire, LayerSet(_flat_layer))
+    # The weights are copied in, and the two Keras versions serialise these differently.
+    kwargs = {k: v for k, v in kwargs.items() if not k.endswith(("_initializer", "_regularizer"))}
+    return getattr(tf_keras.layers, kind)(*args, **kwargs)
 
 
-def _fold(layer: Any, normalization: Any, relu: Any, x: Any) -> Any:
-    """Applies a copy of `layer` that does the work of all three."""
-    config, weights = layer.get_config(), layer.get_weights()
-    if relu:
-        config["activation"] = "relu"
-    if normalization:
-        config["use_bias"] = True
-        kernel, *bias = weights
-        _, beta, mean, _ = normalization.get_weights()
-        factor = _factor(normalization)
-        weights = [kernel * by_output(factor, kernel), beta - (mean - sum(bias)) * factor]
-    copy = type(layer).from_config(config | {"trainable": isinstance(layer, WITH_KERNEL)})
-    x = copy(x)
-    copy.set_weights(weights)
-    return x
+# Registered, because tfmot clones a model through its config.
+@tf_keras.utils.register_keras_serializable("nin_keras")
+class TwinLRN(tf_keras.layers.Layer):  # type: ignore[name-defined]
+    normalize = LocalResponseNormalization().normalize
+
+    def call(self, inputs: Any) -> Any:
+        with keras.name_scope(LocalResponseNormalization.scope):
+            return self.normalize(inputs)
+
+
+def _folded_weights(layer: Any, normalization: Any) -> list[np.ndarray]:
+    if not normalization:
+        return layer.get_weights()
+    [kernel], (_, beta, mean, _) = layer.get_weights(), normalization.get_weights()
+    factor = _factor(normalization)
+    return [kernel * by_output(factor, kernel), beta - mean * factor]
 
 
 def _factor(normalization: Any) -> np.ndarray:

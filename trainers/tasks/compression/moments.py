@@ -28,9 +28,11 @@ class Moments(NamedTuple):
 def input_moments(
     twin: Any, names: frozenset[str], batches: Iterable[tf.Tensor], centred: bool
 ) -> dict[str, Moments]:
-    """For each convolution among `names`.
+    """Measures each convolution among `names`. A dense layer sees too few inputs.
 
-    A dense layer sees only one input for each image, which is too few.
+    Args:
+        batches: A few of the twin's input.
+        centred: Whether the biases make up for the mean error, and the weights only for the rest.
     """
     layers = [twin.get_layer(name) for name in sorted(names)]
     layers = [layer for layer in layers if isinstance(layer, tf_keras.layers.Conv2D)]

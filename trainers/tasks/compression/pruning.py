@@ -20,10 +20,7 @@ def pruning(
     calibration: Iterable[tf.Tensor],
     centred: bool = False,
 ) -> Stage:
-    """`calibration` is a few batches of the twin's input.
-
-    With `centred`, the biases make up for the mean error, and the weights only for the rest.
-    """
+    """Prunes the layers `names`, and wraps them so they stay pruned. See also `input_moments`."""
     for name, moments in input_moments(twin, names, calibration, centred).items():
         layer = twin.get_layer(name)
         shrunk = _shrink_smallest(layer.kernel.numpy(), moments.products, sparsity)

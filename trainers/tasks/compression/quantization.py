@@ -15,13 +15,7 @@ from tflite.quantization.ranges import Histogram, least_squares_range
 from tflite.quantization.weights import SMALLEST_SCALE, is_clustered
 from trainers.tasks.compression.libraries import tf_keras, tfmot
 from trainers.tasks.compression.stage import Stage, is_pruned, wrap_layers
-from trainers.tasks.compression.structure import (
-    DEPTHWISE,
-    WITH_KERNEL,
-    kernels,
-    readers,
-    sole_reader,
-)
+from trainers.tasks.compression.structure import DEPTHWISE, WITH_KERNEL, kernels, readers
 
 api = tfmot.quantization.keras
 # Their inputs are written straight onto the output's scale.
@@ -30,10 +24,11 @@ ROUNDING = WITH_KERNEL | MERGING | tf_keras.layers.Add | tf_keras.layers.ReLU
 
 
 def quantization(twin: Any, calibration: Iterable[tf.Tensor], clip: bool = False) -> Stage:
-    """`calibration` is a few batches of the twin's input.
+    """Wraps the twin so that it rounds as its int8 file will.
 
-    With `clip`, activations get the fixed ranges of least squared error. Without, their ranges
-    follow their extremes.
+    Args:
+        calibration: A few batches of the twin's input.
+        clip: Whether activations get fixed ranges of least squared error, or follow their extremes.
     """
     quantizers: dict[str, Any] = {}
     shared = []
@@ -127,7 +122,7 @@ def _output_quantizers(
         for layer in twin.layers
         if isinstance(layer, ROUNDING)
         and not any(isinstance(reader, MERGING) for reader in after[layer.name])
-        and not sole_reader(after[layer.name], tf_keras.layers.ReLU)  # the converter fuses them
+        and [*map(type, after[layer.name])] != [tf_keras.layers.ReLU]  # the converter fuses them
     ]
     # The last gives the answer, whose extremes are rare and are what matters.
     histograms = {layer.name: Histogram() for layer in rounded[:-1] if clip}

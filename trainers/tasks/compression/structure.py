@@ -25,17 +25,6 @@ def readers(twin: Any) -> dict[str, list[Any]]:
     return {layer.name: found[layer.output.ref()] for layer in twin.layers}
 
 
-def sole_reader(layers: list[Any], kind: Any) -> Any:
-    """The only one of `layers`, if it is of that kind."""
-    return layers[0] if len(layers) == 1 and isinstance(layers[0], kind) else None
-
-
-def is_plain_relu(layer: Any) -> bool:
-    if not isinstance(layer, tf_keras.layers.ReLU):
-        return False
-    return layer.max_value is None and not (layer.negative_slope or layer.threshold)
-
-
 def by_output(factors: Any, kernel: Any) -> Any:
     """One factor for each output channel, shaped to multiply `kernel`, which may be depthwise."""
     return factors.reshape(-1, kernel.shape[-1])

@@ -10,9 +10,9 @@ from nin_keras import Classifier
 from nin_keras.evaluation.keras_predictor import run_forward
 from nin_keras.layers.unknown_class import UnknownClass
 from nin_keras.models.parts import preprocessing
-from nin_keras.models.twin import with_features
 from nin_keras.models.unknown import unknown_layer
 from trainers.tasks.compression.libraries import tf_keras
+from trainers.tasks.compression.structure import WITH_KERNEL
 
 # The fraction of images, the least like their class, by which the threshold is carried over.
 TAIL = 0.25
@@ -26,7 +26,7 @@ class TwinPredictor:
     def __init__(self, twin: Any, classifier: Classifier) -> None:
         self.labels = classifier.labels
         self.resize_rule = classifier.resize_rule
-        self._twin = with_features(twin, classifier, tf_keras)
+        self._twin = _with_features(twin)
         self._normalize = preprocessing(classifier)
         self._normalize.name = "preprocessing"  # the file would carry Keras's running number
         self.unknown: UnknownClass | None = None
@@ -48,6 +48,16 @@ class TwinPredictor:
     def probabilities(self, images: tf.Tensor) -> tf.Tensor:
         logits, features = self.logits_and_features(images)
         return tf.nn.softmax(self.unknown([logits, features]) if self.unknown else logits)
+
+
+def _with_features(twin: Any) -> Any:
+    """Returns a model that gives the twin's logits and the classifier's `top_features`."""
+    *_, top = (x for x in twin.layers if isinstance(getattr(x, "layer", x), WITH_KERNEL))
+    # A wrapped twin shares layers with the one that it was cloned from, and called them last.
+    features = top.get_input_at(-1)
+    if features.shape.rank == 4:
+        features = tf_keras.layers.GlobalAveragePooling2D(name="top_features")(features)
+    return tf_keras.Model(twin.input, [twin.output, features], name=twin.name)
 
 
 def features_of(function: Any, batches: Iterable[np.ndarray]) -> np.ndarray:

@@ -4,7 +4,7 @@ import keras
 import numpy as np
 import pytest
 
-from nin_keras import Labels
+from nin_keras import Classifier, InputError, Labels
 from nin_keras.models.backbones import ARCHITECTURES, Architecture, Stage
 from nin_keras.models.backbones.blueprint import Blueprint
 from nin_keras.models.build import build_classifier
@@ -16,7 +16,7 @@ from trainers.tasks.compression.structure import kernels
 from trainers.tasks.compression.twin_predictor import TwinPredictor
 
 LABELS = Labels.from_names("abc")
-QUICK = [("nin_small", True, None), ("mobilenet_v4", True, "4b"), ("mobilenet_v4", False, "4b")]
+QUICK = [("nin_small", True, None), ("maxout", False, None), ("mobilenet_v4", True, "4b")]
 
 
 def cases():
@@ -74,11 +74,26 @@ def test_folding_keeps_the_function_both_ways_and_the_kernels_exactly(
     assert not [layer.name for layer in twin.layers if isinstance(layer, gone)]
 
 
+def test_a_twin_has_lrn_that_survives_its_config_and_no_whitening_or_auxiliary_head():
+    options = {"normalization": "gcn_zca", "input_shape": (12, 13, 3), "aux_heads": "3a"}
+    twin = check_folding(model := build("googlenet", last_module="3a", **options))
+    clone = tf_keras.Model.from_config(twin.get_config())
+    clone.set_weights(twin.get_weights())
+    np.testing.assert_array_equal(clone(images_for(model)), twin(images_for(model)))
+
+
+def test_a_users_own_network_has_no_twin():
+    images = keras.Input((4, 4, 3))
+    with pytest.raises(InputError, match="no wiring"):
+        folded_twin(Classifier(images, keras.layers.GlobalAveragePooling2D()(images)))
+
+
 @dataclass(frozen=True, kw_only=True)
 class Unfusable(Blueprint):
     builder = "Unfusable"
 
     def backbone(self, layers, x):
+        x = layers.MLPConv((3,), 1, batch_norm=True, name="block")(x)
         x = layers.DepthwiseConv2D(3, depth_multiplier=2, name="doubling")(x)
         x = layers.BatchNormalization(name="after_a_bias")(x)
         x = layers.ReLU(max_value=1, name="capped")(x)
@@ -93,8 +108,8 @@ def test_what_cannot_be_folded_stays(monkeypatch, as_trained):
     monkeypatch.setitem(ARCHITECTURES, "unfusable", entry)
     model = as_trained(lambda: build("unfusable"))
     names = {layer.name for layer in check_folding(model).layers}
-    assert names >= {"capped", "one_reader", "after_sum", "after_a_relu"}
-    assert "after_a_bias" not in names
+    assert names >= {"capped", "one_reader", "after_sum", "after_a_relu", "after_a_bias"}
+    assert "block_conv_bn" not in names
 
     before = model.logits(images := images_for(model))[0]
     balance_channels(model)
