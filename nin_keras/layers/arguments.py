@@ -1,7 +1,9 @@
-"""Checks of the layers' arguments."""
+"""Checks the layers' arguments, and gives them back for their configs."""
 
 from numbers import Integral
 from typing import Any
+
+import keras
 
 from nin_keras.errors import InputError
 
@@ -21,7 +23,7 @@ def counts(name: str, values: Any, length: int | None = None) -> tuple[int, ...]
 
 
 def pair(name: str, value: Any) -> tuple[int, ...]:
-    """A (height, width) from itself or from one integer."""
+    """Returns a (height, width) from itself or from one integer."""
     return counts(name, value, 2) if isinstance(value, list | tuple) else (count(name, value),) * 2
 
 
@@ -30,3 +32,20 @@ def one_of(name: str, value: Any, choices: Any) -> Any:
         options = ", ".join(map(repr, choices))
         raise InputError(f"`{name}` must be one of {options}. Received: {value!r}")
     return value
+
+
+def activation_function(activation: Any) -> Any:
+    """Returns the function for a name, for itself, or for None, which is the identity."""
+    try:
+        return keras.activations.get(activation)
+    except ValueError as error:
+        raise InputError(
+            "`activation` must be the name of one of keras.activations, a function or None. "
+            f"Received: {activation!r}"
+        ) from error
+
+
+def config_of(layer: keras.layers.Layer, *names: str) -> dict[str, Any]:
+    """Returns those attributes of the layer, with lists for tuples as in JSON."""
+    values = {name: getattr(layer, name) for name in names}
+    return {name: list(v) if isinstance(v, list | tuple) else v for name, v in values.items()}

@@ -7,7 +7,7 @@ from typing import Any
 import keras
 
 from nin_keras.errors import InputError
-from nin_keras.layers.arguments import count
+from nin_keras.layers.arguments import config_of, count
 from nin_keras.layers.composite import CLASSIFIER_INITIALIZER, ConvolutionBlock, LayerSet
 
 WINDOW = 5
@@ -109,10 +109,5 @@ class AuxiliaryHead(ConvolutionBlock):
         return input_shape
 
     def get_config(self) -> dict[str, Any]:
-        return super().get_config() | {
-            "classes": self.classes,
-            "loss_weight": self.loss_weight,
-            "filters": self.filters,
-            "units": self.units,
-            "dropout": self.dropout,
-        }
+        names = ("classes", "loss_weight", "filters", "units", "dropout")
+        return super().get_config() | config_of(self, *names)

@@ -1,6 +1,7 @@
 from typing import Any
 
 import keras
+from keras.src.utils.module_utils import tensorflow as tf  # imported on first use
 
 # oneDNN's kernel is ten times slower unless a pixel's channels fill whole vectors of this size.
 VECTOR_BYTES = 32
@@ -16,8 +17,6 @@ class FusedBatchNormalization(keras.layers.BatchNormalization):
     def call(self, inputs: Any, training: bool | None = None, mask: Any = None) -> Any:
         if mask is not None or not self._can_fuse(inputs):
             return super().call(inputs, training=training, mask=mask)
-        import tensorflow as tf
-
         if not (training and self.trainable):
             return tf.compat.v1.nn.fused_batch_norm(
                 inputs,
@@ -37,8 +36,6 @@ class FusedBatchNormalization(keras.layers.BatchNormalization):
         return outputs
 
     def _with_batch_statistics(self, inputs: Any) -> list[Any]:
-        import tensorflow as tf
-
         channels = inputs.shape[-1]
         spare = -channels % (VECTOR_BYTES // inputs.dtype.size)
         arguments = [inputs, self.gamma, self.beta]
@@ -55,8 +52,6 @@ class FusedBatchNormalization(keras.layers.BatchNormalization):
     def _can_fuse(self, inputs: Any) -> bool:
         if keras.backend.backend() != "tensorflow":
             return False
-        import tensorflow as tf
-
         return (
             len(inputs.shape) == 4
             and self.axis in (-1, 3)

@@ -128,7 +128,7 @@ class Composite(keras.layers.Layer):
 
 
 class ConvolutionBlock(Composite):
-    """A composite of convolutions, each with optional batch normalisation.
+    """A composite of convolutions, each with optional batch normalisation and an activation.
 
     Args:
         batch_norm: True, False, or "synchronized" to pool the statistics of all replicas.
@@ -141,10 +141,16 @@ class ConvolutionBlock(Composite):
         super().__init__(**kwargs)
         self.batch_norm = one_of("batch_norm", batch_norm, (False, True, "synchronized"))
         self.epsilon = epsilon
+        self.activation = keras.activations.relu
 
     def get_config(self) -> dict[str, Any]:
         config = super().get_config() | {"batch_norm": self.batch_norm}
-        return config if self.epsilon == EPSILON else config | {"epsilon": self.epsilon}
+        # The defaults are left out, so that releases without these arguments open the file.
+        if self.epsilon != EPSILON:
+            config["epsilon"] = self.epsilon
+        if self.activation is not keras.activations.relu:
+            config["activation"] = keras.activations.serialize(self.activation)
+        return config
 
     def convolve(
         self,
@@ -153,19 +159,22 @@ class ConvolutionBlock(Composite):
         part: str,
         filters: int,
         kernel_size: Any = 1,
-        relu: bool = True,
+        linear: bool = False,
         **options: Any,
     ) -> Any:
         options = {"padding": "same"} | self.kernel_options() | options
         convolution = partial(layers.Conv2D, filters, kernel_size, **options)
-        return self.activate(layers, x, f"{self.name}_{part}", convolution, relu)
+        return self.activate(layers, x, f"{self.name}_{part}", convolution, linear)
 
     def activate(
-        self, layers: LayerSet, x: Any, name: str, convolution: Callable[..., Any], relu: bool
+        self, layers: LayerSet, x: Any, name: str, convolution: Callable[..., Any], linear: bool
     ) -> Any:
-        """Applies the layer that `convolution` makes, then its bias or normalisation, and ReLU."""
+        """Applies a new `convolution`, its bias or normalisation, and the activation."""
+        is_relu = self.activation is keras.activations.relu
         if not self.batch_norm:
-            return convolution(activation="relu" if relu else None, name=name)(x)
+            # By name, a twin gets Keras 2's own ReLU, which compression recognises.
+            activation = "relu" if is_relu else self.activation
+            return convolution(activation=None if linear else activation, name=name)(x)
         x = convolution(use_bias=False, name=name)(x)
         x = layers.BatchNormalization(
             momentum=BATCH_NORM_MOMENTUM,
@@ -173,4 +182,8 @@ class ConvolutionBlock(Composite):
             synchronized=self.batch_norm == "synchronized",
             name=f"{name}_bn",
         )(x)
-        return layers.ReLU(name=f"{name}_relu")(x) if relu else x
+        if linear:
+            return x
+        if is_relu:
+            return layers.ReLU(name=f"{name}_relu")(x)
+        return layers.Activation(self.activation, name=f"{name}_activation")(x)

@@ -7,6 +7,7 @@ by them. Shapes and the kind of CPU choose the way, and never a timing, so a res
 from typing import Any
 
 import keras
+from keras.src.utils.module_utils import tensorflow as tf  # imported on first use
 
 # oneDNN's fast kernel for a depthwise gradient takes no wider kernel.
 WIDEST_DEPTHWISE = 3
@@ -22,8 +23,6 @@ class Conv2D(keras.layers.Conv2D):
     def call(self, inputs: Any, training: bool | None = None) -> Any:
         if not (training and _is_plain_on_cpu(self) and (*self.strides, self.groups) == (1, 1, 1)):
             return super().call(inputs)
-        import tensorflow as tf
-
         from nin_keras.layers import winograd
 
         if self.kernel_size == (1, 1):
@@ -46,8 +45,6 @@ class DepthwiseConv2D(keras.layers.DepthwiseConv2D):
         is_wide = self.kernel_size[1] > WIDEST_DEPTHWISE and self.compute_dtype == "float32"
         if not (training and is_wide and _is_plain_on_cpu(self)):
             return super().call(inputs)
-        import tensorflow as tf
-
         if self.padding == "same" and self.strides != (1, 1):  # its padding depends on the size
             return super().call(inputs)
         (height, width), strides = self.kernel_size, [1, *self.strides, 1]
@@ -80,8 +77,6 @@ class DepthwiseConv2D(keras.layers.DepthwiseConv2D):
 def _is_plain_on_cpu(layer: Conv2D | DepthwiseConv2D) -> bool:
     if keras.backend.backend() != "tensorflow":
         return False
-    import tensorflow as tf
-
     is_plain = layer.data_format == "channels_last" and layer.dilation_rate == (1, 1)
     # These include a cluster's. Their products keep too few digits for Winograd's method.
     accelerators = [each for each in tf.config.list_logical_devices() if each.device_type != "CPU"]
@@ -89,6 +84,4 @@ def _is_plain_on_cpu(layer: Conv2D | DepthwiseConv2D) -> bool:
 
 
 def _finish(layer: Conv2D | DepthwiseConv2D, outputs: Any) -> Any:
-    import tensorflow as tf
-
     return layer.activation(tf.nn.bias_add(outputs, layer.bias) if layer.use_bias else outputs)

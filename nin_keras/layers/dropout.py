@@ -1,6 +1,7 @@
 from typing import Any
 
 import keras
+from keras.src.utils.module_utils import tensorflow as tf  # imported on first use
 
 
 @keras.saving.register_keras_serializable("nin_keras")
@@ -14,8 +15,6 @@ class ReplicaDropout(keras.layers.Dropout):
         each_value = training and 0 < self.rate < 1 and self.noise_shape is None
         if not (each_value and keras.backend.backend() == "tensorflow"):
             return super().call(inputs, training=training)
-        import tensorflow as tf
-
         context = tf.distribute.get_replica_context()
         replica = context.replica_id_in_sync_group if context else 0
         state = tf.cast(self.seed_generator.next(), tf.int32)

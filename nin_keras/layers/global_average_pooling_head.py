@@ -3,7 +3,7 @@ from typing import Any
 import keras
 
 from nin_keras.errors import InputError
-from nin_keras.layers.arguments import count
+from nin_keras.layers.arguments import config_of, count
 from nin_keras.layers.composite import CLASSIFIER_INITIALIZER, Composite, LayerSet
 
 
@@ -50,5 +50,4 @@ class GlobalAveragePoolingHead(Composite):
         return layers.GlobalAveragePooling2D(name=f"{self.name}_pool")(x)
 
     def get_config(self) -> dict[str, Any]:
-        config = {"classes": self.classes, "relu": self.relu, "bias": self.bias}
-        return super().get_config() | config
+        return super().get_config() | config_of(self, "classes", "relu", "bias")

@@ -3,7 +3,7 @@ from typing import Any
 
 import keras
 
-from nin_keras.layers.arguments import count, counts
+from nin_keras.layers.arguments import activation_function, config_of, count, counts
 from nin_keras.layers.composite import ConvolutionBlock, LayerSet
 
 
@@ -16,6 +16,7 @@ class Inception(ConvolutionBlock):
         filters_3x3: The widths of a 1×1 reduction and of the 3×3 convolution after it.
         filters_5x5: Likewise for the 5×5 convolution.
         filters_pool: The width of the 1×1 projection after 3×3 max pooling.
+        activation: What follows each convolution: a name, a function or None.
         **kwargs: `batch_norm`, `kernel_initializer`, `kernel_regularizer`, and any layer's.
 
     Example:
@@ -29,9 +30,11 @@ class Inception(ConvolutionBlock):
         filters_3x3: Sequence[int],
         filters_5x5: Sequence[int],
         filters_pool: int,
+        activation: Any = "relu",
         **kwargs: Any,
     ) -> None:
         super().__init__(**kwargs)
+        self.activation = activation_function(activation)
         self.filters_1x1 = count("filters_1x1", filters_1x1)
         self.filters_3x3 = counts("filters_3x3", filters_3x3, 2)
         self.filters_5x5 = counts("filters_5x5", filters_5x5, 2)
@@ -47,9 +50,5 @@ class Inception(ConvolutionBlock):
         return layers.Concatenate(name=f"{self.name}_output")(branches)
 
     def get_config(self) -> dict[str, Any]:
-        return super().get_config() | {
-            "filters_1x1": self.filters_1x1,
-            "filters_3x3": list(self.filters_3x3),
-            "filters_5x5": list(self.filters_5x5),
-            "filters_pool": self.filters_pool,
-        }
+        names = ("filters_1x1", "filters_3x3", "filters_5x5", "filters_pool")
+        return super().get_config() | config_of(self, *names)

@@ -5,7 +5,7 @@ import numpy as np
 from keras import ops
 
 from nin_keras.errors import InputError
-from nin_keras.layers.arguments import count
+from nin_keras.layers.arguments import config_of, count
 from nin_keras.layers.normalization import Float32Normalization, deviation, peak
 
 
@@ -49,8 +49,7 @@ class LocalContrastNormalization(Float32Normalization):
         return x / ops.maximum(local, ops.mean(local, (1, 2), keepdims=True))
 
     def get_config(self) -> dict[str, Any]:
-        config = {"kernel_size": self.kernel_size, "sigma": self.sigma, "epsilon": self.epsilon}
-        return super().get_config() | config
+        return super().get_config() | config_of(self, "kernel_size", "sigma", "epsilon")
 
     def _blur(self, x: Any) -> Any:
         offsets = np.arange(self.kernel_size) - self.kernel_size // 2

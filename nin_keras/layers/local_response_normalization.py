@@ -5,7 +5,7 @@ import keras
 import numpy as np
 from keras import ops
 
-from nin_keras.layers.arguments import count
+from nin_keras.layers.arguments import config_of, count
 from nin_keras.layers.normalization import Float32Normalization
 
 # With a larger alpha the sum would overflow float16 for inputs of a few thousand, so it is shrunk.
@@ -64,9 +64,4 @@ class LocalResponseNormalization(Float32Normalization):
         return x * root * ops.sqrt(root)
 
     def get_config(self) -> dict[str, Any]:
-        return super().get_config() | {
-            "depth_radius": self.depth_radius,
-            "bias": self.bias,
-            "alpha": self.alpha,
-            "beta": self.beta,
-        }
+        return super().get_config() | config_of(self, "depth_radius", "bias", "alpha", "beta")

@@ -3,7 +3,7 @@ from typing import Any
 
 import keras
 
-from nin_keras.layers.arguments import count, one_of, pair
+from nin_keras.layers.arguments import config_of, count, one_of, pair
 from nin_keras.layers.composite import ConvolutionBlock, LayerSet
 
 
@@ -47,16 +47,11 @@ class MaxoutConv(ConvolutionBlock):
             "padding": self.padding,
         }
         pieces = [
-            self.convolve(layers, x, f"piece{index}", self.filters, relu=False, **patches)
+            self.convolve(layers, x, f"piece{index}", self.filters, linear=True, **patches)
             for index in range(self.pieces)
         ]
         return layers.Maximum(name=f"{self.name}_maximum")(pieces)
 
     def get_config(self) -> dict[str, Any]:
-        return super().get_config() | {
-            "filters": self.filters,
-            "kernel_size": list(self.kernel_size),
-            "pieces": self.pieces,
-            "strides": list(self.strides),
-            "padding": self.padding,
-        }
+        names = ("filters", "kernel_size", "pieces", "strides", "padding")
+        return super().get_config() | config_of(self, *names)

@@ -3,19 +3,20 @@ from typing import Any
 
 import keras
 
-from nin_keras.layers.arguments import counts, one_of, pair
+from nin_keras.layers.arguments import activation_function, config_of, counts, one_of, pair
 from nin_keras.layers.composite import ConvolutionBlock, LayerSet
 
 
 @keras.saving.register_keras_serializable("nin_keras")
 class MLPConv(ConvolutionBlock):
-    """A perceptron slid over the image: one k×k convolution, then 1×1 ones, each with ReLU.
+    """A perceptron slid over the image: one k×k convolution, then any number of 1×1 ones.
 
     Args:
         filters: The width of each of the perceptron's layers. The last is the output's.
         kernel_size: The patch that the perceptron sees.
         strides: The step between patches.
         padding: "same" or "valid".
+        activation: What follows each convolution: a name, a function or None.
         **kwargs: `batch_norm`, `epsilon`, `kernel_initializer`, `kernel_regularizer`, any layer's.
 
     Example:
@@ -29,9 +30,11 @@ class MLPConv(ConvolutionBlock):
         kernel_size: int | Sequence[int] = 3,
         strides: int | Sequence[int] = 1,
         padding: str = "same",
+        activation: Any = "relu",
         **kwargs: Any,
     ) -> None:
         super().__init__(**kwargs)
+        self.activation = activation_function(activation)
         self.filters = counts("filters", filters)
         self.kernel_size = pair("kernel_size", kernel_size)
         self.strides = pair("strides", strides)
@@ -46,9 +49,5 @@ class MLPConv(ConvolutionBlock):
         return x
 
     def get_config(self) -> dict[str, Any]:
-        return super().get_config() | {
-            "filters": list(self.filters),
-            "kernel_size": list(self.kernel_size),
-            "strides": list(self.strides),
-            "padding": self.padding,
-        }
+        names = ("filters", "kernel_size", "strides", "padding")
+        return super().get_config() | config_of(self, *names)

@@ -2,7 +2,7 @@ from typing import Any
 
 import keras
 
-from nin_keras.layers.arguments import count
+from nin_keras.layers.arguments import activation_function, config_of, count
 from nin_keras.layers.composite import ConvolutionBlock, LayerSet
 
 
@@ -14,6 +14,7 @@ class NaiveInception(ConvolutionBlock):
 
     Args:
         filters_1x1: The width of that convolution, like `filters_3x3` and `filters_5x5`.
+        activation: What follows each convolution: a name, a function or None.
         **kwargs: `batch_norm`, `kernel_initializer`, `kernel_regularizer`, and any layer's.
 
     Example:
@@ -21,8 +22,16 @@ class NaiveInception(ConvolutionBlock):
         (None, 28, 28, 416)
     """
 
-    def __init__(self, filters_1x1: int, filters_3x3: int, filters_5x5: int, **kwargs: Any) -> None:
+    def __init__(
+        self,
+        filters_1x1: int,
+        filters_3x3: int,
+        filters_5x5: int,
+        activation: Any = "relu",
+        **kwargs: Any,
+    ) -> None:
         super().__init__(**kwargs)
+        self.activation = activation_function(activation)
         self.filters_1x1 = count("filters_1x1", filters_1x1)
         self.filters_3x3 = count("filters_3x3", filters_3x3)
         self.filters_5x5 = count("filters_5x5", filters_5x5)
@@ -37,8 +46,4 @@ class NaiveInception(ConvolutionBlock):
         return layers.Concatenate(name=f"{self.name}_output")(branches)
 
     def get_config(self) -> dict[str, Any]:
-        return super().get_config() | {
-            "filters_1x1": self.filters_1x1,
-            "filters_3x3": self.filters_3x3,
-            "filters_5x5": self.filters_5x5,
-        }
+        return super().get_config() | config_of(self, "filters_1x1", "filters_3x3", "filters_5x5")

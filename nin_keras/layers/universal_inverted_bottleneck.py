@@ -4,7 +4,7 @@ from typing import Any
 import keras
 
 from nin_keras.errors import InputError
-from nin_keras.layers.arguments import count
+from nin_keras.layers.arguments import config_of, count
 from nin_keras.layers.composite import ConvolutionBlock, LayerSet
 
 
@@ -51,21 +51,21 @@ class UniversalInvertedBottleneck(ConvolutionBlock):
         inputs, channels = x, x.shape[-1]
         if self.start_kernel:
             strides = 1 if self.middle_kernel else self.strides
-            x = self._depthwise(layers, x, "start", self.start_kernel, strides, relu=False)
+            x = self._depthwise(layers, x, "start", self.start_kernel, strides, linear=True)
         x = self.convolve(layers, x, "expand", channels * self.expansion)
         if self.middle_kernel:
-            x = self._depthwise(layers, x, "middle", self.middle_kernel, self.strides, relu=True)
-        x = self.convolve(layers, x, "project", self.filters, relu=False)
+            x = self._depthwise(layers, x, "middle", self.middle_kernel, self.strides)
+        x = self.convolve(layers, x, "project", self.filters, linear=True)
         if self.strides > 1 or channels != self.filters:
             return x
         return layers.Add(name=f"{self.name}_add")([inputs, x])
 
     def get_config(self) -> dict[str, Any]:
         names = ("filters", "expansion", "start_kernel", "middle_kernel", "strides")
-        return super().get_config() | {name: getattr(self, name) for name in names}
+        return super().get_config() | config_of(self, *names)
 
     def _depthwise(
-        self, layers: LayerSet, x: Any, part: str, size: int, strides: int, relu: bool
+        self, layers: LayerSet, x: Any, part: str, size: int, strides: int, linear: bool = False
     ) -> Any:
         name = f"{self.name}_{part}"
         options = {
@@ -75,7 +75,7 @@ class UniversalInvertedBottleneck(ConvolutionBlock):
         if strides > 1:  # "same" would pad one side more, and shift the map under timm's weights
             x = layers.ZeroPadding2D(size // 2, name=f"{name}_pad")(x)
         return self.activate(
-            layers, x, name, partial(layers.DepthwiseConv2D, size, **options), relu
+            layers, x, name, partial(layers.DepthwiseConv2D, size, **options), linear
         )
 
 

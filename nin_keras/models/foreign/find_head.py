@@ -67,7 +67,7 @@ def find_pooled_head(model: keras.Model) -> Head | None:
         head = head._replace(top=layer.name)
         layer, x = _step_back(x)
         is_one_layer = isinstance(layer, MLPConv) and len(layer.filters) == 1
-        if is_one_layer and x.shape[1:3] == (1, 1):
+        if is_one_layer and layer.activation is keras.activations.relu and x.shape[1:3] == (1, 1):
             head = head._replace(hidden=layer.name)
             layer, x = _step_back(x)
     pools = isinstance(layer, GlobalAveragePoolingHead | keras.layers.GlobalAveragePooling2D)

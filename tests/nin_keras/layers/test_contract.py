@@ -26,6 +26,7 @@ ARGUMENTS = {
         "filters_5x5": (2, 3),
         "filters_pool": 1,
         "batch_norm": True,
+        "activation": "silu",
     },
     "LocalContrastNormalization": {"kernel_size": 5, "sigma": 1.5},
     "LocalResponseNormalization": {"depth_radius": 1, "alpha": 0.01},
@@ -112,6 +113,7 @@ def test_refuses_what_is_not_a_batch_of_images(name):
         (lambda: layers.MLPConv((8,), kernel_size=2.5), "kernel_size"),
         (lambda: layers.MLPConv((8,), padding="full"), "padding"),
         (lambda: layers.MLPConv((8,), batch_norm="yes"), "batch_norm"),
+        (lambda: layers.MLPConv((8,), activation="rleu"), "`activation`.*'rleu'"),
         (lambda: layers.Inception(1, (1, 1, 1), (1, 1), 1), "filters_3x3"),
         (lambda: layers.MaxoutConv(8, pieces=1), "pieces"),
         (lambda: layers.GlobalAveragePoolingHead(relu=True), "classes"),
@@ -124,6 +126,30 @@ def test_refuses_what_is_not_a_batch_of_images(name):
 def test_a_bad_argument_is_named(build, argument):
     with pytest.raises(InputError, match=argument):
         build()
+
+
+@keras.saving.register_keras_serializable("tests")
+def doubled(x):
+    return 2 * x
+
+
+@pytest.mark.parametrize("activation", [None, doubled])
+def test_an_activation_is_saved_unless_it_is_the_default(activation, tmp_path):
+    assert "activation" not in make("MLPConv", activation=keras.activations.relu).get_config()
+    model = keras.Sequential(
+        [keras.Input(IMAGES.shape[1:]), make("MLPConv", activation=activation)]
+    )
+    model.save(tmp_path / "layer.keras")
+    loaded = keras.models.load_model(tmp_path / "layer.keras", safe_mode=True)
+    np.testing.assert_array_equal(loaded(IMAGES), model(IMAGES))
+
+
+def test_an_activation_in_python_is_never_run_from_a_file(tmp_path):
+    layer = make("MLPConv", activation=lambda x: x)
+    with pytest.warns(UserWarning, match="lambda"):
+        keras.Sequential([keras.Input(IMAGES.shape[1:]), layer]).save(tmp_path / "layer.keras")
+    with pytest.raises(InputError, match="no Python code"):
+        nin_keras.models.load_classifier(tmp_path / "layer.keras")
 
 
 def test_kernels_of_one_shape_start_different_and_all_are_regularized():

@@ -140,8 +140,8 @@ def test_fit_with_an_uneven_last_batch_makes_the_updates_of_stock_layers():
     ours, stock = (
         keras.Sequential([keras.Input(x.shape[1:]), layer])
         for layer in (
-            MLPConv([128], 5),
-            keras.layers.Conv2D(128, 5, padding="same", activation="relu"),
+            MLPConv([128], 5, activation="tanh"),
+            keras.layers.Conv2D(128, 5, padding="same", activation="tanh"),
         )
     )
     assert "Conv2D" not in operators(ours.layers[0], (None, *x.shape[1:]))

@@ -35,6 +35,13 @@ def relu(x):
     return np.maximum(x, 0)
 
 
+@pytest.fixture
+def activation(rng):
+    """A layer's arguments and the same function in NumPy. Each seed has another."""
+    cases = [({}, relu), ({"activation": "tanh"}, np.tanh), ({"activation": None}, np.positive)]
+    return cases[rng.bit_generator.seed_seq.entropy]
+
+
 def max_pool(x):
     return patches(x, 3, -np.inf).max((-1, -2))
 
@@ -51,15 +58,26 @@ def assert_close(actual, expected):
     np.testing.assert_allclose(actual, expected, rtol=0, atol=2e-5 * np.abs(expected).max())
 
 
-def test_mlpconv_is_a_perceptron_on_each_patch(rng):
+def test_mlpconv_is_a_perceptron_on_each_patch(rng, activation):
+    options, activate = activation
     x, size = images(rng), int(rng.integers(1, 6))
     widths = list(rng.integers(3, 8, rng.integers(1, 5)))
-    layer = layers.MLPConv(widths, size)
+    layer = layers.MLPConv(widths, size, **options)
     weights = randomize(layer, x, rng)
     hidden = patches(x, size).transpose(0, 1, 2, 4, 5, 3).reshape(*x.shape[:3], -1)
     for width, (kernel, bias) in zip(widths, weights, strict=True):
-        hidden = relu(hidden @ kernel.reshape(-1, width) + bias)
+        hidden = activate(hidden @ kernel.reshape(-1, width) + bias)
     assert_close(layer(x), hidden)
+    assert_close(layer(x, training=True), hidden)  # by the fast convolutions
+
+
+def test_an_activation_comes_after_the_normalization(rng):
+    x, layer = images(rng), layers.MLPConv((3,), activation=keras.ops.sin, batch_norm=True)
+    layer(x)
+    kernel, gamma, beta, mean, variance = (rng.uniform(0.1, 0.5, w.shape) for w in layer.weights)
+    layer.set_weights([kernel, gamma, beta, mean, variance])
+    normalized = convolve(x, kernel, -mean) / np.sqrt(variance + 1e-3)
+    assert_close(layer(x), np.sin(gamma * normalized + beta))
 
 
 @pytest.mark.parametrize(("start", "middle", "stride"), [(3, 5, 2), (None, 3, 1), (3, None, 2)])
@@ -90,24 +108,26 @@ def test_maxout(rng):
     assert_close(layer(x), np.max(maps, 0))
 
 
-def test_inception(rng):
-    x, layer = images(rng), layers.Inception(1, (2, 3), (4, 5), 6)
+def test_inception(rng, activation):
+    options, activate = activation
+    x, layer = images(rng), layers.Inception(1, (2, 3), (4, 5), 6, **options)
     one, reduce3, three, reduce5, five, projection = randomize(layer, x, rng)
     assert [len(kernel) for kernel, _ in (one, three, five, projection)] == [1, 3, 5, 1]
     branches = [
         convolve(x, *one),
-        convolve(relu(convolve(x, *reduce3)), *three),
-        convolve(relu(convolve(x, *reduce5)), *five),
+        convolve(activate(convolve(x, *reduce3)), *three),
+        convolve(activate(convolve(x, *reduce5)), *five),
         convolve(max_pool(x), *projection),
     ]
-    assert_close(layer(x), relu(np.concatenate(branches, -1)))
+    assert_close(layer(x), activate(np.concatenate(branches, -1)))
 
 
-def test_naive_inception(rng):
-    x, layer = images(rng), layers.NaiveInception(1, 2, 3)
+def test_naive_inception(rng, activation):
+    options, activate = activation
+    x, layer = images(rng), layers.NaiveInception(1, 2, 3, **options)
     weights = randomize(layer, x, rng)
     assert [len(kernel) for kernel, _ in weights] == [1, 3, 5]
-    branches = [relu(convolve(x, *branch)) for branch in weights]
+    branches = [activate(convolve(x, *branch)) for branch in weights]
     assert_close(layer(x), np.concatenate([*branches, max_pool(x)], -1))
 
 

@@ -40,6 +40,14 @@ def test_a_clone_that_shares_its_layers_has_the_same_maps():
     np.testing.assert_array_equal(*(with_class_maps(each)(images)[1] for each in (clone, model)))
 
 
+def test_a_hidden_layer_without_relu_gives_no_maps():
+    pooled = keras.layers.GlobalAveragePooling2D(keepdims=True)(images := keras.Input((4, 4, 3)))
+    hidden = nin_keras.layers.MLPConv((4,), 1, activation="tanh")(pooled)
+    model = keras.Model(images, keras.layers.Dense(2)(keras.layers.Flatten()(hidden)))
+    with pytest.raises(InputError, match="no class maps"):
+        with_class_maps(model)
+
+
 def test_a_dense_head_has_no_maps():
     with pytest.raises(InputError, match="no class maps"):
         with_class_maps(NIN(width=0.05, head="dense"))

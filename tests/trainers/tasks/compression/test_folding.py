@@ -9,9 +9,12 @@ from nin_keras.models.backbones import ARCHITECTURES, Architecture, Stage
 from nin_keras.models.backbones.blueprint import Blueprint
 from nin_keras.models.build import build_classifier
 from nin_keras.models.parts import preprocessing, top_features
+from tflite.converter import convert
+from tflite.runtime import TFLitePredictor
 from trainers.tasks.compression.balancing import balance_channels
 from trainers.tasks.compression.folding import copy_back, folded_twin
 from trainers.tasks.compression.libraries import tf_keras
+from trainers.tasks.compression.pruning import pruning
 from trainers.tasks.compression.structure import kernels
 from trainers.tasks.compression.twin_predictor import TwinPredictor
 
@@ -114,6 +117,29 @@ def test_what_cannot_be_folded_stays(monkeypatch, as_trained):
     before = model.logits(images := images_for(model))[0]
     balance_channels(model)
     assert_close(model.logits(images)[0], before)
+
+
+@dataclass(frozen=True, kw_only=True)
+class Activated(Blueprint):
+    builder = "Activated"
+
+    def backbone(self, layers, x):
+        # Keras 2 has no hard_silu, and another hard_sigmoid.
+        x = layers.MLPConv((4, 4), activation="hard_silu", batch_norm=True, name="first")(x)
+        yield 1, layers.NaiveInception(2, 2, 2, activation="hard_sigmoid", name="last")(x)
+
+
+def test_other_activations_reach_the_twin_and_the_phones_file(monkeypatch, as_trained):
+    entry = Architecture(Activated, 8, (Stage("all", "last", stride=1),))
+    monkeypatch.setitem(ARCHITECTURES, "activated", entry)
+    twin = check_folding(model := as_trained(lambda: build("activated")))
+    expected = model(images := images_for(model).clip(0, 255).astype(np.uint8))
+    balance_channels(model)
+    found = TFLitePredictor(convert(model, "int8", images))(images)
+    np.testing.assert_allclose(found, expected, atol=0.02)
+    stage = pruning(twin, frozenset(["first_mlp1"]), 0.01, [preprocessing(model)(images)])
+    found = TwinPredictor(stage.strip(stage.model), model)(images)
+    np.testing.assert_allclose(found, expected, atol=0.02)
 
 
 @pytest.mark.slow
