@@ -88,7 +88,7 @@ def _flat_layer(kind: str, *args: Any, **kwargs: Any) -> Callable[[Any], Any]:
 
 # Registered, because tfmot clones a model through its config.
 @tf_keras.utils.register_keras_serializable("nin_keras")
-class TwinLRN(tf_keras.layers.Layer):  # type: ignore[name-defined]
+class TwinLRN(tf_keras.layers.Layer):
     normalize = LocalResponseNormalization().normalize
 
     def call(self, inputs: Any) -> Any:
