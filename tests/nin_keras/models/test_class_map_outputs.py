@@ -19,6 +19,7 @@ from nin_keras.models import with_class_maps
     ],
 )
 def test_the_mean_of_a_map_is_its_class_logit(builder, arguments, size):
+    keras.utils.set_random_seed(0)
     model = getattr(nin_keras, builder)(input_shape=(64, 96, 3), width=0.05, classes=5, **arguments)
     rng = np.random.default_rng(0)
     for variable in model.top_variables:
