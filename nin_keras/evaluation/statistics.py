@@ -1,22 +1,21 @@
 """How far an accuracy, a score or a difference between two models can be trusted."""
 
-import math
 from dataclasses import dataclass
-from statistics import NormalDist
+from functools import lru_cache
+from typing import Any
 
 import numpy as np
-from scipy.special import bdtr
 
 CONFIDENCE = 0.95
 CALIBRATION_BINS = 15
 
 
 def interval(fraction: float, count: int) -> list[float]:
-    """Wilson's 95% interval around a `fraction` of `count` trials. With none, it is 0 to 1."""
-    z2 = NormalDist().inv_cdf((1 + CONFIDENCE) / 2) ** 2
-    middle = (fraction * count + z2 / 2) / (count + z2)
-    reach = math.sqrt(z2 * (fraction * (1 - fraction) * count + z2 / 4)) / (count + z2)
-    return [middle - reach if fraction > 0 else 0.0, middle + reach if fraction < 1 else 1.0]
+    """Returns Wilson's 95% interval around a `fraction` of `count` trials: 0 to 1 with none."""
+    if not count:
+        return [0.0, 1.0]
+    test = _binomial_test(round(fraction * count), count)
+    return list(map(float, test.proportion_ci(CONFIDENCE, method="wilson")))
 
 
 def interval_text(fraction: float, count: int) -> str:
@@ -44,5 +43,12 @@ class Comparison:
 def compare(first_correct: np.ndarray, second_correct: np.ndarray) -> Comparison:
     first = int((first_correct & ~second_correct).sum())
     second = int((second_correct & ~first_correct).sum())
-    p_value = min(1.0, 2 * float(bdtr(min(first, second), first + second, 0.5)))
+    p_value = float(_binomial_test(first, first + second).pvalue) if first + second else 1.0
     return Comparison(first, second, p_value, p_value < 1 - CONFIDENCE)
+
+
+@lru_cache(maxsize=4096)  # the counts of a thousand classes mostly repeat
+def _binomial_test(hits: int, count: int) -> Any:
+    from scipy.stats import binomtest  # takes a second, which `predict` need not wait for
+
+    return binomtest(hits, count)

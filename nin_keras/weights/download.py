@@ -2,11 +2,13 @@
 
 import hashlib
 import http.client
-import urllib.request
+import shutil
 from dataclasses import dataclass
 from pathlib import Path
+from urllib.request import urlopen
 
 from filelock import FileLock
+from tqdm.utils import CallbackIOWrapper
 
 from nin_keras.errors import InputError
 from nin_keras.files import atomic_path, cache_folder
@@ -15,7 +17,6 @@ from nin_keras.progress import progress
 TIMEOUT_SECONDS = 30
 # Plain HTTP can be answered by anyone, with a stream that never ends.
 MOST_BYTES = 500 * 2**20
-CHUNK_BYTES = 2**16
 
 
 @dataclass(frozen=True)
@@ -43,17 +44,16 @@ class WebFile:
         return path
 
     def _download(self, path: Path) -> None:
-        with atomic_path(path) as scratch:
-            with (
-                urllib.request.urlopen(self.url, timeout=TIMEOUT_SECONDS) as response,
-                progress(None, path.name, total=response.length, unit="B", unit_scale=True) as bar,
-                scratch.open("wb") as file,
-            ):
-                while chunk := response.read(CHUNK_BYTES):
-                    file.write(chunk)
-                    bar.update(len(chunk))
-                    if file.tell() > MOST_BYTES:
-                        raise OSError(f"the server sent more than {MOST_BYTES // 2**20} MB")
+        def count(size: int) -> None:
+            bar.update(size)
+            if bar.n > MOST_BYTES:
+                raise OSError(f"the server sent more than {MOST_BYTES // 2**20} MB")
+
+        # `urlretrieve` and Keras's `get_file` have no timeout, and would hang on a silent server.
+        with atomic_path(path) as scratch, urlopen(self.url, timeout=TIMEOUT_SECONDS) as response:
+            bar = progress(None, path.name, total=response.length, unit="B", unit_scale=True)
+            with bar, scratch.open("wb") as file:
+                shutil.copyfileobj(CallbackIOWrapper(count, response), file)
             if (received := _digest(scratch, "SHA-1")) != self.sha1:
                 raise OSError(f"what arrived is cut short or is another file (SHA-1 {received})")
 
