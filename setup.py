@@ -69,6 +69,7 @@ setup(
         "tensorflow>=2.22,<2.23",
         "tensorflow-datasets>=4.9.10,<4.10",
         "tqdm",
+        "webencodings",
     ],
     extras_require={
         "benchmarks": ["timm", "torch", "torchvision"],

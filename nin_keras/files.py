@@ -1,10 +1,11 @@
-"""Where files go, and how they get there whole."""
+"""Where files go, how they get there whole, and why one cannot be read."""
 
 import os
 import re
+import stat
 import uuid
 from collections.abc import Iterator
-from contextlib import contextmanager
+from contextlib import contextmanager, suppress
 from pathlib import Path
 
 import platformdirs
@@ -13,6 +14,39 @@ from nin_keras.errors import InputError
 
 # `Path` turns gs://bucket into gs:/bucket, and `absolute` then puts the working folder before it.
 ADDRESS = re.compile(r"(?:^\s*[a-z][a-z\d+.-]+|[/\\](?:gs|s3)):[/\\]+", re.IGNORECASE)
+
+
+class UnreadableError(Exception):
+    """Says why a file or a part of one cannot be used, as a phrase that follows its name."""
+
+
+@contextmanager
+def required(path: str | Path) -> Iterator[None]:
+    """Turns an `UnreadableError` into an `InputError`, for a file that cannot be done without."""
+    try:
+        yield
+    except UnreadableError as error:
+        raise InputError(f"Cannot use {path}: {error}.") from error
+
+
+@contextmanager
+def accessing(path: str | Path) -> Iterator[os.stat_result]:
+    """Yields a regular file's status, and turns an `OSError` into an `UnreadableError`."""
+    try:
+        if not stat.S_ISREG((status := Path(path).stat()).st_mode):
+            raise UnreadableError("it is not a file")
+        yield status
+    except OSError as error:
+        raise UnreadableError(f"it cannot be opened ({error.strerror})") from error
+
+
+def peek(path: Path, count: int = 20_000_000, from_end: bool = False) -> bytes:
+    """Returns the first or last bytes of a file, or none if they cannot be read."""
+    with suppress(UnreadableError), accessing(path), path.open("rb") as file:
+        if from_end:
+            file.seek(-count, os.SEEK_END)
+        return file.read(count)
+    return b""
 
 
 def refuse_address(path: str | Path) -> None:

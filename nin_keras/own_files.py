@@ -15,7 +15,7 @@ from typing import Any
 
 from PIL import Image
 
-from nin_keras.files import write_atomically
+from nin_keras.files import peek, write_atomically
 
 RUN_KEYS = {"format", "settings", "steps"}
 RUN_FILES = {
@@ -28,7 +28,6 @@ SEAL = b"nin-keras sha256:"
 SEAL_BYTES = len(SEAL) + 64
 # Only files so named are opened to look for the seal, since a data set may have millions.
 DRAWN = re.compile(r"-(boxes\.jpg|\d+-.*\.png)$")
-LARGEST_RECORD = 20_000_000
 
 
 def write_picture(path: Path, picture: Image.Image, **options: Any) -> None:
@@ -40,7 +39,7 @@ def write_picture(path: Path, picture: Image.Image, **options: Any) -> None:
 
 def is_own_picture(path: Path) -> bool:
     """Whether `write_picture` wrote the file, and nobody has changed it."""
-    if not _read(path, SEAL_BYTES, from_end=True).startswith(SEAL):
+    if not peek(path, SEAL_BYTES, from_end=True).startswith(SEAL):
         return False
     content = path.read_bytes()
     return content.endswith(_digest(content[:-SEAL_BYTES]))
@@ -58,7 +57,7 @@ def is_own_table(path: Path) -> bool:
     """Whether `write_table` wrote the file, and nobody has changed it."""
     if path.suffix.lower() not in (".csv", ".json"):
         return False
-    digests = _read(_receipt(path), 1024).split()
+    digests = peek(_receipt(path), 1024).split()
     return bool(digests) and path.is_file() and _digest(path.read_bytes()) in digests
 
 
@@ -69,11 +68,11 @@ def own_names(folder: str | Path, names: Collection[str]) -> set[str]:
     own = {
         name
         for name in filter(DRAWN.search, names)
-        if _read(Path(folder, name), SEAL_BYTES, from_end=True).startswith(SEAL)
+        if peek(Path(folder, name), SEAL_BYTES, from_end=True).startswith(SEAL)
     }
     if "run.json" in names and _has_keys(Path(folder, "run.json"), RUN_KEYS):
         own |= RUN_FILES
-    if "audit.html" in names and AUDIT_MARK in _read(Path(folder, "audit.html"), 4096):
+    if "audit.html" in names and AUDIT_MARK in peek(Path(folder, "audit.html"), 4096):
         own |= {"audit.html", "audit.csv"}
     return own
 
@@ -96,20 +95,7 @@ def _digest(content: bytes) -> bytes:
 
 def _has_keys(path: Path, keys: set[str]) -> bool:
     try:
-        document = json.loads(_read(path, LARGEST_RECORD))
+        document = json.loads(peek(path))
     except (ValueError, RecursionError):
         return False
     return isinstance(document, dict) and keys.issubset(document)
-
-
-def _read(path: Path, count: int, from_end: bool = False) -> bytes:
-    """Returns some bytes of a regular file, or none if they cannot be read."""
-    try:
-        if not path.is_file():
-            return b""
-        with path.open("rb") as file:
-            if from_end:
-                file.seek(-count, os.SEEK_END)
-            return file.read(count)
-    except OSError:
-        return b""

@@ -1,8 +1,6 @@
 """Zip and tar archives, unpacked once into the cache."""
 
-import hashlib
 import lzma
-import os
 import re
 import shutil
 import stat
@@ -13,13 +11,10 @@ from collections.abc import Iterator
 from pathlib import Path, PureWindowsPath
 from typing import IO, NamedTuple
 
-import filelock
-
-from nin_keras.data.images.cache import REMEDY as CACHE_REMEDY
+from nin_keras.data.images.cache import locked_folder, stamp_of
 from nin_keras.data.sources.image_files import children
 from nin_keras.data.sources.naming import role_of
 from nin_keras.errors import InputError
-from nin_keras.files import cache_folder
 from nin_keras.logs import get_logger
 from nin_keras.progress import progress
 
@@ -52,32 +47,29 @@ def unpacked(path: Path) -> Path:
     named = ARCHIVE.fullmatch(path.name)
     if not (named and path.is_file()):
         return path
-    status = path.stat()
-    stamp = f"{path.resolve()} {status.st_size} {status.st_mtime_ns} {status.st_ctime_ns}"
-    key = hashlib.sha256(os.fsencode(stamp)).hexdigest()[:16]
-    home = cache_folder().absolute() / "archives-v1" / key
-    folder, scratch = home / (named[1].strip(".") or "archive"), home / ".partial"
-    try:
-        home.mkdir(parents=True, exist_ok=True)
-        with filelock.FileLock(home / ".lock"):
-            if not folder.is_dir():
-                log.info(f"Unpacking {path} into {folder}.")
-                try:
-                    scratch.mkdir(exist_ok=True)  # a killed run leaves it, with the same files
-                    _unpack(path, scratch)
-                    scratch.rename(folder)
-                finally:
-                    shutil.rmtree(scratch, ignore_errors=True)
-    except InputError:
-        raise
-    except (*DAMAGE, OSError, ValueError) as error:
-        if getattr(error, "errno", None):  # gzip and bz2 report damage without one
-            raise InputError(f"Cannot unpack {path} in {home}: {error}. {CACHE_REMEDY}") from error
-        raise InputError(
-            f"{path} is damaged, encrypted or packed in an unknown way. Copy it again, or unpack "
-            "it yourself and give the folder."
-        ) from error
-    return _innermost(folder)
+    with locked_folder("archives-v1", path, stamp_of(path.stat())) as home:
+        folder, scratch = home / (named[1].strip(".") or "archive"), home / ".partial"
+        if folder.is_dir():
+            return _innermost(folder)
+        log.info(f"Unpacking {path} into {folder}.")
+        try:
+            scratch.mkdir(exist_ok=True)  # a killed run leaves it, with the same files
+            _unpack(path, scratch)
+            return _innermost(scratch.rename(folder))
+        except UnicodeDecodeError as error:
+            raise InputError(
+                f"{path} has a name that is not UTF-8: {error.object!r}. {REMEDY}"
+            ) from error
+        except (*DAMAGE, OSError, ValueError) as error:
+            # gzip and bz2 report damage as an OSError with no number.
+            if isinstance(error, InputError) or getattr(error, "errno", None):
+                raise
+            raise InputError(
+                f"{path} is damaged, encrypted or packed in an unknown way. Copy it again, or "
+                "unpack it yourself and give the folder."
+            ) from error
+        finally:
+            shutil.rmtree(scratch, ignore_errors=True)
 
 
 def _unpack(path: Path, folder: Path) -> None:
@@ -105,25 +97,14 @@ def _unpack(path: Path, folder: Path) -> None:
 
 
 def _zip_members(path: Path) -> Iterator[Member]:
-    with zipfile.ZipFile(path) as archive:
-        unclear = None
+    # macOS writes UTF-8 without setting its flag.
+    with zipfile.ZipFile(path, metadata_encoding="utf-8") as archive:
         for entry in archive.infolist():
-            name = entry.filename
-            if not entry.flag_bits & 0x800:  # macOS writes UTF-8 without setting its flag
-                try:
-                    name = entry.orig_filename.encode("cp437").decode()
-                except UnicodeError:
-                    unclear = name
             if stat.S_ISLNK(entry.external_attr >> 16):
-                yield Member(name, 0, None)
-            elif not name.endswith(("/", "\\")):
+                yield Member(entry.filename, 0, None)
+            elif not entry.filename.endswith(("/", "\\")):
                 with archive.open(entry) as content:
-                    yield Member(name, entry.file_size, content)
-    if unclear:
-        log.warning(
-            f"The names in {path} are not Unicode. If {unclear!r} is misspelt, unpack the archive "
-            "yourself and give the folder."
-        )
+                    yield Member(entry.filename, entry.file_size, content)
 
 
 def _tar_members(path: Path) -> Iterator[Member]:

@@ -1,18 +1,19 @@
 """Recognises a source's layout from its contents, and loads it."""
 
-import difflib
+from collections.abc import Callable
 from pathlib import Path
+from typing import NamedTuple
 
-from nin_keras.data.archives import unpacked
 from nin_keras.data.dataset import Dataset
 from nin_keras.data.sources import folders, idx, kaggle, records, sample, tfds
 from nin_keras.data.sources.box_files import DETECTOR
-from nin_keras.data.sources.csv import tables
-from nin_keras.data.sources.image_files import children, has_picture_suffix
+from nin_keras.data.sources.csv import label_table
+from nin_keras.data.sources.image_files import has_picture_suffix
+from nin_keras.data.sources.listing import Source
+from nin_keras.data.sources.locate import locate
 from nin_keras.data.sources.split_folders import unwrapped
 from nin_keras.data.splits import Collection, assemble
 from nin_keras.errors import InputError
-from nin_keras.files import refuse_address
 from nin_keras.logs import get_logger
 
 log = get_logger(__name__)
@@ -23,6 +24,22 @@ NOT_TABLES = {
     (".yaml", ".yml", ".xml", ".json"): f"A table must be CSV or JSON lines (.jsonl). {DETECTOR}",
     (".xlsx", ".xls", ".ods", ".numbers"): 'Save it as "CSV UTF-8".',
 }
+
+
+class ClassLayout(NamedTuple):
+    name: str
+    recognises: Callable[[Path], object]
+    read: Callable[[Source], Collection]
+
+
+# The first that recognises the data reads it.
+CLASS_LAYOUTS = (
+    ClassLayout("table", Path.is_file, label_table.read_table),
+    ClassLayout("Kaggle's ImageNet", kaggle.is_kaggle, kaggle.read_kaggle),
+    ClassLayout("IDX", idx.images_files, idx.read_idx),
+    ClassLayout("TFRecord", records.find_shards, records.read_imagenet_shards),
+    ClassLayout("folders", Path.is_dir, folders.read_folders),
+)
 
 
 def load_dataset(
@@ -68,37 +85,18 @@ def _read(source: str, label_column: str | None) -> Collection:
         return sample.read_sample()
     if source.lower().startswith("tfds:"):
         return tfds.read_tfds(source[len("tfds:") :].strip())
-    if not source.strip():
-        raise InputError(f"The data's path is empty. {SOURCES}")
-    refuse_address(source)
-    path = (Path(source).expanduser() if source[:2] in ("~", "~/") else Path(source)).absolute()
-    path = unpacked(path)
-    if path.is_dir():
-        return _read_folder(path, label_column)
-    if path.is_file():
-        return _read_file(path, label_column)
-    beside = [sibling.name for sibling in path.parent.glob("*")]
-    close = difflib.get_close_matches(path.name, beside, n=1, cutoff=0.8)
-    hint = f" Did you mean {Path(source).with_name(close[0])}?" if close else ""
-    raise InputError(f"{source} does not exist, as a folder or a file.{hint} {SOURCES}")
+    if (path := locate(source, SOURCES)).is_dir():
+        path = unwrapped(kaggle.images_folder(path))
+    else:
+        _require_table(path)
+    layout = next(layout for layout in CLASS_LAYOUTS if layout.recognises(path))
+    return layout.read(Source(path, label_column))
 
 
-def _read_folder(folder: Path, label_column: str | None) -> Collection:
-    folder = unwrapped(kaggle.images_folder(folder))
-    if solution := kaggle.find_solution(folder):
-        return kaggle.read_kaggle(folder, solution)
-    if files := [Path(f) for f in children(folder)[1] if idx.IMAGES_FILE.fullmatch(f.name)]:
-        return idx.read_idx(files)
-    if shards := records.find_shards(folder):
-        return records.read_imagenet_shards(folder, shards)
-    return folders.read_folders(folder, label_column)
-
-
-def _read_file(file: Path, label_column: str | None) -> Collection:
+def _require_table(file: Path) -> None:
     name = file.name.lower()
     if has_picture_suffix(name) or records.SHARD.fullmatch(name) or "-ubyte" in name:
         raise InputError(f"{file} is one file of a data set. Give the data set's folder.")
     for suffixes, remedy in NOT_TABLES.items():
         if name.endswith(suffixes):
             raise InputError(f"{file} cannot be read as it is. {remedy} {SOURCES}")
-    return tables.read_table(file, label_column)

@@ -5,6 +5,7 @@ import json
 import os
 import shutil
 import sqlite3
+import time
 from collections.abc import Iterator
 from contextlib import closing, contextmanager
 from pathlib import Path
@@ -19,7 +20,8 @@ from nin_keras.logs import get_logger
 log = get_logger(__name__)
 
 # Raise it when the rows, or the way from a file to pixels, change.
-FORMAT_VERSION = 2
+FORMAT_VERSION = 3
+SECONDS_BETWEEN_COMMITS = 2
 REMEDY = "Set NIN_KERAS_CACHE to a folder that you can write to and that has room."
 
 
@@ -46,6 +48,7 @@ class Cache:
     def __init__(self, folder: Path, index: sqlite3.Connection) -> None:
         self.folder = folder
         self._index = index
+        self._committed = time.monotonic()
 
     def recall(self, path: str, stamp: str) -> list[Entry] | None:
         """The file's entries, unless it has changed or one of its copies is lost."""
@@ -59,9 +62,9 @@ class Cache:
     def remember(self, path: str, stamp: str, entries: list[Entry]) -> None:
         row = (os.fsencode(path), stamp, json.dumps(entries, separators=(",", ":")))
         self._index.execute("REPLACE INTO files VALUES (?, ?, ?)", row)
-
-    def commit(self) -> None:
-        self._index.commit()
+        if time.monotonic() - self._committed > SECONDS_BETWEEN_COMMITS:
+            self._index.commit()
+            self._committed = time.monotonic()
 
     def copy_path(self, digest: str) -> Path:
         # Named by the original's contents, so a copy never changes under a run that reads it.
@@ -91,35 +94,49 @@ def open_cache(source: Path) -> Iterator[Cache]:
             f"The image cache, {root}, would lie inside the data, {source}. Set NIN_KERAS_CACHE "
             "to a folder outside it."
         )
-    key = hashlib.sha256(os.fsencode(source)).hexdigest()[:16]
-    folder = root / f"images-v{FORMAT_VERSION}" / key
-    try:
-        folder.mkdir(parents=True, exist_ok=True)
-        with _lock(folder / "lock", source), closing(_connect(folder / "index.sqlite")) as index:
-            try:
-                yield Cache(folder, index)
-            finally:
-                index.commit()
-    except (OSError, sqlite3.OperationalError) as error:
-        raise InputError(f"Cannot write the image cache in {folder}: {error}. {REMEDY}") from error
+    with (
+        locked_folder(f"images-v{FORMAT_VERSION}", source) as folder,
+        closing(_connect(folder / "index.sqlite")) as index,
+    ):
+        try:
+            yield Cache(folder, index)
+        finally:
+            index.commit()
 
 
 @contextmanager
-def _lock(path: Path, source: Path) -> Iterator[None]:
-    lock = filelock.FileLock(path)
+def locked_folder(kind: str, source: Path, version: str = "") -> Iterator[Path]:
+    """Yields the cache's folder for a source, once no other run is using it."""
+    key = hashlib.sha256(os.fsencode(f"{source.resolve()} {version}")).hexdigest()[:16]
+    folder = cache_folder().resolve() / kind / key
     try:
-        lock.acquire(timeout=2)
-    except filelock.Timeout:
-        log.info(f"Waiting for another run that is checking the images in {source}.")
-        lock.acquire()
-    try:
-        yield
-    finally:
-        lock.release()
+        folder.mkdir(parents=True, exist_ok=True)
+        lock = filelock.FileLock(folder / ".lock")
+        try:
+            held = lock.acquire(timeout=2)
+        except filelock.Timeout:
+            log.info(f"Waiting for another run that is reading {source}.")
+            held = lock.acquire()
+        with held:
+            yield folder
+    except (OSError, sqlite3.OperationalError) as error:
+        raise InputError(f"Cannot cache {source} in {folder}: {error}. {REMEDY}") from error
+
+
+def stamp_of(status: os.stat_result) -> str:
+    """Returns what changes when a file does. Copying can keep mtime, but not ctime."""
+    return f"{status.st_size} {status.st_mtime_ns} {status.st_ctime_ns}"
 
 
 def _connect(path: Path) -> sqlite3.Connection:
-    if path.exists() and not _is_intact(path):
+    with closing(sqlite3.connect(path)) as index:
+        try:
+            is_intact = index.execute("PRAGMA quick_check").fetchone() == ("ok",)
+        except sqlite3.OperationalError:
+            raise  # the disk's fault and not the file's
+        except sqlite3.DatabaseError:
+            is_intact = False
+    if not is_intact:
         log.warning(f"The cache's index, {path}, is damaged. Checking the images again.")
         path.unlink()
     index = sqlite3.connect(path)
@@ -128,13 +145,3 @@ def _connect(path: Path) -> sqlite3.Connection:
         "WITHOUT ROWID"
     )
     return index
-
-
-def _is_intact(path: Path) -> bool:
-    with closing(sqlite3.connect(path)) as index:
-        try:
-            return index.execute("PRAGMA quick_check").fetchone() == ("ok",)
-        except sqlite3.OperationalError:
-            raise  # the disk's fault and not the file's
-        except sqlite3.DatabaseError:
-            return False

@@ -1,30 +1,29 @@
 """Checks a data set's files, through the cache, and lists where each usable image lies."""
 
 import io
-import stat
 import sys
-import time
 from collections.abc import Callable, Iterator, Sequence
 from contextlib import closing
 from dataclasses import dataclass
+from itertools import chain
 from pathlib import Path
 from typing import BinaryIO, NamedTuple
 
 import numpy as np
 
 from nin_keras.data.dataset import LeftOut
-from nin_keras.data.images.cache import Cache, Entry, open_cache
-from nin_keras.data.images.photos import DIM_REMEDY, AccessError, UnreadableError
+from nin_keras.data.images.cache import Cache, Entry, open_cache, stamp_of
+from nin_keras.data.images.photos import DIM_REMEDY, AccessError
 from nin_keras.data.images.storage import ENCODED_IMAGE, EncodedImages
 from nin_keras.data.images.validation import check
 from nin_keras.data.threads import parallel_map
 from nin_keras.data.wording import lines, printable
+from nin_keras.files import UnreadableError, accessing
 from nin_keras.logs import get_logger
 from nin_keras.progress import progress
 
 log = get_logger(__name__)
 
-SECONDS_BETWEEN_COMMITS = 2
 BYTES_PER_TASK = 200_000
 # For the estimate of disk space, which comes before any file is opened.
 ENTRY_BYTES = 400
@@ -42,6 +41,9 @@ class Record(NamedTuple):
 
 
 ShardReader = Callable[[str], Iterator[Record]]
+# A file's stamp, size and images. A failure that may pass, such as a missing permission, has no
+# stamp, and is not remembered.
+_Outcome = tuple[str, int, list[Entry]]
 
 
 @dataclass(frozen=True)
@@ -61,30 +63,32 @@ def index_files(source: Path, paths: Sequence[str], reader: ShardReader | None =
         unchecked, size, room = [], 0, 0
         for position, path in enumerate(progress(paths, "Looking for changes", unit=" files")):
             try:
-                stamp, file_size = _stamp(path)
+                with accessing(path) as status:
+                    stamp = stamp_of(status)
             except UnreadableError as error:
                 builder.unreadable.append(LeftOut(path, str(error)))
                 continue
             if (entries := cache.recall(path, stamp)) is not None:
-                builder.add(position, path, file_size, entries)
+                builder.add(position, path, status.st_size, entries)
             else:
                 unchecked.append(position)
-                size += file_size
-                room += _room_needed(path, file_size, is_shard=reader is not None)
+                size += status.st_size
+                room += _room_needed(path, status.st_size, is_shard=reader is not None)
         cache.require_room(room)
-        _Checker(cache, reader, size).run(paths, unchecked, builder)
+
+        def run(task: list[int]) -> list[tuple[int, _Outcome]]:
+            return [(row, _check_file(paths[row], cache, reader, bar.update)) for row in task]
+
+        # Tiny files go to a thread many at a time, or handing them over is most of the work.
+        count = min(64, 1 + BYTES_PER_TASK * len(unchecked) // (size + 1))
+        tasks = (unchecked[start : start + count] for start in range(0, len(unchecked), count))
+        bar = progress(None, "Checking images", total=size, unit="B", unit_scale=True)
+        with bar, closing(parallel_map(run, tasks)) as results:
+            for position, (stamp, file_size, entries) in chain.from_iterable(results):
+                if stamp:
+                    cache.remember(paths[position], stamp, entries)
+                builder.add(position, paths[position], file_size, entries)
         return builder.finish()
-
-
-def _stamp(path: str) -> tuple[str, int]:
-    """What changes when the file does, and its size. Copying can keep mtime, but not ctime."""
-    try:
-        status = Path(path).stat()
-    except OSError as error:
-        raise UnreadableError(f"it cannot be opened ({error.strerror})") from error
-    if not stat.S_ISREG(status.st_mode):
-        raise UnreadableError("it is not a file")
-    return f"{status.st_size} {status.st_mtime_ns} {status.st_ctime_ns}", status.st_size
 
 
 def _room_needed(path: str, size: int, is_shard: bool) -> int:
@@ -139,66 +143,30 @@ class _Builder:
         return Index(images.take(order), files[order], class_ids, unreadable)
 
 
-class _Outcome(NamedTuple):
-    position: int
-    stamp: str | None  # None for a failure that may pass, such as a missing permission
-    file_size: int
-    entries: list[Entry]
-
-
-class _Checker:
-    def __init__(self, cache: Cache, reader: ShardReader | None, size: int) -> None:
-        self._cache = cache
-        self._reader = reader
-        self._size = size
-        self._bar = progress(None, "Checking images", total=size, unit="B", unit_scale=True)
-
-    def run(self, paths: Sequence[str], positions: list[int], builder: _Builder) -> None:
-        # Tiny files go to a thread many at a time, or handing them over is most of the work.
-        count = min(64, 1 + BYTES_PER_TASK * len(positions) // (self._size + 1))
-        tasks = (positions[start : start + count] for start in range(0, len(positions), count))
-        results = parallel_map(lambda task: [self._check(p, paths[p]) for p in task], tasks)
-        committed = time.monotonic()
-        with self._bar, closing(results):
-            for outcomes in results:
-                for position, stamp, file_size, entries in outcomes:
-                    if stamp:
-                        self._cache.remember(paths[position], stamp, entries)
-                    builder.add(position, paths[position], file_size, entries)
-                if time.monotonic() - committed > SECONDS_BETWEEN_COMMITS:
-                    self._cache.commit()
-                    committed = time.monotonic()
-
-    def _check(self, position: int, path: str) -> _Outcome:
+def _check_file(
+    path: str, cache: Cache, reader: ShardReader | None, advance: Callable[[int], object]
+) -> _Outcome:
+    def checked(file: BinaryIO, offset: int, length: int) -> Entry:
+        advance(length)
         try:
-            stamp, size = _stamp(path)
-            with _open(path) as file:
-                if self._reader is None:
-                    return _Outcome(position, stamp, size, [self._entry(file, Entry(length=size))])
-        except UnreadableError as error:
-            return _Outcome(position, None, 0, [Entry(problem=str(error))])
-        entries = [
-            self._entry(io.BytesIO(content), Entry(name, class_id, "", offset, len(content)))
-            for name, class_id, offset, content in self._reader(path)
-        ]
-        return _Outcome(position, stamp, size, entries)
-
-    def _entry(self, file: BinaryIO, entry: Entry) -> Entry:
-        self._bar.update(entry.length)
-        try:
-            checked = check(file)._asdict()
+            entry, copy = check(file)
         except AccessError:
             raise
         except UnreadableError as error:
-            return entry._replace(problem=str(error))
-        if (copy := checked.pop("copy")) is not None:
-            self._cache.store_copy(checked["digest"], copy)
-            entry = entry._replace(offset=0, length=len(copy), is_copy=True)
-        return entry._replace(**checked)
+            return Entry(problem=str(error))
+        if copy is None:
+            return entry._replace(offset=offset, length=length)
+        cache.store_copy(entry.digest, copy)
+        return entry._replace(length=len(copy), is_copy=True)
 
-
-def _open(path: str) -> BinaryIO:
     try:
-        return Path(path).open("rb")
-    except OSError as error:
-        raise UnreadableError(f"it cannot be opened ({error.strerror})") from error
+        with accessing(path) as status:
+            file = Path(path).open("rb")  # noqa: SIM115 (a full cache is not this file's fault)
+        with file:
+            entries = [] if reader else [checked(file, 0, status.st_size)]
+    except UnreadableError as error:
+        return "", 0, [Entry(problem=str(error))]
+    for name, class_id, offset, content in reader(path) if reader else ():
+        entry = checked(io.BytesIO(content), offset, len(content))
+        entries.append(entry._replace(name=name, class_id=class_id))
+    return stamp_of(status), status.st_size, entries

@@ -1,29 +1,21 @@
 """The one way from a photo's bytes to upright 8-bit RGB."""
 
 import errno
-import re
 import struct
 import threading
 from collections.abc import Iterator
-from contextlib import contextmanager, nullcontext, suppress
+from contextlib import contextmanager, nullcontext
 from functools import cache
 from pathlib import Path
 from typing import BinaryIO
 
 import numpy as np
 import pillow_heif
-from PIL import (
-    ExifTags,
-    Image,
-    ImageOps,
-    JpegImagePlugin,
-    PngImagePlugin,
-    TiffImagePlugin,
-    UnidentifiedImageError,
-)
+from PIL import ExifTags, Image, ImageOps, PngImagePlugin, TiffImagePlugin, UnidentifiedImageError
 
 from nin_keras.data.images.colour_profiles import in_srgb
 from nin_keras.errors import InputError
+from nin_keras.files import UnreadableError
 from nin_keras.logs import get_logger
 
 log = get_logger(__name__)
@@ -39,21 +31,12 @@ FORMATS = (
 )
 # Most of these are TIFF files, in which Pillow would find only a thumbnail.
 RAW_SUFFIXES = (".dng", ".cr2", ".cr3", ".nef", ".nrw", ".arw", ".raf", ".orf", ".rw2", ".pef")
-# MP4 and its kin, AVI, Matroska and WebM, MPEG, and Windows Media.
-VIDEO = re.compile(
-    rb"(?s)....(ftyp(iso|mp4|qt|M4V|3g|avc|dash|MSNV|XAVC)|moov|mdat|wide)|RIFF....AVI "
-    rb"|\x1a\x45\xdf\xa3|\0\0\x01[\xb3\xba]|\x30\x26\xb2\x75"
-)
 WHITE_IS_ZERO = 0
 # What 4,095, the white of 12 bits, becomes when 65,535 is white.
 DIM = 16
 DIM_REMEDY = "If these are 12-bit or 8-bit values, scale them so that white is 65,535."
 
 _one_large_photo = threading.Lock()
-
-
-class UnreadableError(Exception):
-    """Says why some bytes are no usable photo, as a phrase that follows the file's name."""
 
 
 class AccessError(UnreadableError):
@@ -89,7 +72,7 @@ def opened(file: BinaryIO) -> Iterator[Image.Image]:
     _prepare_pillow()
     try:
         is_raw = str(getattr(file, "name", "")).lower().endswith(RAW_SUFFIXES)
-        with _developed(file) if is_raw else _open(file) as photo:
+        with _developed(file) if is_raw else Image.open(file, formats=FORMATS) as photo:
             pixels = photo.width * photo.height
             if pixels > MAX_PIXELS:
                 raise Image.DecompressionBombError
@@ -99,20 +82,16 @@ def opened(file: BinaryIO) -> Iterator[Image.Image]:
         raise UnreadableError(f"it has more than the limit of {MAX_PIXELS:,} pixels") from error
     except UnidentifiedImageError as error:
         file.seek(0)
-        start, cause = file.read(16), "it is damaged, or not in a known image format"
-        if VIDEO.match(start):
-            cause = "it is a video, and not a photo"
-        raise UnreadableError(cause if start else "it is empty") from error
+        cause = "it is not in a known image format, or its header or EXIF is damaged"
+        raise UnreadableError(cause if file.read(1) else "it is empty") from error
     except (MemoryError, UnreadableError):
         raise
     except Exception as error:  # Pillow's decoders raise a dozen unrelated types
         # A damaged offset makes Pillow seek to before the start, which is EINVAL.
         if isinstance(error, OSError) and error.errno not in (None, errno.EINVAL):
             raise AccessError(f"it cannot be read ({error.strerror})") from error
-        if "MAX_TEXT" in str(error):
-            limit = f"the limit of {MAX_METADATA_BYTES:,} bytes"
-            raise UnreadableError(f"its metadata is past {limit}") from error
-        raise UnreadableError(f"it is damaged ({' '.join(str(error).split())})") from error
+        cause = " ".join(str(error).split())
+        raise UnreadableError(f"it is damaged or unsupported ({cause})") from error
 
 
 def upright_rgb(photo: Image.Image) -> Image.Image:
@@ -146,21 +125,6 @@ def orientation(photo: Image.Image) -> int:
 def is_deep(photo: Image.Image) -> bool:
     """Whether its white is 65,535. Ask before it is loaded, which cuts colour to 8 bits."""
     return photo.mode.startswith("I") or ";16" in str(getattr(photo, "tile", [])[:1])
-
-
-class _JpegWithoutResolution(JpegImagePlugin.JpegImageFile):
-    def _read_dpi_from_exif(self) -> None:
-        """Pillow would take an odd resolution in the EXIF as a sign that the file is no JPEG."""
-
-
-def _open(file: BinaryIO) -> Image.Image:
-    try:
-        return Image.open(file, formats=FORMATS)
-    except UnidentifiedImageError:
-        file.seek(0)
-        with suppress(SyntaxError):
-            return _JpegWithoutResolution(file)
-        raise
 
 
 def _developed(file: BinaryIO) -> Image.Image:

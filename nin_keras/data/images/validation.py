@@ -3,12 +3,13 @@
 import hashlib
 import io
 import math
-from typing import BinaryIO, NamedTuple
+from typing import BinaryIO
 
 import numpy as np
 import tensorflow as tf
 from PIL import Image
 
+from nin_keras.data.images.cache import Entry
 from nin_keras.data.images.colour_profiles import transform_to_srgb
 from nin_keras.data.images.photos import DIM, is_deep, opened, orientation, upright_rgb
 
@@ -18,20 +19,12 @@ MAX_LOSSLESS_PIXELS = 512 * 512
 MAX_JPEG_SIDE = 65_500
 
 
-class Checked(NamedTuple):
-    """`height`, `width` and `is_jpeg` describe what training reads: `copy`, if there is one."""
+def check(file: BinaryIO) -> tuple[Entry, bytes | None]:
+    """Returns a photo's entry in the cache, and the copy that training must read, if any.
 
-    digest: str
-    pixel_hash: int
-    height: int
-    width: int
-    is_jpeg: bool
-    is_dim: bool
-    copy: bytes | None
-
-
-def check(file: BinaryIO) -> Checked:
-    """Raises `UnreadableError` unless the whole photo decodes."""
+    Raises:
+        UnreadableError: The whole photo does not decode.
+    """
     with opened(file) as photo:
         is_jpeg, deep = photo.format in ("JPEG", "MPO"), is_deep(photo)
         if photo.width * photo.height > MAX_PIXELS_IN_PLACE:
@@ -43,15 +36,14 @@ def check(file: BinaryIO) -> Checked:
         if not (in_place and _tensorflow_decodes(file.read(), is_jpeg)):
             is_jpeg, copy = _encode(pixels, was_jpeg=is_jpeg)
         file.seek(0)
-        return Checked(
-            hashlib.file_digest(file, "sha256").hexdigest()[:32],  # type: ignore[call-overload]
-            pixel_hash(pixels.tobytes()),
-            pixels.height,
-            pixels.width,
-            is_jpeg,
-            deep and bool(np.asarray(pixels).max() <= DIM),
-            copy,
-        )
+        return Entry(
+            height=pixels.height,
+            width=pixels.width,
+            is_jpeg=is_jpeg,
+            digest=hashlib.file_digest(file, "sha256").hexdigest()[:32],  # type: ignore[call-overload]
+            pixel_hash=pixel_hash(pixels.tobytes()),
+            is_dim=deep and bool(np.asarray(pixels).max() <= DIM),
+        ), copy
 
 
 def pixel_hash(pixels: bytes) -> int:

@@ -10,6 +10,8 @@ from pathlib import Path
 import numpy as np
 
 from nin_keras.data.images.storage import ArrayImages
+from nin_keras.data.sources.image_files import children
+from nin_keras.data.sources.listing import Source
 from nin_keras.data.sources.naming import Role, held_out_role, role_in
 from nin_keras.data.splits import Collection
 from nin_keras.data.wording import some
@@ -21,9 +23,12 @@ MAX_BYTES = 2_000_000_000  # they are held in memory; EMNIST's largest has 550 M
 UNSIGNED_BYTES = b"\0\0\x08"
 
 
-def read_idx(files: list[Path]) -> Collection:
-    """`files` are the images' files. Each has its labels' file beside it."""
-    splits = _by_role(files)
+def images_files(folder: Path) -> list[Path]:
+    return [Path(file) for file in children(folder)[1] if IMAGES_FILE.fullmatch(file.name)]
+
+
+def read_idx(source: Source) -> Collection:
+    splits = _by_role(images_files(source.path))
     scored = held_out_role(splits)
     used = {role: splits[role] for role in ("train", scored) if role in splits}
     pixels, numbers = zip(*map(_read_pair, used.values()), strict=True)

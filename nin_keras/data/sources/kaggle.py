@@ -1,14 +1,15 @@
 """ImageNet as Kaggle serves it: class folders for training, and one flat val/ with a solution."""
 
+import os
 import re
 from pathlib import Path
 
 from nin_keras.data.dataset import LeftOut
 from nin_keras.data.sources.class_folders import add_classes
-from nin_keras.data.sources.csv.spreadsheets import heading, read_rows, require_plain_text
-from nin_keras.data.sources.image_files import Walker, has_picture_suffix
-from nin_keras.data.sources.listing import Listing
+from nin_keras.data.sources.image_files import has_picture_suffix
+from nin_keras.data.sources.listing import Listing, Source
 from nin_keras.data.sources.split_folders import has_classes
+from nin_keras.data.sources.tables import Table
 from nin_keras.data.splits import Collection
 from nin_keras.data.wording import some
 from nin_keras.errors import InputError
@@ -20,32 +21,26 @@ WORDNET_ID = re.compile(r"n[0-9]{8}")
 
 
 def images_folder(root: Path) -> Path:
-    """Where train/ and val/ lie, if `root` is any level of the download. Otherwise `root`."""
+    """Returns where train/ and val/ lie if `root` is any level of the download, or else `root`."""
     nested = (root.joinpath(*NESTING[depth:]) for depth in range(len(NESTING)))
     return next((folder for folder in nested if folder.is_dir()), root)
 
 
-def find_solution(folder: Path) -> Path | None:
-    """The file that labels `folder`'s flat val/."""
-    if not (folder / "val").is_dir():
-        return None
-    places = (folder / "val", folder, *folder.parents[: len(NESTING)])
-    solution = next((place / SOLUTION for place in places if (place / SOLUTION).is_file()), None)
-    if (solution is None and folder.name != NESTING[-1]) or has_classes(folder / "val"):
-        return None
-    if solution is None:
+def is_kaggle(folder: Path) -> bool:
+    is_named = folder.name == NESTING[-1] or bool(_solution(folder))
+    return is_named and (folder / "val").is_dir() and not has_classes(folder / "val")
+
+
+def read_kaggle(source: Source) -> Collection:
+    folder, listing = source.path, Listing()
+    if not (solution := _solution(folder)):
         raise InputError(
             f"The images in {folder / 'val'} have no labels. Put Kaggle's {SOLUTION} in {folder}."
         )
-    return solution
-
-
-def read_kaggle(folder: Path, solution: Path) -> Collection:
-    listing, walker = Listing(), Walker()
-    class_ids = _read_solution(solution, listing)
+    class_ids = _read_solution(Table.read(solution), listing)
     if (folder / "train").is_dir():
-        add_classes(listing, walker, folder / "train", held_out=False)
-    for path in walker.under(folder / "val"):
+        add_classes(listing, folder / "train", held_out=False)
+    for path in listing.walker.under(folder / "val"):
         if class_id := class_ids.pop(Path(path).stem, None):
             listing.add(path, class_id, held_out=True)
         else:
@@ -55,32 +50,32 @@ def read_kaggle(folder: Path, solution: Path) -> Collection:
     # Listed and not there: these are reported with the other unreadable files.
     for image_id, class_id in class_ids.items():
         listing.add(str(folder / "val" / f"{image_id}.JPEG"), class_id, held_out=True)
-    listing.unlabelled += walker.dangling.values()
     return listing.collect(folder)
 
 
-def _read_solution(solution: Path, listing: Listing) -> dict[str, str]:
-    """A prediction is a WordNet id and a box, repeated for each box."""
-    rows = read_rows(solution, lambda cell: heading(cell) in HEADINGS)
-    headers = (list(map(heading, row.cells)) for row in rows)
-    header = next((cells for cells in headers if set(HEADINGS) <= set(cells)), None)
-    if header is None:
-        raise InputError(f"{solution} lacks ImageId or PredictionString. Download it again.")
-    image, prediction = map(header.index, HEADINGS)
+def _solution(folder: Path) -> Path | None:
+    places = (folder / "val", folder, *folder.parents[: len(NESTING)])
+    return next(filter(os.path.isfile, (place / SOLUTION for place in places)), None)
+
+
+def _read_solution(whole: Table, listing: Listing) -> dict[str, str]:
+    """Returns each image's class. A prediction is a WordNet id and a box, for each box."""
+    headed = (table for table in map(whole.below, whole.opening) if len(table.find(HEADINGS)) == 2)
+    if not (table := next(headed, None)):
+        raise InputError(f"{whole.path} lacks ImageId or PredictionString. Download it again.")
+    image, prediction = table.find(HEADINGS)
     class_ids: dict[str, str] = {}
-    for row in rows:
-        require_plain_text(solution, row, (image, prediction))
+    for row in table.checked_body((image, prediction)):
         name, found = row.cell(image), set(WORDNET_ID.findall(row.cell(prediction).lower()))
         if not (name and found):
-            if list(map(heading, row.cells)) != header:  # joining two files repeats it
-                cause = "it has no WordNet id" if name else "it has no ImageId"
-                listing.unlabelled.append(LeftOut(f"{solution}, line {row.line}", cause))
+            cause = "it has no WordNet id" if name else "it has no ImageId"
+            listing.unlabelled.append(LeftOut(table.place(row), cause))
             continue
         image_id = Path(name).stem if has_picture_suffix(name) else name
         found.add(class_ids.setdefault(image_id, min(found)))
         if len(found) > 1:
             raise InputError(
-                f"{solution}, line {row.line}, gives {name} more than one class: "
-                f"{some(sorted(found))}. Download it again."
+                f"{table.place(row)}, gives {name} more than one class: {some(sorted(found))}. "
+                "Download it again."
             )
     return class_ids

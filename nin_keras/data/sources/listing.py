@@ -3,16 +3,25 @@
 import sys
 from dataclasses import dataclass, field
 from pathlib import Path
+from typing import NamedTuple
 
 import numpy as np
 
 from nin_keras.data.dataset import LeftOut
 from nin_keras.data.images.index import index_files
+from nin_keras.data.sources.image_files import Walker
 from nin_keras.data.sources.naming import respellings
 from nin_keras.data.splits import Collection
 from nin_keras.data.wording import lines
 from nin_keras.errors import InputError
 from nin_keras.labels import Labels
+
+
+class Source(NamedTuple):
+    """What the user gave as the data, and how to read it."""
+
+    path: Path
+    label_column: str | None = None
 
 
 @dataclass
@@ -21,6 +30,7 @@ class Listing:
     class_ids: list[str] = field(default_factory=list)
     held_out: list[bool] = field(default_factory=list)
     unlabelled: list[LeftOut] = field(default_factory=list)
+    walker: Walker = field(default_factory=Walker)
 
     def add(self, path: str, class_id: str, held_out: bool) -> None:
         self.paths.append(path)
@@ -44,11 +54,8 @@ class Listing:
                 f"None of the validation images in {source} is readable. Replace or remove them:"
                 + lines(index.unreadable)
             )
+        unlabelled = [*self.unlabelled, *self.walker.dangling.values()]
+        class_ids = ids[rows].tolist()
         return Collection(
-            index.images,
-            ids[rows].tolist(),
-            held_out[rows],
-            labels,
-            index.unreadable,
-            self.unlabelled,
+            index.images, class_ids, held_out[rows], labels, index.unreadable, unlabelled
         )

@@ -4,6 +4,7 @@ import re
 import unicodedata
 from collections import defaultdict
 from collections.abc import Collection, Iterable
+from pathlib import Path
 from typing import Literal
 
 from nin_keras.data.wording import printable
@@ -32,13 +33,20 @@ def role_in(file_name: str) -> Role | None:
     return next((ROLES[word] for word in words if word in ROLES), None)
 
 
+def folder_roles(path: str | Path, root: Path) -> list[Role]:
+    """Returns the splits that the folders from `root` down to a file are named for."""
+    start, folders = str(root).rstrip("/") + "/", str(path).rpartition("/")[0]
+    names = folders.removeprefix(start).split("/") if folders.startswith(start) else []
+    return [role for name in names if (role := role_of(name))]
+
+
 def held_out_role(roles: Collection[Role]) -> Role:
-    """A test split is scored only where there is no validation split."""
+    """Returns the split to score: the test split only where there is no validation split."""
     return "validation" if "validation" in roles else "test"
 
 
 def as_text(name: str) -> str:
-    """One spelling for a name, though macOS decomposes accents."""
+    """Returns one spelling for a name, though macOS decomposes accents."""
     return unicodedata.normalize("NFC", printable(name))
 
 

@@ -15,6 +15,7 @@ from google.protobuf.message import DecodeError
 from nin_keras.data.dataset import LeftOut
 from nin_keras.data.images.index import Record, index_files
 from nin_keras.data.sources.image_files import children
+from nin_keras.data.sources.listing import Source
 from nin_keras.data.sources.naming import Role, held_out_role, role_in, role_of
 from nin_keras.data.splits import Collection
 from nin_keras.errors import InputError
@@ -35,7 +36,7 @@ Parser = Callable[[Features], tuple[str, str, bytes]]
 
 
 def find_shards(root: Path) -> dict[Role, list[str]]:
-    """Shards in `root` or its split folders, such as train-00000-of-01024."""
+    """Returns the shards in `root` or its split folders, such as train-00000-of-01024."""
     folders, files = children(root)
     found: list[tuple[Role, Any]] = [(role_in(file.name) or "train", file) for file in files]
     for folder in folders:
@@ -48,7 +49,8 @@ def find_shards(root: Path) -> dict[Role, list[str]]:
     return shards
 
 
-def read_imagenet_shards(root: Path, shards: dict[Role, list[str]]) -> Collection:
+def read_imagenet_shards(source: Source) -> Collection:
+    root, shards = source.path, find_shards(source.path)
     if (root / "dataset_info.json").exists():
         raise InputError(
             f"{root} was made by TensorFlow Datasets. Give the data as tfds:NAME, with "

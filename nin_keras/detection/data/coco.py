@@ -1,67 +1,52 @@
 """COCO: a JSON file for each split, with lists of images, annotations and categories."""
 
+import re
 from collections import defaultdict
-from collections.abc import Sequence
 from pathlib import Path
 from typing import Any
 
-from nin_keras.data.dataset import LeftOut
 from nin_keras.data.sources.naming import role_in
-from nin_keras.detection.data.annotations import (
-    Annotation,
-    AnnotationError,
-    Box,
-    Findings,
-    bounds,
-    class_name,
-    flag,
-    number,
-    stated_size,
-)
+from nin_keras.detection.data.annotations import Annotation, Box, Labelling, bounds, number
+from nin_keras.detection.data.contents import Contents, may_hold_a_split
 from nin_keras.errors import InputError
+from nin_keras.files import UnreadableError, peek
 
-LISTS = ("images", "annotations", "categories")
-# COCO's own download has these for the same photos.
-OTHER_TASKS = ("captions", "person_keypoints", "stuff", "panoptic")
-
-
-def without_other_tasks(files: Sequence[Path]) -> list[Path]:
-    beside = {file.parent for file in files if file.name.startswith("instances")}
-    return [f for f in files if not (f.parent in beside and f.name.startswith(OTHER_TASKS))]
+A_LIST = re.compile(rb'"(images|annotations)"\s*:\s*\[')
 
 
-def read_coco(file: Path, document: Any, findings: Findings, named: bool) -> list[Annotation]:
-    """A detector's own answers count as labels only if the user `named` their file."""
-    if not (isinstance(document, dict) and all(isinstance(document.get(k), list) for k in LISTS)):
-        cause = f"it is not COCO's format, which has the lists {', '.join(LISTS)}"
-    elif not named and any(isinstance(i, dict) and "picture" in i for i in document["images"]):
-        cause = "it holds a detector's predictions"
-    else:
-        return _annotations(file, document, findings)
-    findings.unused.append(LeftOut(str(file), cause))
-    return []
+def read_coco(source: Contents, found: Labelling) -> None:
+    for file, document in source.documents.items():
+        match document:
+            case UnreadableError():
+                if source.named or may_hold_a_split(file) or A_LIST.search(peek(file)):
+                    fault = str(document).removeprefix("it ")
+                    raise InputError(f"{file} {fault}. Repair it or move it away.")
+                found.leave_out(file, document)
+            case {"shapes": list()}:  # labelme's
+                pass
+            case {"images": list(images), "annotations": list(), "categories": list()}:
+                if source.named or not any(isinstance(i, dict) and "picture" in i for i in images):
+                    _read(file, document, found)
+                else:
+                    found.leave_out(file, "it holds a detector's predictions")
+            case _:
+                cause = "it is not COCO's format, which has images, annotations and categories"
+                found.leave_out(file, cause)
 
 
-def _annotations(file: Path, document: dict[str, Any], findings: Findings) -> list[Annotation]:
+def _read(file: Path, document: dict[str, Any], found: Labelling) -> None:
     images, categories = (_by_id(file, document, name) for name in ("images", "categories"))
-    by_image = defaultdict(list)
+    by_image, role = defaultdict(list), role_in(file.name)
     for entry in document["annotations"]:
         by_image[_id(file, entry, "annotations", "image_id")].append(entry)
-    findings.unusable += [
-        LeftOut(f"{file}#{image}", "annotations have this image_id, and no image does")
-        for image in by_image
-        if image not in images
-    ]
-    annotations = []
+    for key in (key for key in by_image if key not in images):
+        found.leave_out(f"{file}#{key}", "annotations have this image_id, and no image does", True)
     for key, image in images.items():
         photo = str(image.get("file_name") or image.get("coco_url") or "")
-        name, size = f"{file}#{photo or key}", stated_size(image.get("width"), image.get("height"))
-        try:
+        with found.reading(f"{file}#{photo or key}"):
             boxes = [_box(entry, categories) for entry in by_image[key]]
-            annotations.append(Annotation(file, name, (photo,), size, boxes, 0, role_in(file.name)))
-        except AnnotationError as error:
-            findings.unusable.append(LeftOut(name, str(error)))
-    return annotations
+            size = image.get("width"), image.get("height")
+            found.annotations.append(Annotation(file, (photo,), size, boxes, role))
 
 
 def _by_id(file: Path, document: dict[str, Any], name: str) -> dict[str, dict[str, Any]]:
@@ -82,22 +67,19 @@ def _id(file: Path, entry: Any, name: str, key: str) -> str:
 
 
 def _as_key(value: Any) -> str:
-    """The same for 3, 3.0 and "3"."""
+    """Returns one key for 3, 3.0 and "3"."""
     return str(value).removesuffix(".0")
 
 
 def _box(entry: dict[str, Any], categories: dict[str, dict[str, Any]]) -> Box:
     key = _as_key(entry.get("category_id"))
     if key not in categories:
-        raise AnnotationError(f"its category_id {key} is not among the categories")
-    difficult = any(flag(entry.get(name), name) for name in ("difficult", "ignore"))
-    crowd = flag(entry.get("iscrowd"), "iscrowd")
-    name = class_name(categories[key].get("name"))
-    attributes = entry.get("attributes")
-    turn = (
-        number(attributes.get("rotation") or 0, "rotation") if isinstance(attributes, dict) else 0
-    )
-    return Box(name, _corners(entry), difficult, crowd, int(key) if key.isdecimal() else None, turn)
+        raise UnreadableError(f"its category_id {key} is not among the categories")
+    difficult, attributes = entry.get("difficult") or entry.get("ignore"), entry.get("attributes")
+    turn = attributes.get("rotation") if isinstance(attributes, dict) else None
+    name = categories[key].get("name")
+    box = Box.parse(name, _corners(entry), difficult, entry.get("iscrowd"), turn)
+    return box._replace(category=int(key)) if key.isdecimal() else box
 
 
 def _corners(entry: dict[str, Any]) -> tuple[float, ...]:
@@ -115,4 +97,4 @@ def _corners(entry: dict[str, Any]) -> tuple[float, ...]:
             return bounds(xs, ys)
         case {"bbox": []}:
             return 0, 0, 0, 0
-    raise AnnotationError(f"its bbox is {str(entry.get('bbox'))[:60]}, not [x, y, width, height]")
+    raise UnreadableError(f"its bbox is {str(entry.get('bbox'))[:60]}, not [x, y, width, height]")

@@ -13,7 +13,6 @@ from typing import NamedTuple
 
 import numpy as np
 
-from nin_keras.data.dataset import LeftOut
 from nin_keras.data.images.photos import opened, orientation
 from nin_keras.detection.data.annotations import Annotation, Findings
 
@@ -92,7 +91,7 @@ def place_boxes(
                 if note:
                     findings.repaired[note].append(annotation.name)
             else:
-                findings.unusable.append(LeftOut(annotation.name, _conflict(stated, geometry)))
+                findings.leave_out(annotation.name, _conflict(stated, geometry), faulty=True)
     return placed
 
 

@@ -4,12 +4,11 @@ from collections import defaultdict
 from collections.abc import Iterator, Sequence
 from pathlib import Path
 
-from nin_keras.data.dataset import LeftOut
 from nin_keras.data.sources.naming import ROLES, Role
-from nin_keras.detection.data.annotations import AnnotationError, Findings
-from nin_keras.detection.data.files import read_lines
-from nin_keras.detection.data.paths import PathIndex, parts_of
-from nin_keras.errors import InputError
+from nin_keras.data.sources.path_index import PathIndex, parts_of
+from nin_keras.detection.data.annotations import Findings
+from nin_keras.files import required
+from nin_keras.text_files import read_lines
 
 OTHER_TASKS = ("action", "layout", "segmentation")
 # A later list overrules an earlier one, so a photo that is in two is not trained on.
@@ -19,7 +18,7 @@ ORDER = ("trainval", "train", "test", "validation")
 def listed_roles(
     files: Sequence[Path], texts: Sequence[Path], what: str, findings: Findings
 ) -> dict[str, Role]:
-    """The role of each of `files` that one of `texts` lists. Messages call such a file `what`."""
+    """Returns the split of each of `files` that `texts` list. Messages call such a file `what`."""
     kinds: dict[str, str] = {}
     for root, lists in _lists_by_root(files, texts).items():
         index = PathIndex((str(file) for file in files if file.is_relative_to(root)), root)
@@ -36,7 +35,7 @@ def _kind(text: Path) -> str:
 
 
 def _lists_by_root(files: Sequence[Path], texts: Sequence[Path]) -> dict[Path, list[Path]]:
-    """A list is about the nearest folder above it that holds any of `files`."""
+    """Groups the lists by the nearest folder above each that holds any of `files`."""
     holders = {
         parent for folder in {file.parent for file in files} for parent in (folder, *folder.parents)
     }
@@ -51,13 +50,11 @@ def _lists_by_root(files: Sequence[Path], texts: Sequence[Path]) -> dict[Path, l
 
 
 def files_in(text: Path, index: PathIndex, what: str, findings: Findings) -> Iterator[str]:
-    try:
+    with required(text):
         names = read_lines(text)
-    except AnnotationError as error:
-        raise InputError(f"{text} lists a split, and {error}.") from error
     for name in names:
         files, tail = index.matches(name)
         if len(files) == 1 or (files and tail == len(parts_of(name))):
             yield from files
         else:
-            findings.unused.append(LeftOut(f"{text}: {name}", f"it is listed, but has no {what}"))
+            findings.leave_out(f"{text}: {name}", f"it is listed, but has no {what}")

@@ -1,32 +1,39 @@
 """Finds the annotations and the photos under a path, and the split that each belongs to."""
 
 import os
-from dataclasses import dataclass
+from collections.abc import Sequence
 from pathlib import Path
+from typing import NamedTuple
 
-from nin_keras.data.archives import unpacked
-from nin_keras.data.dataset import LeftOut
-from nin_keras.data.sources.image_files import Walker
+from nin_keras.data.sources.image_files import Walker, without_labels
+from nin_keras.data.sources.locate import locate
 from nin_keras.data.sources.naming import held_out_role
+from nin_keras.data.sources.path_index import PathIndex
+from nin_keras.data.sources.tables import CSV_SUFFIXES
 from nin_keras.data.wording import lines
-from nin_keras.detection.data import formats
-from nin_keras.detection.data.annotations import Annotation, Findings
-from nin_keras.detection.data.formats import Labelling
+from nin_keras.detection.data import coco, labelme, tables, voc, yolo
+from nin_keras.detection.data.annotations import Annotation, Findings, Labelling
+from nin_keras.detection.data.contents import Contents
+from nin_keras.detection.data.formats import BoxLayout, read_annotations
 from nin_keras.detection.data.image_sets import listed_roles
-from nin_keras.detection.data.pairing import pair, report_unclaimed, role_by_folders
-from nin_keras.detection.data.paths import PathIndex
-from nin_keras.detection.data.yolo_config import CONFIG_SUFFIXES, folders_of, read_config
+from nin_keras.detection.data.pairing import backgrounds, pair, role_by_folders
+from nin_keras.detection.data.yolo_config import CONFIG_SUFFIXES, LIST_SUFFIXES, folders_of
 from nin_keras.errors import InputError
-from nin_keras.files import refuse_address
+from nin_keras.own_files import is_own_table
 
+BOX_LAYOUTS = (
+    BoxLayout("VOC or COCO", (voc.read_voc, coco.read_coco), (".json",), (".xml", ".txt")),
+    BoxLayout("labelme", (labelme.read_labelme,), (".json",)),
+    BoxLayout("YOLO", (yolo.read_yolo,), CONFIG_SUFFIXES, (".txt", *LIST_SUFFIXES)),
+    BoxLayout("CSV", (tables.read_tables,), CSV_SUFFIXES),
+)
 LAYOUTS = (
     "The data is a folder or an archive with photos and their boxes, as YOLO, Pascal VOC, COCO, "
     "labelme or CSV files. It may also be one data.yaml, COCO .json or .csv file."
 )
 
 
-@dataclass(frozen=True)
-class Found:
+class Found(NamedTuple):
     root: Path
     photos: list[str]
     annotations: list[Annotation]
@@ -34,75 +41,66 @@ class Found:
     findings: Findings
 
 
-def find(source: str) -> Found:
-    refuse_address(source)
-    path = Path(source).expanduser().absolute()
-    if not source.strip() or not path.exists():
-        raise InputError(f"{source} does not exist. {LAYOUTS}")
-    walker = Walker(formats.SUFFIXES)
-    root, photos, labelling = _read(unpacked(path), walker)
-    annotations, findings = labelling.annotations, labelling.findings
-    findings.unused += walker.dangling.values()
-    if not annotations:
-        cause = "it holds a detector's predictions"
-        findings.unused += [LeftOut(str(file), cause) for file in walker.predictions]
-        causes = lines(list(dict.fromkeys(findings.unusable + findings.unused)), 5)
+def find(data: str, layouts: Sequence[BoxLayout] = BOX_LAYOUTS) -> Found:
+    source, found = _read(locate(data, LAYOUTS), layouts)
+    root, photos = source.root, source.photos
+    if not found.annotations:
+        causes = lines(list(dict.fromkeys(found.unusable + found.unused)), 5)
         raise InputError(
-            f"{source} has no usable annotations, and {len(photos):,} photos. {LAYOUTS}{causes}"
+            f"{data} has no usable annotations, and {len(photos):,} photos. {LAYOUTS}{causes}"
         )
     if not photos:
         raise InputError(f"{root} has annotations but no photos. Give the folder that holds both.")
 
-    _take_roles_from_folders([(each.file, each) for each in annotations], root)
-    paired, unclaimed = pair(annotations, photos, root, findings)
-    declared = labelling.yolo.roles(photos, findings) if labelling.yolo else {}
-    roles = declared or listed_roles(list(map(Path, photos)), labelling.lists, "photo", findings)
-    if labelling.yolo and (empty := labelling.yolo.backgrounds(paired, unclaimed, roles, findings)):
+    _take_roles_from_folders([(each.file, each) for each in found.annotations], root)
+    paired, unclaimed = pair(found.annotations, photos, root, found)
+    roles = found.declared or listed_roles(list(map(Path, photos)), found.lists, "photo", found)
+    if found.omits_empty_photos:
+        empty = backgrounds(source, paired, unclaimed, roles, found)
         paired = {p: each for p in photos if (each := paired.get(p) or empty.get(p))}
-    report_unclaimed([photo for photo in unclaimed if photo not in paired], paired, findings)
+    # Such a photo may be empty or just not labelled yet, and only its owner knows which.
+    found.unused += without_labels((photo for photo in unclaimed if photo not in paired), paired)
     for photo, annotation in paired.items():
-        annotation.role = roles.get(photo, None if declared else annotation.role)
-    if not declared and not any(annotation.role for annotation in annotations):
+        annotation.role = roles.get(photo, None if found.declared else annotation.role)
+    if not found.declared and not any(annotation.role for annotation in found.annotations):
         _take_roles_from_folders([(Path(photo), each) for photo, each in paired.items()], root)
-    for photo, annotation in paired.items():
-        if (
-            annotation.role
-            and photo not in roles
-            and role_by_folders(Path(photo), root) not in (None, annotation.role)
-        ):
+    for photo, each in paired.items():
+        is_elsewhere = role_by_folders(photo, root) not in (None, each.role)
+        if each.role and photo not in roles and is_elsewhere:
             what = "Paired with a photo in another split's folder"
-            findings.repaired[what].append(f"{annotation.name}: {photo}")
-    return _split(root, paired, findings)
+            found.repaired[what].append(f"{each.name}: {photo}")
+    return _split(root, paired, found)
 
 
-def _read(path: Path, walker: Walker) -> tuple[Path, list[str], Labelling]:
-    """The folder that holds the data, its photos and their annotations."""
-    suffix = path.suffix.lower()
-    if path.is_dir():
-        photos = list(walker.under(path))
-        return path, photos, formats.read_folder(path, walker.kept, photos)
-    if suffix in CONFIG_SUFFIXES:
-        path = Path(os.path.normpath(path))
-        if not (config := read_config(path, path.parent, named=True)):
-            raise InputError(f"{path} is not YOLO's data.yaml, which has names. {LAYOUTS}")
-        folders = folders_of(config)
-        photos = [photo for folder in folders for photo in walker.under(folder)]
-        if not photos:
-            raise InputError(
-                f"The photos that {path} names are not found, and nothing is downloaded. Put them "
-                "beside it, or write their folder as its path."
-            )
-        root = Path(os.path.commonpath(folders))
-        return root, photos, formats.read_yolo(config, root, walker.kept, photos)
-    if suffix not in (".json", *formats.TABLE_SUFFIXES):
-        raise InputError(f"{path} is neither a folder nor a file of all the labels. {LAYOUTS}")
-    root, labelling = path.parent, formats.read_file(path)
-    photos = list(walker.under(root))
-    index, names = PathIndex(photos, root), [each.photo_names[0] for each in labelling.annotations]
-    if names and not any(index.matches(name)[0] for name in names):
-        # As for annotations/instances.json beside images/.
-        photos = list(walker.under(root := root.parent))
-    return root, photos, labelling
+def _read(path: Path, layouts: Sequence[BoxLayout]) -> tuple[Contents, Labelling]:
+    walker = Walker(tuple(s for each in layouts for s in each.data_suffixes + each.other_suffixes))
+    named = None if path.is_dir() else Path(os.path.normpath(path))
+    folders, is_config = [path], False
+    if named:
+        layouts = [layout for layout in layouts if named.suffix.lower() in layout.data_suffixes]
+        if not layouts:
+            raise InputError(f"{path} is neither a folder nor a file of all the labels. {LAYOUTS}")
+        is_config = named.suffix.lower() in CONFIG_SUFFIXES
+        folders = folders_of(named) if is_config else [named.parent]
+    photos = [photo for folder in folders for photo in walker.under(folder)]
+    if is_config and not photos:
+        raise InputError(
+            f"The photos that {path} names are not found, and nothing is downloaded. Put them "
+            "beside it, or write their folder as its path."
+        )
+    predictions = set(filter(is_own_table, walker.kept))
+    files = [named] if named and not is_config else [f for f in walker.kept if f not in predictions]
+    source = Contents(Path(os.path.commonpath(folders)), photos, files, named)
+    found = read_annotations(source, layouts)
+    if named and not is_config and found.annotations:
+        index = PathIndex(photos, source.root)
+        if not any(index.matches(each.photo_names[0])[0] for each in found.annotations):
+            source.root = source.root.parent  # as for annotations/instances.json beside images/
+            source.photos = list(walker.under(source.root))
+    found.unused += walker.dangling.values()
+    for file in () if found.annotations else sorted(predictions):
+        found.leave_out(file, "it holds a detector's predictions")
+    return source, found
 
 
 def _take_roles_from_folders(files: list[tuple[Path, Annotation]], root: Path) -> None:
@@ -122,9 +120,9 @@ def _split(root: Path, paired: dict[str, Annotation], findings: Findings) -> Fou
         if annotation.role in (trained, scored):
             used[photo] = annotation
         elif annotation.role is None:
-            findings.unused.append(LeftOut(annotation.name, "it is in none of the splits"))
+            findings.leave_out(annotation.name, "it is in none of the splits")
     if spare := sum(each.role == "test" != scored for each in paired.values()):
         cause = f"its test split ({spare:,} photos) is not used, since it has a validation split"
-        findings.unused.append(LeftOut(str(root), cause))
+        findings.leave_out(root, cause)
     held_out = [annotation.role == scored for annotation in used.values()]
     return Found(root, list(used), list(used.values()), held_out, findings)

@@ -69,12 +69,13 @@ def test_it_is_unpacked_once_and_again_when_it_changes(tmp_path):
     assert unpacked(first) == first
 
 
-@pytest.mark.parametrize(("stored", "read"), [("é".encode(), "é"), (b"\x84\x84", "ää")])
-def test_names_that_a_zip_does_not_mark_as_unicode(tmp_path, caplog, stored, read):
-    archive = pack(tmp_path / "a.zip", {"@@": b""})
-    archive.write_bytes(archive.read_bytes().replace(b"@@", stored))
-    assert list(files_in(unpacked(archive))) == [read]
-    assert ("not Unicode" in caplog.text) == (read == "ää")
+def test_names_that_a_zip_does_not_mark_are_utf8_or_refused(tmp_path):
+    content = pack(tmp_path / "a.zip", {"@@": b""}).read_bytes()
+    (tmp_path / "mac.zip").write_bytes(content.replace(b"@@", "é".encode()))
+    (tmp_path / "dos.zip").write_bytes(content.replace(b"@@", "ää".encode("cp437")))
+    assert list(files_in(unpacked(tmp_path / "mac.zip"))) == ["é"]
+    with pytest.raises(InputError, match=r"name that is not UTF-8.*unpack it yourself"):
+        unpacked(tmp_path / "dos.zip")
 
 
 @pytest.mark.parametrize("suffix", [".zip", ".tar"])

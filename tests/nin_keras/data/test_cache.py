@@ -41,7 +41,7 @@ def checked(monkeypatch):
 
 
 def copies(cache_folder):
-    return sorted(cache_folder.glob("images-v2/*/??/*"))
+    return sorted(cache_folder.glob("images-v3/*/??/*"))
 
 
 def test_files_are_checked_once_and_only_unusual_ones_are_copied(photos, checked, cache_folder):
@@ -100,10 +100,10 @@ def test_a_damaged_cache_is_repaired(photos, checked, cache_folder):
 SLOW_RUN = """
 import sys, time
 from nin_keras.data import load_dataset
-from nin_keras.data.images import index as indexing
+from nin_keras.data.images import cache, index as indexing
 check = indexing.check
 indexing.check = lambda file: time.sleep(600 * file.name.endswith("b/0.bmp")) or check(file)
-indexing.SECONDS_BETWEEN_COMMITS = indexing.BYTES_PER_TASK = 0
+cache.SECONDS_BETWEEN_COMMITS = indexing.BYTES_PER_TASK = 0
 load_dataset(sys.argv[1])
 """
 
@@ -161,8 +161,8 @@ def test_a_failed_read_is_not_remembered_as_damage(photos, monkeypatch):
             raise OSError(errno.EIO, "Input/output error")
 
     with monkeypatch.context() as patch:
-        real = indexing._open
-        patch.setattr(indexing, "_open", lambda p: Failing() if "a/0.jpg" in p else real(p))
+        real = indexing.check
+        patch.setattr(indexing, "check", lambda f: real(Failing() if "a/0.jpg" in f.name else f))
         [file] = load_dataset(photos).left_out
     assert file.cause == "it cannot be read (Input/output error)"
     assert load_dataset(photos).left_out == ()

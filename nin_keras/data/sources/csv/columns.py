@@ -2,29 +2,22 @@
 
 import re
 from collections import defaultdict
-from collections.abc import Callable, Iterable, Sequence
-from dataclasses import dataclass
-from pathlib import Path
+from collections.abc import Callable, Iterable
+from dataclasses import replace
 
+from nin_keras.data.sources import headings
 from nin_keras.data.sources.box_files import DETECTOR
-from nin_keras.data.sources.csv.spreadsheets import Row, heading
+from nin_keras.data.sources.headings import heading
 from nin_keras.data.sources.image_files import has_picture_suffix
 from nin_keras.data.sources.naming import role_of
+from nin_keras.data.sources.tables import Row, Table
 from nin_keras.data.wording import some
 from nin_keras.errors import InputError
 from nin_keras.logs import get_logger
 
 log = get_logger(__name__)
 
-# The likelier first.
-PATH_HEADINGS = (
-    *("path", "filepath", "imagepath", "imgpath", "paths", "filepaths", "file", "filename"),
-    *("image", "imagefile", "imagename", "img", "photo", "picture"),
-)
-ID_HEADINGS = ("imageid", "imgid", "id")
-LABEL_HEADINGS = ("label", "labels", "class", "classname", "labelname", "category", "target")
-SPLIT_HEADINGS = ("split", "set", "subset", "partition", "dataset")
-SCORE_HEADINGS = ("score", "confidence", "probability")
+KNOWN_HEADINGS = {*headings.CLASS_PATH, *headings.LABEL}
 ONE = re.compile(r"1([.,]0*)?(e\+?0+)?|true", re.IGNORECASE)
 ZERO = re.compile(r"0([.,]0*)?(e\+?0+)?|false|", re.IGNORECASE)
 FRACTION = re.compile(r"-?\d*[.,]\d*[1-9]\d*")
@@ -36,49 +29,20 @@ class NoPhotosError(InputError):
     """The table is about something else, or its photos are missing."""
 
 
-@dataclass(frozen=True)
-class Header:
-    """A table's header, which may be empty, and the first rows below it."""
-
-    table: Path
-    cells: list[str]
-    body: list[Row]
-
-    def find(self, names: Iterable[str]) -> list[int]:
-        headings = list(map(heading, self.cells))
-        found = [c for name in names for c, text in enumerate(headings) if text == name]
-        if found and headings.count(headings[found[0]]) > 1:
-            twice = self.cells[found[0]]
-            raise InputError(
-                f"{self.table} has two columns called {twice!r}. Remove or rename one."
-            )
-        return found
-
-    def name(self, column: int) -> str:
-        return Row(0, self.cells).cell(column) or str(column + 1)
-
-    def hint_of_boxes(self) -> str:
-        return f" {DETECTOR}" * bool({"xmin", "x1", "bbox"} & set(map(heading, self.cells)))
+def hint_of_boxes(table: Table) -> str:
+    return f" {DETECTOR}" if {"xmin", "x1", "bbox"} & set(map(heading, table.header)) else ""
 
 
-@dataclass(frozen=True)
-class Columns:
-    """Several `labels` are 0/1 columns, each headed by its class."""
-
-    path: int
-    labels: Sequence[int]
-    split: int | None
-
-
-def find_header(table: Path, opening: list[Row], is_photo: Callable[[str], bool]) -> Header:
-    known = {*PATH_HEADINGS, *ID_HEADINGS, *LABEL_HEADINGS}
+def with_header(table: Table, is_photo: Callable[[str], bool]) -> Table:
+    """Returns the table below its header, or below its title if it has no header."""
+    opening = table.opening
     photos = (row for row in opening if any(map(is_photo, row.cells)))
     # A 0/1 column may be headed by a number, and so may a photo.
-    first = next((row for row in photos if not _is_header(row, known)), None)
+    first = next((row for row in photos if not _is_header(row)), None)
     above = [row for row in opening if first is None or row.line < first.line]
     candidates = [row for row in above if sum(map(bool, row.cells)) > 1]
-    if named := [row for row in candidates if known & set(map(heading, row.cells))]:
-        return Header(table, named[-1].cells, [r for r in opening if r.line > named[-1].line])
+    if named := [row for row in candidates if KNOWN_HEADINGS & set(map(heading, row.cells))]:
+        return table.below(named[-1])
     body = [row for row in opening if first is None or row.line >= first.line]
     # A header in another language is the row just above the images. Unlike the row of a missing
     # photo, it has no value in common with them.
@@ -89,79 +53,88 @@ def find_header(table: Path, opening: list[Row], is_photo: Callable[[str], bool]
         if values.isdisjoint(enumerate(candidates[-1].cells)):
             break
         body.insert(0, candidates.pop())
-    return Header(table, candidates[-1].cells if first and candidates else [], body)
+    return replace(table, opening=body, header=candidates[-1].cells if first and candidates else [])
 
 
-def path_column(header: Header, is_photo: Callable[[str], bool]) -> int:
-    if not header.body:
+def path_column(table: Table, is_photo: Callable[[str], bool]) -> int:
+    if not table.opening:
         raise NoPhotosError(
-            f"{header.table} lists no images. Add a row for each, with its path and label."
+            f"{table.path} lists no images. Add a row for each, with its path and label."
         )
-    photos = {c: sum(map(is_photo, cells)) for c, cells in _values(header.body).items()}
-    named, most = header.find((*PATH_HEADINGS, *ID_HEADINGS)), max(photos.values(), default=0)
+    photos = {c: sum(map(is_photo, cells)) for c, cells in _values(table.opening).items()}
+    named, most = table.find(headings.CLASS_PATH), max(photos.values(), default=0)
     found = [column for column, count in photos.items() if count == most > 0]
     # pandas writes its row numbers under no heading, and they may be numbers of photos too.
-    found = [column for column in found if Row(0, header.cells).cell(column)] or found
+    found = [column for column in found if any(table.header[column : column + 1])] or found
     found = [column for column in named if photos.get(column)][:1] or found or named[:1]
     if len(found) != 1:
         raise (InputError if found else NoPhotosError)(
-            f"It is not clear which column of {header.table} has the paths. Start it with a row "
+            f"It is not clear which column of {table.path} has the paths. Start it with a row "
             'that names the columns "path" and "label", and keep it beside its photos.'
         )
     return found[0]
 
 
-def other_columns(header: Header, path: int, rows: Iterable[Row], wanted: str | None) -> Columns:
-    """Reads all of `rows` if the headings do not tell, since a table may be sorted by class."""
-    split = next(iter(header.find(SPLIT_HEADINGS)), None)
-    opening = _values(header.body)
+def other_columns(table: Table, path: int, wanted: str | None) -> tuple[list[int], int | None]:
+    """Returns the column of labels, or a 0/1 column for each class, and any column of splits."""
+    split = next(iter(table.find((*headings.SPLIT, "dataset"))), None)
+    opening = _values(table.opening)
     in_splits = [c for c, cells in opening.items() if c != path and all(map(role_of, cells))]
     # HAM10000's "dataset" is the clinic that a photo came from.
-    if split is not None and heading(header.name(split)) == "dataset":
+    if split is not None and heading(table.name(split)) == "dataset":
         split = split if any(map(role_of, opening.get(split, ()))) else None
-    labels = [] if wanted else header.find(LABEL_HEADINGS)[:1]
+    labels = [] if wanted else table.find(headings.LABEL)[:1]
     if not labels:
-        values = _values(rows)
-        labels = _wanted(header, wanted, values) if wanted else []
+        values = _values(table.body())  # all of it, since a table may be sorted by class
+        labels = _wanted(table, wanted, values) if wanted else []
         split = None if split in labels else split
         free = {c: cells for c, cells in values.items() if c not in (path, split, *labels)}
         found = [c for c, cells in free.items() if len(cells) > 1 and all(map(role_of, cells))]
         if split is None and found and (labels or len(free) > 1):
             del free[split := found[0]]
-        labels = labels or _by_contents(header, free, len(values.get(path, ())))
+        labels = labels or _by_contents(table, free, len(values.get(path, ())))
     elif split is None and (found := [c for c in in_splits if c not in labels]):
         log.warning(
-            f"The column {header.name(found[0])!r} of {header.table} looks like the splits, and is "
-            f"not used. To use it, add `label_column={header.name(labels[0])}`."
+            f"The column {table.name(found[0])!r} of {table.path} looks like the splits, and is "
+            f"not used. To use it, add `label_column={table.name(labels[0])}`."
         )
-    used = {path, split, *labels}
-    if unused := [text for c, text in enumerate(header.cells) if text and c not in used]:
+    if unused := table.unused({path, split, *labels}):
         log.info(
-            f"The labels of {header.table} are in {some(list(map(header.name, labels)))}, unless "
+            f"The labels of {table.path} are in {some(list(map(table.name, labels)))}, unless "
             f"`label_column` names another column. Not used: {some(unused)}."
         )
-    return Columns(path, labels, split)
+    return labels, split
 
 
-def _wanted(header: Header, wanted: str, values: dict[int, set[str]]) -> list[int]:
-    names = {column: header.name(column) for column in sorted({*values, *range(len(header.cells))})}
+def label_in(table: Table, row: Row, columns: list[int]) -> str:
+    if len(columns) == 1:
+        return row.cell(columns[0])
+    marked = [column for column in columns if not ZERO.fullmatch(row.cell(column))]
+    if odd := [column for column in marked if not ONE.fullmatch(row.cell(column))]:
+        raise table.wrong_cell(row, odd[0], "Write 0 or 1.")
+    # Roboflow has a column for the photos that nobody labelled.
+    return ",".join(name for name in map(table.name, marked) if name != "Unlabeled")
+
+
+def _wanted(table: Table, wanted: str, values: dict[int, set[str]]) -> list[int]:
+    names = {column: table.name(column) for column in sorted({*values, *range(len(table.header))})}
     for asked in ([wanted], wanted.split(",")):
         found = [[c for c in names if heading(names[c]) == heading(name)] for name in asked]
         if all(len(columns) == 1 for columns in found):
             return [columns[0] for columns in found]
     raise InputError(
-        f"{header.table} has no single column called {wanted!r}. Set `label_column` to one of "
+        f"{table.path} has no single column called {wanted!r}. Set `label_column` to one of "
         f"{some(list(names.values()), 20)}."
     )
 
 
-def _by_contents(header: Header, free: dict[int, set[str]], photos: int) -> list[int]:
+def _by_contents(table: Table, free: dict[int, set[str]], photos: int) -> list[int]:
     if not free:
-        raise InputError(f'{header.table} has no column for the labels. Add one called "label".')
+        raise InputError(f'{table.path} has no column for the labels. Add one called "label".')
     if len(free) == 1:
         return list(free)
     flags = [c for c in free if _are_flags(free[c])]
-    flags = flags if header.cells and len(flags) > 1 else []
+    flags = flags if table.header and len(flags) > 1 else []
     likely = [
         column
         for column, cells in free.items()
@@ -171,16 +144,16 @@ def _by_contents(header: Header, free: dict[int, set[str]], photos: int) -> list
     ]
     if len(likely) + bool(flags) == 1:
         return likely or flags
-    choices = [*map(header.name, likely), *[",".join(map(header.name, flags))] * bool(flags)]
-    choices = choices or list(map(header.name, free))
+    choices = [*map(table.name, likely), ",".join(map(table.name, flags))]
+    choices = list(filter(None, choices)) or list(map(table.name, free))
     raise InputError(
-        f"It is not clear which column of {header.table} has the labels: {some(choices, 20)}. "
-        f"Choose one, as in `label_column={choices[0]}`.{header.hint_of_boxes()}"
+        f"It is not clear which column of {table.path} has the labels: {some(choices, 20)}. "
+        f"Choose one, as in `label_column={choices[0]}`.{hint_of_boxes(table)}"
     )
 
 
 def _are_flags(cells: set[str]) -> bool:
-    """One stray, such as #N/A, is reported with its line later. A 2 may be a third class."""
+    """Returns whether a column holds 0 and 1, and at most one word such as #N/A. 2 is a class."""
     strays = [cell for cell in cells if not (ONE.fullmatch(cell) or ZERO.fullmatch(cell))]
     if len(strays) == 1 < len(cells):
         return not re.fullmatch(r"-?[0-9.]+", strays[0])
@@ -188,7 +161,7 @@ def _are_flags(cells: set[str]) -> bool:
 
 
 def _values(rows: Iterable[Row]) -> dict[int, set[str]]:
-    """The different values of each column that has any."""
+    """Returns the different values of each column that has any."""
     values = defaultdict(set)
     for row in rows:
         for column, cell in enumerate(row.cells):
@@ -197,5 +170,5 @@ def _values(rows: Iterable[Row]) -> dict[int, set[str]]:
     return dict(sorted(values.items()))
 
 
-def _is_header(row: Row, known: set[str]) -> bool:
-    return heading(row.cells[0]) in known and not any(map(has_picture_suffix, row.cells))
+def _is_header(row: Row) -> bool:
+    return heading(row.cells[0]) in KNOWN_HEADINGS and not any(map(has_picture_suffix, row.cells))

@@ -7,19 +7,20 @@ from dataclasses import dataclass, field
 from pathlib import Path
 
 from nin_keras.data.dataset import LeftOut
+from nin_keras.data.sources import json_lines
 from nin_keras.data.sources.class_folders import class_names
-from nin_keras.data.sources.csv import json_lines
 from nin_keras.data.sources.csv.columns import NoPhotosError
+from nin_keras.data.sources.csv.label_table import read_labels
 from nin_keras.data.sources.csv.photo_finder import PhotoFinder
-from nin_keras.data.sources.csv.tables import Table, read_labels
 from nin_keras.data.sources.naming import Role, role_in, role_of
+from nin_keras.data.sources.tables import CSV_SUFFIXES
 from nin_keras.errors import InputError
 from nin_keras.logs import get_logger
 from nin_keras.own_files import is_own_table
 
 log = get_logger(__name__)
 
-SUFFIXES = (".csv", ".tsv", *json_lines.SUFFIXES)
+SUFFIXES = (*CSV_SUFFIXES, *json_lines.SUFFIXES)
 # Such a table has a row for each photo, and its labels are placeholders or guesses.
 NOT_LABELS = re.compile(r"submission|prediction", re.IGNORECASE)
 MAX_TABLES = 10_000
@@ -44,7 +45,7 @@ def is_table(name: str) -> bool:
 def read_folder_tables(
     root: Path, splits: dict[Role, Path], label_column: str | None, skipped: Collection[Role]
 ) -> FolderTables:
-    """A row's split is its own, or else its table's, or else its photo's folder's.
+    """Reads every table. A row's split is its own, or else its table's or its photo's folder's.
 
     Args:
         skipped: The splits that have class folders, and so need no table.
@@ -72,7 +73,7 @@ def read_folder_tables(
                 )
         except InputError as error:
             found.failures.append((roles[name], error))
-            table = Table()
+            continue
         found.unlabelled += table.unlabelled
         for (path, split), label in table.labels.items():
             if finder.role(path) in skipped:

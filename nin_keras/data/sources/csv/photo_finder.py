@@ -1,17 +1,14 @@
 """Finds the photo that a cell of a table names."""
 
 import os
-import re
-import unicodedata
-from collections import defaultdict
-from collections.abc import Iterator, Sequence
-from contextlib import suppress
-from functools import cached_property
+from collections.abc import Sequence
+from functools import cache, cached_property
 from pathlib import Path
 
-from nin_keras.data.sources.image_files import children, has_picture_suffix
+from nin_keras.data.sources.image_files import Entries, children, has_picture_suffix, walk
 from nin_keras.data.sources.masks import is_mask_folder
-from nin_keras.data.sources.naming import Role, role_of
+from nin_keras.data.sources.naming import Role, as_text, folder_roles
+from nin_keras.data.sources.path_index import Parts, PathIndex, parts_of
 from nin_keras.data.wording import some
 from nin_keras.errors import InputError
 
@@ -27,16 +24,16 @@ class PhotoFinder:
 
     def __init__(self, root: Path, splits: dict[Role, Path] | None = None) -> None:
         self.root = root
-        self._splits = {str(path): role for role, path in (splits or {}).items()}
-        self._roles: dict[str, Role | None] = {str(root): None}
-        self._listings: dict[Path, dict[str, list[Path]]] = {}
+        self._splits = splits or {}
+        self._listed = cache(_by_folded_name)
 
     @cached_property
     def files(self) -> list[str]:
-        return list(_files(str(self.root), MAX_DEPTH))
+        found = walk(self.root, depth=MAX_DEPTH, listed=_searched)
+        return [file.path for files in found for file in files]
 
     def follow(self, table: Path, name: str) -> str:
-        """As Windows and macOS would, whatever the slashes, letter case or accents."""
+        """Returns the file that Windows and macOS would open, whatever its case or accents."""
         path = table.parent / name.replace("\\", "/")
         if os.path.lexists(path):
             return str(path)
@@ -44,14 +41,14 @@ class PhotoFinder:
         for part in path.parts[1:]:
             matches = [folder / part]
             if not os.path.lexists(matches[0]):
-                matches = self._listing(folder).get(_fold(part), [])
+                matches = self._listed(folder).get(as_text(part).casefold(), [])
             if len(matches) != 1:
                 return str(path)
             folder = matches[0]
         return str(folder)
 
     def foreign_folders(self, names: Sequence[str]) -> int | None:
-        """How many folders at the start of these paths are another computer's. None if all fail."""
+        """Counts the folders that start these paths on another computer. None if all fail."""
         depths = (n for name in names for n in range(len(_parts(name))) if self._matches(name, n))
         return min(depths, default=None)
 
@@ -71,57 +68,40 @@ class PhotoFinder:
         return matches[0] if matches else self.follow(table, name)
 
     def role(self, path: str) -> Role | None:
-        """The split whose folder holds `path`."""
-        folder, _, _ = path.rpartition(os.sep)
-        if folder not in self._roles:
-            is_below = Path(folder).is_relative_to(self.root)
-            own = self._splits.get(folder) or role_of(Path(folder).name)
-            self._roles[folder] = (self.role(folder) or own) if is_below else None
-        return self._roles[folder]
+        """Returns the split whose folder holds `path`."""
+        known = [role for role, place in self._splits.items() if path.startswith(f"{place}/")]
+        return next(iter(known or folder_roles(path, self.root)), None)
 
     def _matches(self, name: str, foreign_folders: int) -> list[str]:
-        found = self._endings.get("/".join(_parts(name)[foreign_folders:]), [])
+        found = self._index.by_tail.get(_parts(name)[foreign_folders:], [])
         suffix = name[name.rfind(".") :].lower() if has_picture_suffix(name) else ""
         return [path for path in found if path.lower().endswith(suffix)]
 
     @cached_property
-    def _endings(self) -> dict[str, list[str]]:
-        """images/cats/1.jpg is under "1", "cats/1" and "images/cats/1"."""
-        endings = defaultdict(list)
-        for path in filter(has_picture_suffix, self.files):
-            parts = _parts(path[len(str(self.root)) :])
-            for start in range(len(parts)):
-                endings["/".join(parts[start:])].append(path)
-        return endings
+    def _index(self) -> PathIndex:
+        return PathIndex(filter(has_picture_suffix, self.files), self.root, _parts)
 
     @cached_property
     def _splits_that_share_names(self) -> set[Role | None]:
-        roles = (set(map(self.role, paths)) for paths in self._endings.values() if len(paths) > 1)
+        roles = (set(map(self.role, paths)) for paths in self._index.by_tail.values() if paths[1:])
         return {role for shared in roles if len(shared - {None}) > 1 for role in shared}
 
-    def _listing(self, folder: Path) -> dict[str, list[Path]]:
-        if folder not in self._listings:
-            listing = self._listings.setdefault(folder, {})
-            for child in folder.glob("*"):
-                listing.setdefault(_fold(child.name), []).append(child)
-        return self._listings[folder]
+
+def _by_folded_name(folder: Path) -> dict[str, list[Path]]:
+    found: dict[str, list[Path]] = {}
+    for child in folder.glob("*"):
+        found.setdefault(as_text(child.name).casefold(), []).append(child)
+    return found
 
 
-def _files(folder: str, depth: int) -> Iterator[str]:
-    with suppress(InputError):  # a photo that cannot be found is reported by its table's row
+def _searched(folder: str | Path) -> tuple[Entries, Entries]:
+    try:
         folders, files = children(folder)
-        yield from (file.path for file in files)
-        for subfolder in folders if depth else ():
-            if not is_mask_folder(subfolder.name, folders):
-                yield from _files(subfolder.path, depth - 1)
+    except InputError:  # a photo that cannot be found is reported by its table's row
+        return [], []
+    return [each for each in folders if not is_mask_folder(each.name, folders)], files
 
 
-def _parts(name: str) -> list[str]:
-    """Without the suffix, or the leading zeros that a spreadsheet takes from a number."""
-    stem = name.rpartition(".")[0] if has_picture_suffix(name) else name
-    parts = (part for part in re.split(r"[/\\]", _fold(stem)) if part not in ("", "."))
-    return [part.lstrip("0") or "0" if part.isdigit() else part for part in parts]
-
-
-def _fold(name: str) -> str:
-    return unicodedata.normalize("NFD", name).casefold()
+def _parts(name: str) -> Parts:
+    """Returns `parts_of`, without the leading zeros that a spreadsheet takes from a number."""
+    return tuple(part.lstrip("0") or "0" if part.isdigit() else part for part in parts_of(name))

@@ -13,18 +13,13 @@ from nin_keras.logs import get_logger
 
 log = get_logger(__name__)
 
-# In every language an error is in capitals, and all but "not available" end in ! or ?.
-FORMULA_ERROR = re.compile(
-    r"#[¡¿]?[^\W\da-z][^\sa-z]*[!?]|#(N/[ABD]|NV|I/T|Н/Д|Δ/Υ|YOK|HIÁNYZIK|NEDOSTUPNÝ)"
-    r"|#NENÍ_K_DISPOZICI|(Err|Fehler):5\d\d"  # the last is LibreOffice's
-)
 # These are only warned of: "NA" is also a continent, and "nan" a bread.
 MISSING_MARKS = {"na", "n/a", "<na>", "nan", "null", "-", "?"}
 MANY_PHOTOS = 20
 
 
 def class_ids(labels: Collection[str], table: Path | str) -> dict[str, str]:
-    """The class of each photo's label. Warns of those that look like slips, and keeps them."""
+    """Returns each label's class. Warns of those that look like slips, and keeps them."""
     photos, labels = len(labels), set(labels)
     # One empty cell makes pandas write a column of whole numbers as 1.0 and 2.0.
     are_whole = all(re.fullmatch(r"-?[0-9]+(\.0+)?", label) for label in labels)
@@ -72,7 +67,7 @@ def _multiple_labels(ids: list[str]) -> list[str]:
 
 
 def gist(label: str) -> str | float:
-    """The same for "Sheep-dog" and "sheep dog.", and for "1" and "1E+00"."""
+    """Returns one value for "Sheep-dog" and "sheep dog.", and for "1" and "1E+00"."""
     text = unicodedata.normalize("NFKC", label).casefold()
     try:
         if math.isfinite(number := float(text)):

@@ -157,8 +157,8 @@ def test_a_missing_photo_is_not_taken_from_the_other_split(flat):
 def test_photos_that_no_row_names_are_reported(flat):
     save(flat / "train.csv", [("id", "species"), *ROWS[1:]])
     assert sorted(map(str, load_dataset(flat).left_out)) == [
-        f"{flat}/test: no table labels its images (6)",
-        f"{flat}/train/0.png: no table labels it",
+        f"{flat}/test: none of its photos (6) has a label",
+        f"{flat}/train/0.png: it has no label",
     ]
 
 
@@ -232,7 +232,7 @@ def test_a_flag_chooses_between_columns(flat, header, choice, classes):
 
 
 def test_a_sorted_table_is_judged_by_all_its_rows(flat, monkeypatch):
-    monkeypatch.setattr("nin_keras.data.sources.csv.tables.OPENING_ROWS", 4)
+    monkeypatch.setattr("nin_keras.data.sources.tables.OPENING_ROWS", 4)
     rows = [(n, KINDS[n // 3], "ab"[n % 2]) for n in range(6)]
     save(flat / "train.csv", [("id", "species", "camera"), *rows])
     with pytest.raises(InputError, match="'species', 'camera'"):
@@ -264,7 +264,7 @@ def test_several_labels_and_none(flat, caplog, name, rows):
         ({"train.csv": "id,label\n0,a", "val.csv": 'id,label\n1,"a'}, "val.csv, line 2"),
         ({"a.csv": "id,label\n0,a", "b.csv": "id,label\n0,b"}, "'a' in .*a.csv and 'b' in .*b.csv"),
         ({"train.csv": "id,a,b\n0,1.0E+00,0\n1,#N/A,1"}, "line 3, has '#N/A' in its column 'a'"),
-        ({"test.csv": "id,label\n0,a"}, "No table labels the images in .*train"),
+        ({"test.csv": "id,label\n0,a"}, "train holds images, but none in a class folder or"),
         ({"train.csv": "path,label\nx.png,a"}, "None of the listed images exists"),
         ({"train.csv": "file,class,xmin\n0.png,a,1\n0.png,b,2"}, "trainers.detector"),
     ],

@@ -97,7 +97,7 @@ def test_a_class_is_one_class_however_each_side_spells_it(tmp_path, write_photos
 def test_names_that_are_not_utf8_still_train(tmp_path, write_photos, as_trained):
     dataset = load_dataset(write_photos(tmp_path, os.fsdecode(b"caf\xe9/\xff.png")))
     assert dataset.labels.ids == (r"caf\xe9",)
-    assert dataset.train.name(0).endswith(r"caf\xe9/\xff.png")
+    assert dataset.train.name(0).endswith(r"caf\udce9/\udcff.png")
     assert (as_trained(dataset.train)[0] == dataset.train.image(0)).all()
 
 

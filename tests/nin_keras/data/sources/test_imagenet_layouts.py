@@ -169,7 +169,7 @@ def test_kaggles_download_is_found_from_any_level_and_needs_its_solution(imagene
         (lambda text: "\ufeffSolution\n\n" + text.replace(",", ";").replace("\n", "\r\n"), None),
         (lambda text: text.replace(",n", ".JPEG,N") + text, None),
         (lambda text: text.partition("\n")[0], "labels no image"),
-        (lambda text: text.replace("val_", "val\0", 1), "line 2, has .* control character"),
+        (lambda text: text.replace("val_", "val\b", 1), "line 2, has .* control character"),
         (lambda text: f"{text}ILSVRC2012_val_00000000,{IDS[5]}", "line 6, .* more than one class"),
     ],
     ids=range(5),

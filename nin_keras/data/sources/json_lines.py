@@ -1,11 +1,10 @@
 """A JSON object on each line, read as the rows of a table."""
 
 import json
-from collections.abc import Iterator
+from collections.abc import Callable, Iterator
 from pathlib import Path
 from typing import Any
 
-from nin_keras.data.sources.csv.spreadsheets import Row, text_lines
 from nin_keras.data.wording import printable
 from nin_keras.errors import InputError
 
@@ -13,20 +12,20 @@ SUFFIXES = (".jsonl", ".ndjson")
 MAX_KEYS = 1000
 
 
-def read_json_lines(path: Path) -> Iterator[Row]:
-    """The first row is a header, with every key whose value fits in a cell."""
+def rows(path: Path, lines: Callable[[], Iterator[str]]) -> Iterator[tuple[int, list[str]]]:
+    """Yields a header with every key whose value fits in a cell, then each line and its cells."""
     keys: dict[str, None] = {}
-    for _, cells in _objects(path):
+    for _, cells in _objects(path, lines()):
         keys.update(dict.fromkeys(cells))
         if len(keys) > MAX_KEYS:
             raise InputError(f"{path} is past the limit of {MAX_KEYS:,} keys. Remove spare ones.")
-    yield Row(0, list(map(printable, keys)))
-    for line, cells in _objects(path):
-        yield Row(line, [cells.get(key, "") for key in keys])
+    yield 0, list(keys)
+    for line, cells in _objects(path, lines()):
+        yield line, [cells.get(key, "") for key in keys]
 
 
-def _objects(path: Path) -> Iterator[tuple[int, dict[str, str]]]:
-    for line, text in enumerate(text_lines(path), 1):
+def _objects(path: Path, lines: Iterator[str]) -> Iterator[tuple[int, dict[str, str]]]:
+    for line, text in enumerate(lines, 1):
         if not text.strip():
             continue
         try:
@@ -43,7 +42,7 @@ def _objects(path: Path) -> Iterator[tuple[int, dict[str, str]]]:
 
 
 def _cell(value: Any) -> str | None:
-    """A list of labels is joined as in a spreadsheet. Anything deeper has no cell."""
+    """Returns a value as text, with a list joined by commas. Anything deeper has no cell."""
     items = value if isinstance(value, list) else [value]
     if any(isinstance(item, list | dict) for item in items):
         return None
