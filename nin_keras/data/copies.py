@@ -55,7 +55,7 @@ def _firsts(key: np.ndarray) -> np.ndarray:
 
 def _first_namesakes(split: Split, across_folders: bool) -> np.ndarray:
     firsts, seen = np.arange(len(split)), dict[tuple[str, int], int]()
-    for index, target in enumerate(split.targets.tolist()):
+    for index, target in enumerate(split.truth.image_classes().tolist()):
         if mark := COPY_MARK.search(name := split.name(index)):
             original = name[: mark.start()]
             key = PurePath(original).name if across_folders else original, target

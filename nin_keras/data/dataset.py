@@ -1,11 +1,13 @@
 """A loaded data set, whatever its source."""
 
-from collections.abc import Sequence
-from dataclasses import dataclass, field
+from collections.abc import Iterator, Sequence
+from dataclasses import dataclass, field, replace
 
 import numpy as np
 
 from nin_keras.data.images.storage import Images
+from nin_keras.data.targets import Targets
+from nin_keras.data.threads import parallel_map
 from nin_keras.data.wording import printable
 from nin_keras.errors import InputError
 from nin_keras.labels import Labels
@@ -26,13 +28,18 @@ class ChangedPhotoError(InputError):
     """A photo that was readable when its data set was loaded no longer is."""
 
 
+@dataclass(frozen=True, eq=False, repr=False)
 class Split:
-    """Labelled images in a fixed order. `targets[i]` is image i's position in the labels."""
+    """Labelled images in a fixed order."""
 
-    def __init__(self, images: Images, rows: np.ndarray, targets: np.ndarray) -> None:
-        self._images = images
-        self._rows = rows
-        self.targets = targets
+    _images: Images
+    _rows: np.ndarray
+    truth: Targets
+
+    @property
+    def targets(self) -> np.ndarray:
+        """Each image's target. For a classifier, that is its class's position in the labels."""
+        return self.truth.values
 
     def __len__(self) -> int:
         return len(self._rows)
@@ -47,30 +54,41 @@ class Split:
         except InputError as error:
             raise ChangedPhotoError(str(error)) from error
 
+    def photos(self) -> Iterator[np.ndarray]:
+        """Yields every image in order, decoded by several threads."""
+        return parallel_map(self.image, range(len(self)))
+
     def name(self, index: int) -> str:
         """The image's path, or its file and position where a file holds many."""
         return printable(self._images.name(self._rows[index]))
 
     def take(self, indices: Sequence[int] | np.ndarray) -> "Split":
         chosen = np.asarray(indices) if len(indices) else np.zeros(0, int)
-        return Split(self._images, self._rows[chosen], self.targets[chosen])
+        return Split(self._images, self._rows[chosen], self.truth.take(chosen))
 
     def sample(self, count: int, seed: int = 0) -> "Split":
-        """At most `count` random images, shared among the classes as evenly as they allow."""
+        """Returns at most `count` random images, shared as evenly as the classes allow."""
+        return self.take(self.choose(count, seed))
+
+    def choose(self, count: int, seed: int) -> np.ndarray:
+        """Returns the positions of a `sample`. Its first image shows a class, if any does."""
         shuffled = np.random.default_rng(seed).permutation(len(self))
-        turns = places_in_class(self.targets[shuffled])
-        return self.take(shuffled[np.argsort(turns, kind="stable")[:count]])
+        turns = places_in_class(self.truth.image_classes()[shuffled])
+        order = shuffled[np.argsort(turns, kind="stable")]
+        shows_class = np.isin(order, self.truth.classes_shown()[:, 0])
+        return np.roll(order, -shows_class.argmax() if len(order) else 0)[:count]
 
 
 @dataclass(frozen=True)
 class Dataset:
-    """What `load_dataset` gives.
+    """Images with their targets, divided for training and validation.
 
     Args:
         image_size: Height and width, if all the images have the same.
-        fingerprint: A hash of the images, their classes and the split. Copies of the data agree.
+        fingerprint: A hash of the images, their targets and the split. Copies of the data agree.
         left_out: The images that are not used, with the cause.
         has_own_splits: Whether the source itself parts training from validation.
+        warnings: What was repaired in the annotations.
         as_listed: The data with every image, if those splits shared a photo and a copy is left out.
     """
 
@@ -81,26 +99,28 @@ class Dataset:
     fingerprint: str
     left_out: tuple[LeftOut, ...] = ()
     has_own_splits: bool = False
+    warnings: tuple[str, ...] = ()
     as_listed: "Dataset | None" = field(default=None, repr=False)
 
 
 def pixel_hashes(split: Split) -> np.ndarray:
-    """A uint64 for each image, which is the same for identical pictures in any file."""
+    """Returns a uint64 for each image, which is the same for identical pictures in any file."""
     return split._images.pixel_hashes()[split._rows]
 
 
 def joined(first: Split, second: Split) -> Split | None:
-    """One after the other, if they are parts of the same data set."""
+    """Returns one after the other, if they are parts of the same data set."""
     if first._images is not second._images:
         return None
     rows = np.concatenate([first._rows, second._rows])
-    return Split(first._images, rows, np.concatenate([first.targets, second.targets]))
+    targets = np.concatenate([first.targets, second.targets])
+    return Split(first._images, rows, replace(first.truth, values=targets))
 
 
-def places_in_class(targets: np.ndarray) -> np.ndarray:
-    """For each position, how many earlier ones have the same target."""
-    order = np.argsort(targets, kind="stable")
-    grouped = targets[order]
-    places = np.empty(len(targets), np.int64)
-    places[order] = np.arange(len(targets)) - np.searchsorted(grouped, grouped)
+def places_in_class(classes: np.ndarray) -> np.ndarray:
+    """Returns, for each position, how many earlier ones have the same class."""
+    order = np.argsort(classes, kind="stable")
+    grouped = classes[order]
+    places = np.empty(len(classes), np.int64)
+    places[order] = np.arange(len(classes)) - np.searchsorted(grouped, grouped)
     return places

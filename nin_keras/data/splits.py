@@ -1,16 +1,17 @@
 """Turns what a reader found into a `Dataset`: classes, split, fingerprint and warnings."""
 
 import hashlib
-import json
-from collections.abc import Sequence
+from collections.abc import Callable, Sequence
 from dataclasses import dataclass, replace
-from typing import Any
+from pathlib import Path
 
 import numpy as np
 
-from nin_keras.data.copies import copy_groups, first_of_each
+from nin_keras.data.copies import COPY_MARK, copy_groups, first_of_each
 from nin_keras.data.dataset import Dataset, LeftOut, Split, pixel_hashes, places_in_class
+from nin_keras.data.images.index import index_files
 from nin_keras.data.images.storage import Images
+from nin_keras.data.targets import Classes, Targets
 from nin_keras.data.wording import lines, some
 from nin_keras.errors import InputError
 from nin_keras.imagenet import imagenet_labels
@@ -19,7 +20,7 @@ from nin_keras.logs import get_logger
 
 log = get_logger(__name__)
 
-MAX_UNREADABLE_FRACTION = 0.1
+MAX_UNUSABLE_FRACTION = 0.1
 
 
 @dataclass(frozen=True)
@@ -27,77 +28,118 @@ class Collection:
     """What a reader found.
 
     Args:
-        class_ids: Each image's class.
+        targets: The id of each image's class, or any other `Targets`.
         held_out: Whether the source puts each image in validation.
-        labels: The classes' order and names, where the source has them. Otherwise they are sorted.
-        unlabelled: Images that the source gives no class.
+        labels: The classes' order and names, where the source has them. Otherwise ids are sorted.
+        unreadable: Faulty images or annotations, of which too many are an error.
+        unlabelled: Images that the source gives no target.
+        warnings: What the reader repaired.
     """
 
     images: Images
-    class_ids: Sequence[str]
+    targets: Sequence[str] | Targets
     held_out: np.ndarray
     labels: Labels | None = None
     unreadable: Sequence[LeftOut] = ()
     unlabelled: Sequence[LeftOut] = ()
+    warnings: Sequence[str] = ()
+
+
+def from_files(
+    root: Path, paths: Sequence[Path], truth: Targets, fraction: float | None, seed: int
+) -> Dataset:
+    """Returns the data set of the image files in `root`, with a target each and no classes."""
+    index = index_files(root, list(map(str, paths)))
+    held_out = np.zeros(len(index.files), bool)
+    found = Collection(index.images, truth.take(index.files), held_out, None, index.unreadable)
+    return assemble(found, str(root), fraction, seed)
 
 
 def assemble(found: Collection, source: str, fraction: float | None, seed: int) -> Dataset:
+    """Returns the data set, with `fraction` held out unless the source has a validation split."""
     _report_left_out(found, source)
-    labels = _labels(found)
-    positions = {class_id: position for position, class_id in enumerate(labels.ids)}
-    targets = np.fromiter((positions[class_id] for class_id in found.class_ids), np.int32)
-    everything = Split(found.images, np.arange(len(targets)), targets)
-    held_out = found.held_out
-    if not held_out.any():
-        held_out = hold_out_groups(copy_groups(everything), targets, fraction, seed)
-    train, validation = (everything.take(np.flatnonzero(rows)) for rows in (~held_out, held_out))
+    if isinstance(found.targets, Targets):
+        truth, labels = found.targets, found.labels or Labels((), ())
+    else:
+        labels = _labels(found.targets, found.labels)
+        truth = Classes.from_ids(found.targets, labels)
+    everything = Split(found.images, np.arange(len(found.held_out)), truth)
+    held_out = found.held_out if found.held_out.any() else hold_out(everything, fraction, seed)
     _warn_of_two_labels(everything, labels)
-    dataset = Dataset(
-        train,
-        validation,
+    as_listed = dataset = Dataset(
+        everything.take(np.flatnonzero(~held_out)),
+        everything.take(np.flatnonzero(held_out)),
         labels,
         found.images.common_size(),
         fingerprint(everything, labels, held_out),
         (*found.unreadable, *found.unlabelled),
-        has_own_splits=bool(found.held_out.any() and len(train)),
+        has_own_splits=bool(found.held_out.any() and not found.held_out.all()),
+        warnings=tuple(found.warnings),
     )
     if dataset.has_own_splits:
-        dataset = without_shared_photos(dataset, everything, targets, held_out, fraction, seed)
-    if fraction is not None:
-        train, validation = dataset.train, dataset.validation
-    if len(train) and len(validation):
-        _compare_classes(train, validation, labels, source)
+        dataset = _without_shared_photos(dataset, everything, held_out, fraction, seed)
+    _compare_classes(as_listed if fraction is None else dataset, source)
     return dataset
 
 
 def fingerprint(everything: Split, labels: Labels, held_out: np.ndarray) -> str:
-    """Hashes all of a source's images, in its order, with their classes and their split."""
-    digest = hashlib.sha256(everything._images.digest() + json.dumps(labels.ids).encode())
-    digest.update(everything.targets.astype("<i4").tobytes() + held_out.tobytes())
-    return digest.hexdigest()
+    """Hashes all of a source's images, in its order, with their targets and their split."""
+    content = everything._images.digest() + everything.truth.digest(labels, held_out)
+    return hashlib.sha256(content).hexdigest()
+
+
+def hold_out(
+    everything: Split,
+    fraction: float | None,
+    seed: int,
+    groups_of: Callable[[Split], np.ndarray] = copy_groups,
+) -> np.ndarray:
+    """Returns whether each of a source's images is for validation. Copies stay together."""
+    order = everything._rows
+    if everything.truth.splits_by_name:
+        order = np.array(sorted(order, key=lambda r: COPY_MARK.sub("", everything._images.name(r))))
+    photos, held_out = everything.take(order), np.empty(len(order), bool)
+    held_out[order] = _hold_out_groups(groups_of(photos), photos.truth.strata(), fraction, seed)
+    return held_out
+
+
+def _hold_out_groups(
+    groups: np.ndarray, strata: np.ndarray, fraction: float | None, seed: int
+) -> np.ndarray:
+    """Holds out `fraction` of each stratum's groups, with one in each split if it has two."""
+    if fraction is None:
+        return np.ones(len(groups), bool)
+    strata = strata[first_of_each(groups)]
+    counts = np.bincount(strata)
+    quotas = np.minimum(np.maximum(np.rint(counts * fraction), fraction > 0), counts - 1)
+    # Unlike Generator's, this stream is frozen, so a NumPy upgrade cannot move the split.
+    shuffled = np.random.RandomState(seed % 2**32).permutation(len(strata))
+    held_out = np.empty(len(strata), bool)
+    held_out[shuffled] = places_in_class(strata[shuffled]) < quotas[strata[shuffled]]
+    return held_out[groups]
 
 
 def _report_left_out(found: Collection, source: str) -> None:
     bad = len(found.unreadable)
-    total = bad + len(found.class_ids)
+    total = bad + len(found.held_out)
     if not total:
         raise InputError(f"{source} holds no labelled images. Check that it was copied whole.")
-    if bad > MAX_UNREADABLE_FRACTION * total:
+    if bad > MAX_UNUSABLE_FRACTION * total:
         raise InputError(
-            f"{bad:,} of the {total:,} images in {source} are unreadable, which is more than "
-            f"{MAX_UNREADABLE_FRACTION:.0%}. Replace or remove them:{lines(found.unreadable)}"
+            f"{bad:,} of the {total:,} images in {source} are unusable, which is more than "
+            f"{MAX_UNUSABLE_FRACTION:.0%}. Repair or remove them:{lines(found.unreadable)}"
         )
-    if bad:
-        log.warning(f"Unreadable, and left out ({bad:,} of {total:,}):{lines(found.unreadable)}")
-    if found.unlabelled:
-        count = len(found.unlabelled)
-        log.warning(f"Without a class, and left out ({count:,}):{lines(found.unlabelled)}")
+    for title, files in (("Unusable", found.unreadable), ("Not used", found.unlabelled)):
+        if files:
+            log.warning(f"{title}, and left out ({len(files):,}):{lines(files)}")
+    for warning in found.warnings:
+        log.warning(warning)
 
 
-def _labels(found: Collection) -> Labels:
-    """The classes that have images. WordNet ids get ImageNet's names."""
-    present = set(found.class_ids)
-    listed = found.labels or Labels.from_names(sorted(present))
+def _labels(class_ids: Sequence[str], listed: Labels | None) -> Labels:
+    """Returns the classes that have images. WordNet ids get ImageNet's names."""
+    present = set(class_ids)
+    listed = listed or Labels.from_names(sorted(present))
     if empty := [class_id for class_id in listed.ids if class_id not in present]:
         log.warning(f"Classes with no usable image are left out: {some(empty)}.")
     names = dict(zip(listed.ids, listed.names, strict=True))
@@ -106,35 +148,10 @@ def _labels(found: Collection) -> Labels:
     return Labels(ids, tuple(names[class_id] for class_id in ids))
 
 
-def hold_out(targets: np.ndarray, fraction: float | None, seed: int) -> np.ndarray:
-    """The same fraction of every class, with at least one image in each split if it has two."""
-    if fraction is None:
-        return np.ones(len(targets), bool)
-    counts = np.bincount(targets)
-    quotas = np.minimum(np.maximum(np.rint(counts * fraction), fraction > 0), counts - 1)
-    # Unlike Generator's, this stream is frozen, so a NumPy upgrade cannot move the split.
-    shuffled = np.random.RandomState(seed % 2**32).permutation(len(targets))
-    held_out = np.empty(len(targets), bool)
-    held_out[shuffled] = places_in_class(targets[shuffled]) < quotas[targets[shuffled]]
-    return held_out
-
-
-def hold_out_groups(
-    groups: np.ndarray, strata: np.ndarray, fraction: float | None, seed: int
-) -> np.ndarray:
-    """As `hold_out`, with each of the `copy_groups` as one image."""
-    return hold_out(strata[first_of_each(groups)], fraction, seed)[groups]
-
-
-def without_shared_photos(
-    dataset: Any,
-    everything: Split,
-    strata: np.ndarray,
-    held_out: np.ndarray,
-    fraction: float | None,
-    seed: int,
-) -> Any:
-    """Returns a classifier's or a detector's data set with each photo in only one of its splits.
+def _without_shared_photos(
+    dataset: Dataset, everything: Split, held_out: np.ndarray, fraction: float | None, seed: int
+) -> Dataset:
+    """Returns the data set with each photo in only one of its splits.
 
     Validation keeps a shared photo, so that scores on it stay comparable. Where that would leave a
     class nothing to train on, its shared photos are divided as if the source had no splits.
@@ -143,9 +160,10 @@ def without_shared_photos(
     is_shared = np.isin(groups, np.intersect1d(groups[held_out], groups[~held_out]))
     if not is_shared.any():
         return dataset
+    strata = everything.truth.strata()
     starved = np.setdiff1d(strata[~held_out], strata[~held_out & ~is_shared])
     divided = np.isin(groups, groups[~held_out & np.isin(strata, starved)])
-    is_scored = ~divided | hold_out_groups(groups, strata, fraction, seed)
+    is_scored = ~divided | _hold_out_groups(groups, strata, fraction, seed)
     is_kept = ~is_shared | (held_out == is_scored)
     twins = np.flatnonzero(is_kept)[first_of_each(groups[is_kept])][groups]
     copies = [
@@ -169,13 +187,11 @@ def without_shared_photos(
 
 
 def _warn_of_two_labels(images: Split, labels: Labels) -> None:
-    hashes = pixel_hashes(images)
-    order = np.lexsort((images.targets, hashes))
-    differ = (np.diff(hashes[order]) == 0) & (np.diff(images.targets[order]) != 0)
+    hashes, classes = pixel_hashes(images), images.truth.image_classes()
+    order = np.lexsort((classes, hashes))
+    differ = (np.diff(hashes[order]) == 0) & (np.diff(classes[order]) != 0)
     if pairs := [
-        " and ".join(
-            f"{images.name(i)} ({labels.ids[images.targets[i]]})" for i in order[at : at + 2]
-        )
+        " and ".join(f"{images.name(i)} ({labels.ids[classes[i]]})" for i in order[at : at + 2])
         for at in np.flatnonzero(differ).tolist()
     ]:
         log.warning(
@@ -184,15 +200,19 @@ def _warn_of_two_labels(images: Split, labels: Labels) -> None:
         )
 
 
-def _compare_classes(train: Split, validation: Split, labels: Labels, source: str) -> None:
-    trained = [labels.ids[target] for target in np.unique(train.targets)]
-    scored = [labels.ids[target] for target in np.unique(validation.targets)]
-    if set(trained).isdisjoint(scored):
+def _compare_classes(dataset: Dataset, source: str) -> None:
+    """Warns of the classes that only one of the splits has."""
+    if not (len(dataset.train) and len(dataset.validation)):
+        return
+    train, validation, labels = dataset.train.truth, dataset.validation.truth, dataset.labels
+    trained, scored = (np.unique(truth.classes_shown()[:, 1]) for truth in (train, validation))
+    if not np.isin(validation.image_classes(), train.image_classes()).any():
+        first, second = (some([labels.ids[i] for i in each]) for each in (trained, scored))
         raise InputError(
-            f"The two splits of {source} have no class in common: training has {some(trained)}, "
-            f"and validation has {some(scored)}. Name the classes the same way in both."
+            f"The two splits of {source} have no class in common: training has {first}, "
+            f"and validation has {second}. Name the classes the same way in both."
         )
-    if unscored := sorted(set(trained) - set(scored)):
+    if unscored := [labels.names[index] for index in np.setdiff1d(trained, scored)]:
         log.warning(f"Classes with no validation images cannot be scored: {some(unscored)}.")
-    if untrained := sorted(set(scored) - set(trained)):
+    if untrained := [labels.names[index] for index in np.setdiff1d(scored, trained)]:
         log.warning(f"Classes with no training images cannot be learnt: {some(untrained)}.")

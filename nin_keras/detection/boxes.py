@@ -1,5 +1,6 @@
 """Boxes in a photo: (left, top, right, bottom) as fractions of its width and height."""
 
+from collections.abc import Iterable
 from dataclasses import dataclass
 from typing import Any
 
@@ -33,6 +34,11 @@ class Detections:
 
     def above(self, score: float) -> "Detections":
         return self.take(self.scores >= score)
+
+
+def object_count(photos: Iterable[Objects]) -> int:
+    """Returns how many objects the photos have, without the difficult and the crowds."""
+    return sum(int(each.counted.sum()) for each in photos)
 
 
 def area(boxes: Any) -> Any:

@@ -1,13 +1,13 @@
 """Average precision as COCO defines it, and F1 against the lowest score kept."""
 
-from collections.abc import Sequence
+from collections.abc import Iterable, Sequence
 from dataclasses import asdict, dataclass
 from typing import Any
 
 import numpy as np
 
-from nin_keras.detection.boxes import Detections, Objects
-from nin_keras.detection.data.dataset import DetectionSplit
+from nin_keras.data import Split
+from nin_keras.detection.boxes import Detections, Objects, object_count
 from nin_keras.detection.matching import FALSE, IGNORED, match
 from nin_keras.detection.predictors import BoxPredictor, positions_by_name
 from nin_keras.errors import InputError
@@ -81,10 +81,10 @@ class DetectionScores:
         return found.take(right), found.take(kept & (matches == FALSE)), missed
 
 
-def evaluate(predictor: BoxPredictor, data: DetectionSplit, labels: Labels) -> DetectionScores:
+def evaluate(predictor: BoxPredictor, data: Split, labels: Labels) -> DetectionScores:
     """Scores a detector on photos whose classes are `labels`."""
-    objects = _renumbered(data.objects, labels, predictor.labels)
-    if not any(each.counted.any() for each in objects):
+    objects = _renumbered(data.targets, labels, predictor.labels)
+    if not object_count(objects):
         raise InputError(
             "The photos to score have no objects, so there is no precision to measure."
         )
@@ -131,7 +131,7 @@ def _threshold(min_score: float, right: np.ndarray, false: np.ndarray, objects: 
     return Threshold(min_score, 2 * hits / (kept + objects), hits / max(kept, 1), hits / objects)
 
 
-def _renumbered(objects: Sequence[Objects], labels: Labels, model: Labels) -> list[Objects]:
+def _renumbered(objects: Iterable[Objects], labels: Labels, model: Labels) -> list[Objects]:
     present = sorted({index for each in objects for index in each.classes.tolist()})
     table = np.zeros(len(labels), int)
     for index, position in positions_by_name(labels, model, present).items():

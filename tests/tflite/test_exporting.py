@@ -9,6 +9,7 @@ from PIL import Image
 
 from nin_keras import Classifier
 from nin_keras.data import Split, load_dataset
+from nin_keras.data.targets import Classes
 from nin_keras.errors import InputError
 from nin_keras.evaluation import KerasPredictor, evaluate
 from nin_keras.labels import Labels
@@ -181,7 +182,7 @@ def test_random_labels_score_chance_in_top_5_in_int8(colour_data):
     x = keras.layers.Dense(100, "softmax")(keras.layers.Flatten()(images))
     model, photos = Classifier(images, x, labels=labels), colour_data.validation
     many = photos.take(np.arange(1000) % len(photos))
-    many = Split(many._images, many._rows, np.random.default_rng(0).integers(0, 100, 1000))
+    many = Split(many._images, many._rows, Classes(np.random.default_rng(0).integers(0, 100, 1000)))
     content = convert(model, "int8", map(photos.image, range(len(photos))))
     assert 0.03 < verify(content, KerasPredictor(model), many, labels).top5 < 0.07
 

@@ -7,8 +7,8 @@ from typing import Any
 
 import numpy as np
 
+from nin_keras.data import Dataset, Split
 from nin_keras.detection.boxes import Detections, iou
-from nin_keras.detection.data.dataset import DetectionDataset, DetectionSplit
 from nin_keras.detection.networks import Detector
 from nin_keras.detection.predictors import KerasDetector
 from nin_keras.detection.scoring import DetectionScores, evaluate, score
@@ -35,7 +35,7 @@ CONFIDENT = 0.5
 def export_detector(
     model: Detector,
     output: Path,
-    dataset: DetectionDataset,
+    dataset: Dataset,
     known: DetectionScores | None = None,
     *,
     quantization: str | None,
@@ -91,7 +91,7 @@ def export_detector(
 
 
 def _in_fp16(
-    content: bytes, size: int, data: DetectionSplit, labels: Labels, normal: DetectionScores
+    content: bytes, size: int, data: Split, labels: Labels, normal: DetectionScores
 ) -> tuple[dict[str, float | None], list[str]]:
     """The file's scores in FP16, and any warning."""
     agreed, map50, dropped = None, None, False

@@ -16,7 +16,7 @@ from trainers.inference.classifiers import Classifiers
 from trainers.inference.comparison import Scored, comparison, divide
 from trainers.inference.detectors import open_detectors
 from trainers.inference.output_file import COLUMNS, check_output, write_rows
-from trainers.runs.leakage import Data, split_as_trained, warn_of_leakage
+from trainers.runs.leakage import split_as_trained, warn_of_leakage
 from trainers.runs.lineage import Origin
 from trainers.tasks.datasets import open_dataset
 
@@ -50,7 +50,7 @@ def score_classifiers(
         Scored(own, evaluate(side, split.take(own), labels, crops=crops, batch_size=batch_size))
         for side, own in zip(sides, rows, strict=True)
     ]
-    warnings = warn_of_leakage(models.given, data, dataset)
+    warnings = warn_of_leakage(models.given, dataset)
     warnings += [warning for each in results for warning in each.evaluation.warnings]
     if output:
         _write_rows(output, dataset, *results)
@@ -69,7 +69,7 @@ def score_detectors(
     load = partial(load_detection_dataset, data, seed=seed)
     dataset, skipped = _scored_data(load, data, model, validation_fraction, seed)
     scores = scoring.evaluate(predictor, dataset.validation, dataset.labels)
-    leaks = warn_of_leakage(model, data, dataset)
+    leaks = warn_of_leakage(model, dataset)
     return scores.to_json() | {
         "skipped_images": skipped,
         "left_out": [str(file) for file in dataset.left_out],
@@ -78,12 +78,12 @@ def score_detectors(
 
 
 def _scored_data(
-    load: Callable[[float | None], Data],
+    load: Callable[[float | None], Dataset],
     data: Any,
     models: Sequence[Any],
     fraction: float | None,
     seed: int,
-) -> tuple[Data, int]:
+) -> tuple[Dataset, int]:
     """Returns the data to score, and how many photos it skips because of the models' training."""
     dataset = load(None if fraction == 1 else fraction)
     # A run's own fraction and seed stand for its split, even if they now divide the data otherwise.

@@ -35,7 +35,7 @@ def export_classifier(
     if data is not None:
         dataset = open_dataset(data, validation_fraction, seed, label_column)
         dataset = split_as_trained(models.given, dataset, data)
-        warn_of_leakage(models.given, data, dataset)
+        warn_of_leakage(models.given, dataset)
     return export(
         classifier,
         output,
@@ -73,7 +73,7 @@ def export_saved_detector(
             f"`data={data}` has no training photos to calibrate on. Give the data that the "
             "detector was trained on."
         )
-    warn_of_leakage(model, data, dataset)
+    warn_of_leakage(model, dataset)
     return export_detector(
         detector, output, dataset, quantization=quantization, min_agreement=min_agreement, seed=seed
     )

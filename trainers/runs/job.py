@@ -8,6 +8,7 @@ from typing import Any
 
 import keras
 
+from nin_keras.data import Dataset
 from nin_keras.models.model_file import load_model
 from trainers.engine.distribute.cluster import Cluster
 from trainers.engine.task import Task
@@ -33,9 +34,11 @@ class Phase:
 class Job(ABC):
     """What is particular to a kind of run. `run_job` calls the methods in this order."""
 
-    dataset: Any
-    """`load` sets it. The lifecycle may then divide it otherwise, and calls `plan` again."""
+    dataset: Dataset
+    """`load` sets it. The lifecycle then settles its split, so keep no other reference to it."""
     keeps_checkpoints = True
+    learns_classes = True
+    """Whether the data decides the model's classes, so that new ones start the schedule again."""
 
     def __init__(self, options: RunOptions) -> None:
         self.options = options

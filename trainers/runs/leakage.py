@@ -1,29 +1,26 @@
 """Keeps a model from being scored on photos that it was trained on, or else says that it was."""
 
 from collections.abc import Iterable
-from typing import Any, TypeVar
+from typing import Any
 
 import numpy as np
 
 from nin_keras.data.copies import copy_groups
 from nin_keras.data.dataset import Dataset, Split, joined, pixel_hashes
 from nin_keras.data.wording import lines
-from nin_keras.detection.data.dataset import DetectionDataset
 from nin_keras.errors import InputError
 from nin_keras.logs import get_logger
 from trainers.runs.lineage import Origin
-from trainers.runs.split_record import AnyDataset, SplitRecord, photo_splits, resplit
+from trainers.runs.split_record import SplitRecord, resplit
 
 log = get_logger(__name__)
 
-Data = TypeVar("Data", Dataset, DetectionDataset)
 
-
-def warn_of_leakage(models: Iterable[Any], data: Any, dataset: AnyDataset) -> list[str]:
-    """Logs and returns warnings about scoring `dataset.validation`, which came from `data`."""
+def warn_of_leakage(models: Iterable[Any], dataset: Dataset) -> list[str]:
+    """Logs and returns warnings about scoring the models on `dataset.validation`."""
     warnings = []
     for origin in filter(None, map(Origin.of, models)):
-        record = origin.record(data, dataset)
+        record = origin.record(dataset)
         who, remedy = f"the model in {origin.folder}", _remedy(origin, dataset)
         warnings += leakage(record.trained, record.is_complete, dataset, who, remedy)
     warnings = list(dict.fromkeys(warnings))
@@ -32,34 +29,32 @@ def warn_of_leakage(models: Iterable[Any], data: Any, dataset: AnyDataset) -> li
     return warnings
 
 
-def split_as_trained(models: Iterable[Any], dataset: Data, data: Any = None) -> Data:
+def split_as_trained(models: Iterable[Any], dataset: Dataset, data: Any = None) -> Dataset:
     """Returns the data with only the photos that no model was trained on as its validation split.
 
     It stays as it is if it has splits of its own, if its validation split has no training photos,
     or if it has nothing else.
 
     Args:
-        data: What `dataset` was loaded from, for a run that has no record of its photos. A data set
-            that the caller loaded is divided again only if that gives exactly a run's own split.
+        data: What the user gave. A data set that they loaded themselves is divided again only if
+            that gives exactly a run's own split.
 
     Raises:
         InputError: Each model held out some of the photos, but none was held out by all.
     """
-    train, validation = photo_splits(dataset)
-    if (dataset.has_own_splits and not dataset.as_listed) or not (
-        photos := joined(train, validation)
-    ):
+    photos = joined(dataset.train, dataset.validation)
+    if not photos or (dataset.has_own_splits and not dataset.as_listed):
         return dataset
     origins = list(filter(None, map(Origin.of, models)))
-    records = [origin.record(data, dataset) for origin in origins]
-    scored = pixel_hashes(validation)
+    records = [origin.record(dataset) for origin in origins]
+    scored = pixel_hashes(dataset.validation)
     if not any(np.isin(scored, record.trained).any() for record in records):
         return dataset
     unseen = np.array([_unseen(photos, record) for record in records])
     if not unseen.any(axis=1).all():
         return dataset
     held_out = np.flatnonzero(unseen.all(axis=0)).tolist()
-    as_trained: Data = resplit(dataset, held_out)
+    as_trained = resplit(dataset, held_out)
     if data is dataset and not any(origin.was_trained_on(as_trained) for origin in origins):
         return dataset
     if not held_out:
@@ -78,15 +73,16 @@ def _unseen(photos: Split, record: SplitRecord) -> np.ndarray:
     is_own_data = 2 * np.isin(record.validation, hashes).sum() > len(record.validation)
     if is_own_data and not np.isin(record.train, hashes).all():
         # In the run's own classes, a new photo may be the edit of a training photo that is gone.
-        seen |= ~held_out & np.isin(photos.targets, photos.targets[seen | held_out])
+        classes = photos.truth.image_classes()
+        seen |= ~held_out & np.isin(classes, classes[seen | held_out])
     return ~np.isin(groups, groups[seen])
 
 
 def leakage(
-    trained: np.ndarray, is_complete: bool, dataset: AnyDataset, who: str, remedy: str
+    trained: np.ndarray, is_complete: bool, dataset: Dataset, who: str, remedy: str
 ) -> list[str]:
-    """The warning, if one is needed, about a model that was trained on the hashes in `trained`."""
-    scored = photo_splits(dataset)[1]
+    """Returns any warning about a model that was trained on the hashes in `trained`."""
+    scored = dataset.validation
     if leaked := np.flatnonzero(np.isin(pixel_hashes(scored), trained)).tolist():
         return [
             f"Training images are among those scored, so the accuracy is too high: {who} was "
@@ -96,12 +92,12 @@ def leakage(
     if is_complete or not len(scored):
         return []
     return [
-        f"Leakage cannot be checked: {who} has been trained on photos that were not recorded, and "
-        "that data has changed or is gone. If any are among those scored, the accuracy is too high."
+        f"Leakage cannot be checked: {who} has been trained on photos that were not recorded. If "
+        "any are among those scored, the accuracy is too high."
     ]
 
 
-def _remedy(origin: Origin, dataset: AnyDataset) -> str:
+def _remedy(origin: Origin, dataset: Dataset) -> str:
     data = origin.data
     if origin.was_trained_on(dataset) or data.get("source", "dataset") == "dataset":
         return ""

@@ -1,7 +1,7 @@
-"""The one lifecycle of a run: connect, plan, lock, resume, train and write the results."""
+"""The one lifecycle of a run: connect, lock, split, plan, train and write the results."""
 
 import time
-from collections.abc import Iterator
+from collections.abc import Callable, Iterator
 from contextlib import closing, contextmanager
 from dataclasses import dataclass, field
 from pathlib import Path
@@ -30,7 +30,7 @@ from trainers.runs.outputs import Outputs, check_finished_file, describe_data, w
 from trainers.runs.plan import Plan
 from trainers.runs.resume import recipe_flags, resumed
 from trainers.runs.run_split import RunSplit
-from trainers.runs.split_record import photo_splits, resplit
+from trainers.runs.split_record import resplit
 
 log = get_logger(__name__)
 
@@ -103,33 +103,36 @@ class _Run:
     def carry_out(self) -> RunResult:
         job, options, folder, cluster = self.job, self.job.options, self.folder, self.cluster
         cluster.on_chief(lambda: folder.require_outside(options))
-        plan = cluster.on_all(lambda: job.plan(cluster.replicas, None))
+        cluster.on_chief(folder.lock)
+        earlier = cluster.on_chief(lambda: None if options.overwrite else folder.earlier_run())
+        split = RunSplit(options, job.dataset, earlier)
+        job.dataset = resplit(job.dataset, cluster.on_chief(lambda: split.held_out))
+        plan = self._plan(earlier)
+        cluster.on_chief(split.require_same_data)
+        restarts = job.learns_classes and cluster.on_chief(split.has_other_classes)
+        may_be_finished = earlier and not restarts
+        if may_be_finished and (done := cluster.on_chief(lambda: _if_finished(job, folder, plan))):
+            model = job.open_model(folder.path / "model.keras") if cluster.is_chief else None
+            return RunResult(folder.path, done, model)
+        return self._complete(plan, lambda: self._begin(plan, split, earlier, restarts))
+
+    def _plan(self, earlier: dict[str, Any] | None) -> Plan:
+        """Returns a new run's plan, or the one with which the `earlier` run goes on."""
+        job, options, cluster = self.job, self.job.options, self.cluster
+        # Timings vary, so a run that resumes keeps the choice that it started with.
+        budget = earlier.get("budget") if earlier and options.has_budget else None
+        plan = cluster.on_all(lambda: job.plan(cluster.replicas, budget))
         gpus = len(tf.config.get_visible_devices("GPU"))
         hardware = {"precision": self._precision, "GPUs": gpus, "all_reduce": options.all_reduce}
         cluster.require_agreement(plan.settings | hardware)
         _refuse_what_cannot_run(plan.recipe, options.xla, bool(cluster.servers))
-        cluster.on_chief(folder.lock)
-        earlier = None if options.overwrite else cluster.on_chief(folder.earlier_run)
-        split = RunSplit(options, folder, job.dataset, earlier)
-        if held_out := cluster.on_chief(split.held_out):
-            job.dataset = resplit(job.dataset, held_out)
-            plan = cluster.on_all(lambda: job.plan(cluster.replicas, None))
-        # Timings vary, so a run that resumes keeps the choice that it started with.
-        budget = earlier.get("budget") if earlier else cluster.on_chief(lambda: job.search(plan))
-        if budget and options.has_budget:
-            plan = job.plan(cluster.replicas, budget)
-        if not earlier:
-            verdicts = cluster.on_chief(lambda: job.check_augmentation(plan))
-            return self._complete(plan.with_augmentation(verdicts, options), split, None)
-        plan = plan.with_augmentation(earlier.get("augmentation", ()), options)
-        plan = cluster.on_all(lambda: resumed(plan, options, earlier, cluster.replicas))
-        cluster.on_chief(lambda: split.require_same_data(job.dataset))
-        if cluster.on_chief(lambda: split.has_other_classes(job.dataset)):
-            return self._complete(plan, split, earlier)
-        if metrics := cluster.on_chief(lambda: _if_finished(job, folder, plan)):
-            model = job.open_model(folder.path / "model.keras") if cluster.is_chief else None
-            return RunResult(folder.path, metrics, model)
-        return self._complete(plan, split, earlier)
+        if earlier:
+            plan = plan.with_augmentation(earlier.get("augmentation", ()), options)
+            return cluster.on_all(lambda: resumed(plan, options, earlier, cluster.replicas))
+        if found := cluster.on_chief(lambda: job.search(plan)):
+            plan = job.plan(cluster.replicas, found)
+        verdicts = cluster.on_chief(lambda: job.check_augmentation(plan))
+        return plan.with_augmentation(verdicts, options)
 
     @property
     def _precision(self) -> str:
@@ -151,10 +154,11 @@ class _Run:
             ) from error
 
     def _changed_files(self) -> list[str]:
-        splits = photo_splits(self.job.dataset)
+        splits = self.job.dataset.train, self.job.dataset.validation
         return [path for split in splits for path in changed_files(split, self.loaded_at)]
 
-    def _complete(self, plan: Plan, split: RunSplit, earlier: dict[str, Any] | None) -> RunResult:
+    def _complete(self, plan: Plan, begin: Callable[[], None]) -> RunResult:
+        """Builds, trains and writes the results. The chief calls `begin` before it trains."""
         job, cluster, precision, model = self.job, self.cluster, self._precision, None
         keras.utils.set_random_seed(job.options.seed)
         # The model comes first, so that a mistake in it deletes nothing.
@@ -167,7 +171,7 @@ class _Run:
             model = outputs.model
             return self._finish(plan, outputs, facts)
 
-        cluster.on_chief(lambda: self._begin(plan, split, earlier))
+        cluster.on_chief(begin)
         facts = plan.to_json() | _train(job, plan, cluster, precision)
         facts["settings"] |= {"precision": precision}
         # What is said of the outputs is said again each time that they are made.
@@ -177,12 +181,14 @@ class _Run:
         metrics = cluster.on_chief(finish)
         return RunResult(self.folder.path, metrics, model)
 
-    def _begin(self, plan: Plan, split: RunSplit, earlier: dict[str, Any] | None) -> None:
+    def _begin(
+        self, plan: Plan, split: RunSplit, earlier: dict[str, Any] | None, restarts: bool
+    ) -> None:
         job, options, folder, warnings = self.job, self.job.options, self.folder, self.warnings
         warnings.add((earlier or {}).get("warnings", ()))
-        photos = split.record(job.dataset)
+        photos = split.record()
         folder.begin(afresh=not earlier)
-        if split.has_other_classes(job.dataset):
+        if restarts:
             folder.rewind()
         record = plan.to_json() | {"flags": recipe_flags(options), "examples": plan.examples}
         # Written at each warning, so that a run which is killed and resumed still reports it.
@@ -226,9 +232,8 @@ def _if_finished(job: Job, folder: RunFolder, plan: Plan) -> dict[str, Any] | No
         return None
     if metrics["tflite"]:
         check_finished_file(folder, metrics["tflite"], job.options.min_agreement)
-    extend = "More `epochs` extend it; " * (
-        job.keeps_checkpoints and metrics["steps"] == plan.steps
-    )
+    can_extend = job.keeps_checkpoints and metrics["steps"] == plan.steps
+    extend = "More `epochs` extend it; " if can_extend else ""
     log.info(f"This run is finished. {extend}`overwrite` repeats it.")
     return metrics
 

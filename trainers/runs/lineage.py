@@ -7,12 +7,12 @@ from weakref import WeakKeyDictionary
 
 import keras
 
+from nin_keras.data import Dataset
 from nin_keras.errors import InputError
 from trainers.options.config_file import START
 from trainers.runs.folder import SPLIT, RunFolder
-from trainers.runs.older_runs import rebuilt_dataset
 from trainers.runs.plan import data_setting
-from trainers.runs.split_record import AnyDataset, SplitRecord
+from trainers.runs.split_record import SplitRecord
 
 FOLDERS: WeakKeyDictionary[keras.Model, Path] = WeakKeyDictionary()
 """Where each model that a run returned to Python was trained."""
@@ -46,23 +46,15 @@ class Origin:
         except InputError:
             return cls(path, {}, {})
 
-    def was_trained_on(self, dataset: AnyDataset) -> bool:
+    def was_trained_on(self, dataset: Dataset) -> bool:
         """Whether these are the run's own photos, labels and split."""
         return bool(data_setting(dataset) == self.settings.get("data"))
 
     def was_split_by(self, fraction: float, seed: int) -> bool:
         return (fraction, seed) == (self.data.get("validation_fraction"), self.settings.get("seed"))
 
-    def record(self, data: Any, dataset: AnyDataset) -> SplitRecord:
-        """Earlier releases kept none, so it is rebuilt from data with the run's fingerprint.
-
-        Args:
-            data: What `dataset` was loaded from. It may be a copy of the run's data.
-        """
+    def record(self, dataset: Dataset) -> SplitRecord:
+        """Returns the run's record. If it has none, only `dataset` can show what it trained on."""
         if stored := SplitRecord.read(self.folder / SPLIT):
             return stored
-        own: AnyDataset | None = dataset if self.was_trained_on(dataset) else None
-        if not own and self.data:
-            sources = self.data["source"], data
-            own = rebuilt_dataset(self.settings, sources, self.data["validation_fraction"])
-        return SplitRecord.of(own) if own else SplitRecord.unknown()
+        return SplitRecord.of(dataset) if self.was_trained_on(dataset) else SplitRecord.unknown()

@@ -11,7 +11,6 @@ import keras
 
 from nin_keras import Labels
 from nin_keras.data import Dataset
-from nin_keras.detection.data.dataset import DetectionDataset
 from nin_keras.errors import InputError
 from nin_keras.files import atomic_path, write_atomically
 from nin_keras.logs import WarningLog, get_logger
@@ -74,8 +73,7 @@ def check_finished_file(folder: RunFolder, phone: Mapping[str, Any], least: floa
     if "fp16_agreement" not in phone:
         log.warning(
             f"An earlier release exported {folder.path / 'model.tflite'}, and it may give wrong "
-            "answers on a phone's GPU. Give the run's model.keras to `python -m trainers.export`, "
-            "or a detector's to `python -m trainers.detector export`."
+            "answers on a phone's GPU. Give the run's model.keras to `python -m trainers.export`."
         )
     if phone["agreement"] < (least or 0):
         raise InputError(
@@ -84,7 +82,7 @@ def check_finished_file(folder: RunFolder, phone: Mapping[str, Any], least: floa
         )
 
 
-def describe_data(dataset: Dataset | DetectionDataset, options: RunOptions) -> dict[str, Any]:
+def describe_data(dataset: Dataset, options: RunOptions) -> dict[str, Any]:
     path = Path(options.source)
     is_path = isinstance(options.data, str) and path.exists()
     return {

@@ -7,7 +7,6 @@ from pathlib import Path
 from typing import Any, Self
 
 from nin_keras.data import Dataset
-from nin_keras.detection.data.dataset import DetectionDataset
 from trainers.engine.schedule import Schedule
 from trainers.recipes.recipe import Recipe
 from trainers.runs.options import RunOptions
@@ -57,7 +56,7 @@ class Plan:
         return record | {name: value for name, value in chosen.items() if value}
 
 
-def training_inputs(options: RunOptions, dataset: Dataset | DetectionDataset) -> dict[str, Any]:
+def training_inputs(options: RunOptions, dataset: Dataset) -> dict[str, Any]:
     weights = options.weights
     return {
         "data": data_setting(dataset),
@@ -67,7 +66,8 @@ def training_inputs(options: RunOptions, dataset: Dataset | DetectionDataset) ->
     }
 
 
-def data_setting(dataset: Dataset | DetectionDataset) -> str:
+def data_setting(dataset: Dataset) -> str:
+    """Returns what identifies the data. Stored runs are compared with it, letter for letter."""
     counts = f"{len(dataset.train)} + {len(dataset.validation)} images"
     return f"{counts}, fingerprint {dataset.fingerprint[:16]}"
 

@@ -17,8 +17,10 @@ MAY_CHANGE = (*LENGTH, "accumulate")
 
 def recipe_flags(options: RunOptions) -> dict[str, Any]:
     """What the user said of the recipe. All else in it came from the defaults."""
-    choice = {"recipe": options.recipe, "imagenet_defaults": options.command == "imagenet"}
-    return {name: value for name, value in choice.items() if value} | dict(options.overrides)
+    if options.recipe:
+        return {"recipe": options.recipe, **options.overrides}
+    choice = {"imagenet_defaults": True} if options.has_fixed_input else {}
+    return choice | dict(options.overrides)
 
 
 def resumed(plan: Plan, options: RunOptions, earlier: Mapping[str, Any], replicas: int) -> Plan:
@@ -45,9 +47,11 @@ def resumed(plan: Plan, options: RunOptions, earlier: Mapping[str, Any], replica
 
 def _stored_examples(plan: Plan, earlier: Mapping[str, Any]) -> int:
     """Epochs keep their length when the data changes, so that the schedule stays the same."""
-    # Earlier releases stored only the number of training images, with which "data" starts.
+    if "examples" in earlier:
+        return earlier["examples"]
+    # The oldest runs hold only their number of training images, with which "data" starts.
     then, now = (int(each["data"].split()[0]) for each in (earlier["settings"], plan.inputs))
-    return int(earlier.get("examples", plan.examples * then // now))
+    return plan.examples * then // now
 
 
 def _stored_settings(plan: Plan, earlier: Mapping[str, Any]) -> dict[str, Any]:

@@ -1,16 +1,18 @@
 """A run's record of which photos it trained on and which it held out."""
 
 import hashlib
-from collections.abc import Sequence
+import re
+from collections.abc import Iterator, Sequence
 from dataclasses import dataclass, fields, replace
+from functools import partial
 from pathlib import Path
-from typing import Any, Self
+from typing import Self
 
 import numpy as np
 
-from nin_keras.data.copies import copy_groups
+from nin_keras.data.copies import COPY_MARK, copy_groups
 from nin_keras.data.dataset import Dataset, Split, joined, pixel_hashes
-from nin_keras.detection.data.dataset import DetectionDataset, DetectionSplit
+from nin_keras.data.splits import fingerprint, hold_out
 from nin_keras.errors import InputError
 from nin_keras.files import atomic_path
 from nin_keras.logs import get_logger
@@ -18,8 +20,8 @@ from nin_keras.logs import get_logger
 log = get_logger(__name__)
 
 FORMAT = 1
-
-AnyDataset = Dataset | DetectionDataset
+# Stored runs kept copies together by Roboflow's names, by only the plainest of those, or by none.
+STORED_COPY_MARKS = (COPY_MARK, re.compile(r"\.rf\.\w+\.\w+$"), re.compile("(?!)"))
 
 
 @dataclass(frozen=True)
@@ -35,9 +37,11 @@ class SplitRecord:
     """False if some of the training was on photos that are not known."""
 
     @classmethod
-    def of(cls, dataset: AnyDataset, earlier: "SplitRecord | None" = None) -> Self:
+    def of(cls, dataset: Dataset, earlier: "SplitRecord | None" = None) -> Self:
         """`earlier` is the record of the weights that training on `dataset` starts from."""
-        train, validation = (np.unique(pixel_hashes(split)) for split in photo_splits(dataset))
+        train, validation = (
+            np.unique(pixel_hashes(s)) for s in (dataset.train, dataset.validation)
+        )
         inherited = np.setdiff1d(earlier.trained, train) if earlier else train[:0]
         classes = np.array(dataset.labels.as_lines().split("\n")[:-1], str)
         return cls(train, validation, inherited, classes, not earlier or earlier.is_complete)
@@ -75,8 +79,8 @@ class SplitRecord:
     def trained(self) -> np.ndarray:
         return np.concatenate([self.train, self.inherited])
 
-    def held_out(self, dataset: AnyDataset, splits_new_photos: bool) -> list[int] | None:
-        """The validation photos if each known one keeps its split, or None if none has to move.
+    def held_out(self, dataset: Dataset, splits_new_photos: bool) -> list[int] | None:
+        """Returns the validation photos if each known one keeps its split. None if none moves.
 
         The positions count through the training photos and then the validation photos.
 
@@ -84,15 +88,15 @@ class SplitRecord:
             splits_new_photos: Whether other photos stay where they are. If not, they are for
                 training, since one may be an edited training photo.
         """
-        train, validation = photo_splits(dataset)
-        if dataset.has_own_splits or not (photos := joined(train, validation)):
+        if dataset.has_own_splits or not (photos := joined(dataset.train, dataset.validation)):
             return None
-        hashes, usual = pixel_hashes(photos), np.arange(len(photos)) >= len(train)
+        hashes, usual = pixel_hashes(photos), np.arange(len(photos)) >= len(dataset.train)
         trained, scored = np.isin(hashes, self.trained), np.isin(hashes, self.validation)
         held_out = ~trained & (scored | (usual & splits_new_photos))
         # A class that would be in one split only is divided as usual, as far as that is honest.
-        in_both = np.intersect1d(photos.targets[held_out], photos.targets[~held_out])
-        held_out = np.where(trained | np.isin(photos.targets, in_both), held_out, usual)
+        classes = photos.truth.image_classes()
+        in_both = np.intersect1d(classes[held_out], classes[~held_out])
+        held_out = np.where(trained | np.isin(classes, in_both), held_out, usual)
         if (held_out == usual).all():
             return None
         # Training gets the copies of its photos too.
@@ -100,29 +104,45 @@ class SplitRecord:
         return np.flatnonzero(~np.isin(groups, groups[~held_out])).tolist() or None
 
 
-def photo_splits(dataset: AnyDataset) -> tuple[Split, Split]:
-    if isinstance(dataset, DetectionDataset):
-        return dataset.train.split, dataset.validation.split
-    return dataset.train, dataset.validation
-
-
-def resplit(dataset: AnyDataset, held_out: Sequence[int] | None) -> Any:
-    """The data with the validation photos that `SplitRecord.held_out` gave."""
-    if held_out is None:
+def resplit(dataset: Dataset, held_out: Sequence[int] | None) -> Dataset:
+    """Returns the data with the validation photos that `SplitRecord.held_out` gave."""
+    if held_out is None or not (photos := joined(dataset.train, dataset.validation)):
         return dataset
-    photos, order = in_source_order(dataset)
-    is_held_out = np.isin(order, held_out)
-    if np.array_equal(np.sort(order[is_held_out]), np.arange(len(dataset.train), len(photos))):
+    if held_out == list(range(len(dataset.train), len(photos))):
         return dataset
-    fingerprint = hashlib.sha256(dataset.fingerprint.encode() + is_held_out.tobytes()).hexdigest()
-    train, validation = (photos.take(np.flatnonzero(rows)) for rows in (~is_held_out, is_held_out))
-    return replace(dataset, train=train, validation=validation, fingerprint=fingerprint)
-
-
-def in_source_order(dataset: AnyDataset) -> tuple[Any, np.ndarray]:
-    """Returns both splits as one, and each photo's position in training and then validation."""
-    photos: Any = joined(*photo_splits(dataset))
     order = np.argsort(photos._rows, kind="stable")
-    if isinstance(dataset, DetectionDataset):
-        photos = DetectionSplit(photos, [*dataset.train.objects, *dataset.validation.objects])
-    return photos.take(order), order
+    is_held_out = np.isin(order, held_out)
+    digest = hashlib.sha256(dataset.fingerprint.encode() + is_held_out.tobytes()).hexdigest()
+    return _divided(dataset, photos.take(order), is_held_out, digest)
+
+
+def other_splits(
+    dataset: Dataset, record: SplitRecord | None, fraction: float, seed: int
+) -> Iterator[Dataset]:
+    """Yields the ways in which a run may have divided this data, if it parted identical photos.
+
+    A fingerprint covers the split too, so only one of these can show that the labels are the same.
+    """
+    if dataset.has_own_splits or not (photos := joined(dataset.train, dataset.validation)):
+        yield dataset.as_listed or dataset
+        return
+    photos = photos.take(np.argsort(photos._rows, kind="stable"))
+    for mark in STORED_COPY_MARKS:
+        held_out = hold_out(photos, fraction, seed, partial(_groups_by_name, mark=mark))
+        parted = _divided(dataset, photos, held_out, fingerprint(photos, dataset.labels, held_out))
+        yield parted
+        if record:  # after a warm start
+            yield resplit(parted, record.held_out(parted, splits_new_photos=False))
+
+
+def _groups_by_name(photos: Split, mark: re.Pattern[str]) -> np.ndarray:
+    groups, numbers = [], dict[object, int]()
+    for row, target in enumerate(photos.truth.image_classes().tolist()):
+        original, is_named = mark.subn("", photos.name(row))
+        groups.append(numbers.setdefault((original, target) if is_named else row, len(numbers)))
+    return np.array(groups)
+
+
+def _divided(dataset: Dataset, photos: Split, held_out: np.ndarray, digest: str) -> Dataset:
+    train, validation = (photos.take(np.flatnonzero(rows)) for rows in (~held_out, held_out))
+    return replace(dataset, train=train, validation=validation, fingerprint=digest)

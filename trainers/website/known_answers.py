@@ -104,7 +104,7 @@ def _photos(data: str | Dataset, is_detector: bool) -> Iterator[np.ndarray]:
     if isinstance(data, Dataset):
         split = data.train
     elif is_detector:
-        split = load_detection_dataset(data, None).validation.split
+        split = load_detection_dataset(data, None).validation
     else:
         split = load_dataset(data, validation_fraction=None).validation
     yield from map(split.image, random.permutation(len(split)))

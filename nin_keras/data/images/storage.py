@@ -1,4 +1,4 @@
-"""Where a data set's images lie: in one array, or encoded on disk."""
+"""Where a data set's images lie: in memory, or encoded on disk."""
 
 import hashlib
 import io
@@ -27,9 +27,9 @@ ENCODED_IMAGE = np.dtype(
 
 @dataclass(frozen=True, eq=False)
 class ArrayImages:
-    """Small images of one size, as uint8 `[count, height, width, 1 or 3]`."""
+    """uint8 images in memory: `[count, height, width, 1 or 3]`, or RGB ones of several sizes."""
 
-    pixels: np.ndarray
+    pixels: np.ndarray | list[np.ndarray]
     parts: tuple[tuple[str, int], ...]  # the name and image count of each file, in order
 
     def image(self, index: int) -> np.ndarray:
@@ -44,13 +44,14 @@ class ArrayImages:
         raise IndexError(index)
 
     def common_size(self) -> tuple[int, int] | None:
-        return self.pixels.shape[1], self.pixels.shape[2]
+        return None if isinstance(self.pixels, list) else self.pixels.shape[1:3]
 
     def pixel_hashes(self) -> np.ndarray:
         return np.fromiter((pixel_hash(image.tobytes()) for image in self.pixels), np.uint64)
 
     def digest(self) -> bytes:
-        return hashlib.sha256(np.ascontiguousarray(self.pixels).data).digest()
+        whole = self.pixel_hashes() if isinstance(self.pixels, list) else self.pixels
+        return hashlib.sha256(np.ascontiguousarray(whole).data).digest()
 
 
 @dataclass(frozen=True, eq=False)

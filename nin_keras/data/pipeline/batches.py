@@ -23,17 +23,20 @@ from nin_keras.data.pipeline.camera import CAMERA_DRAWS, through_camera
 from nin_keras.data.pipeline.colour import COLOUR_DRAWS, distort_colours
 from nin_keras.data.pipeline.decoding import (
     ArrayReader,
-    EncodedReader,
+    Reader,
     area_view,
     frame_view,
+    reader_of,
     resize_by_rule,
 )
 from nin_keras.data.pipeline.order import (
     AUGMENT,
     CAMERA,
     CUTOUT,
+    Plan,
     batch_indices,
-    random_key,
+    batch_plans,
+    load_each,
     without_autograph,
 )
 from nin_keras.data.threads import parallel_map
@@ -42,9 +45,6 @@ from nin_keras.resizing import ResizeRule
 
 DRAWS = {"shift": SHIFT_DRAWS, "mirror": 1, "area": AREA_DRAWS, "kernel": 1, "colour": COLOUR_DRAWS}
 BATCHES_AHEAD = 2
-
-# What is decided about a batch, or one image of it, before any pixel is read.
-Plan = dict[str, tf.Tensor]
 
 
 def training_batches(
@@ -59,7 +59,7 @@ def training_batches(
     shards: int = 1,
     balanced: bool = False,
 ) -> tf.data.Dataset:
-    """An endless stream of (float32 RGB images in 0–255, int32 targets).
+    """An endless stream of (float32 RGB images in 0–255, targets). Classes are int32.
 
     A step's batch depends only on `seed` and the step's number, so a run resumes exactly.
 
@@ -73,45 +73,33 @@ def training_batches(
         raise InputError("There are no images to train on.")
     if batch_size < 1 or not 0 <= shard < shards or batch_size % shards:
         raise InputError(f"A batch of {batch_size} has no equal part {shard} of {shards}.")
-    size = batch_size // shards
-    own = slice(shard * size, (shard + 1) * size)
-    images, rows = split._images, split._rows
-    reader = (
-        ArrayReader(images, rows)
-        if isinstance(images, ArrayImages)
-        else EncodedReader(images, rows)
-    )
-    targets = tf.constant(split.targets, tf.int32)
+    size, reader, targets = batch_size // shards, reader_of(split), tf.constant(split.targets)
+    draws = {AUGMENT: DRAWS}
+    if augmentation.imitates_camera:
+        draws[CAMERA] = {"camera": sum(CAMERA_DRAWS)}
+    if augmentation.cutout:
+        draws[CUTOUT] = {"cutout": CUTOUT_DRAWS}
 
-    def plan(step: tf.Tensor, indices: tf.Tensor) -> Plan:
-        shape = [batch_size, sum(DRAWS.values())]
-        uniform = tf.random.stateless_uniform(shape, random_key(seed, AUGMENT, step))[own]
-        draws = dict(zip(DRAWS, tf.split(uniform, list(DRAWS.values()), axis=1), strict=True))
-        area_draws, indices = draws.pop("area"), indices[own]
+    def with_windows(plan: Plan) -> Plan:
+        sizes, area_draws = tf.gather(reader.sizes, plan["index"]), plan.pop("area")
         if augmentation.crop == "area":
-            sizes = tf.gather(reader.sizes, indices)
             aspect = resize_rule.width / resize_rule.height
-            draws["window"] = area_windows(sizes, area_draws, augmentation.min_area, aspect)
+            plan["window"] = area_windows(sizes, area_draws, augmentation.min_area, aspect)
         elif augmentation.crop == "frame":
-            sizes = tf.gather(reader.sizes, indices)
-            draws["window"] = frame_windows(sizes, area_draws, augmentation.min_area)
-        if augmentation.imitates_camera:
-            shape, key = [batch_size, sum(CAMERA_DRAWS)], random_key(seed, CAMERA, step)
-            draws["camera"] = tf.random.stateless_uniform(shape, key)[own]
+            plan["window"] = frame_windows(sizes, area_draws, augmentation.min_area)
         if not augmentation.mirror:
-            del draws["mirror"]
-        if augmentation.cutout:
-            key = random_key(seed, CUTOUT, step)
-            draws["cutout"] = tf.random.stateless_uniform([batch_size, CUTOUT_DRAWS], key)[own]
-        return draws | {"index": indices}
+            del plan["mirror"]
+        return plan
 
     def finish(pixels: tf.Tensor, plan: Plan) -> tuple[tf.Tensor, tf.Tensor]:
         pixels = _vary(pixels, plan, augmentation)
         shape = [size, resize_rule.height, resize_rule.width, 3]
         return tf.ensure_shape(pixels, shape), tf.gather(targets, plan["index"])
 
-    steps = batch_indices(split.targets, batch_size, seed, start, balanced)
-    loaded = _load(steps.map(without_autograph(plan)), reader, resize_rule, augmentation, size)
+    steps = batch_indices(split.truth.strata(), batch_size, seed, start, balanced)
+    plans = batch_plans(steps, draws, batch_size, seed, shard, shards)
+    plans = plans.map(without_autograph(with_windows))
+    loaded = _load(plans, reader, resize_rule, augmentation, size)
     return loaded.map(without_autograph(finish), BATCHES_AHEAD).prefetch(BATCHES_AHEAD)
 
 
@@ -132,11 +120,7 @@ def evaluation_batches(
 
 
 def _load(
-    plans: tf.data.Dataset,
-    reader: ArrayReader | EncodedReader,
-    rule: ResizeRule,
-    augmentation: Augmentation,
-    size: int,
+    plans: tf.data.Dataset, reader: Reader, rule: ResizeRule, augmentation: Augmentation, size: int
 ) -> tf.data.Dataset:
     """Gives each batch's plan its pixels, at the model's size."""
     unchanged = _fits(reader.size, rule)
@@ -161,8 +145,7 @@ def _load(
 
     if isinstance(reader, ArrayReader) and not plans.element_spec.keys() & {"window", "camera"}:
         return plans.map(without_autograph(whole_batch))
-    images = plans.unbatch().map(without_autograph(one_image), tf.data.AUTOTUNE, deterministic=True)
-    return images.batch(size, drop_remainder=True)
+    return load_each(plans, one_image, size)
 
 
 def _vary(images: tf.Tensor, plan: Plan, augmentation: Augmentation) -> tf.Tensor:

@@ -1,12 +1,14 @@
 """Reads, crops and resizes images inside tf.data, with no call back into Python."""
 
 import os
+from abc import ABC, abstractmethod
 from functools import partial
 
 import numpy as np
 import tensorflow as tf
 
-from nin_keras.data.images.storage import ArrayImages, EncodedImages
+from nin_keras.data.dataset import Split
+from nin_keras.data.images.storage import EncodedImages
 from nin_keras.data.pipeline.augmentation import pick
 from nin_keras.resizing import ResizeRule
 
@@ -18,24 +20,55 @@ ALIASED_CHANCE = 0.6
 JPEG_RATIOS = (1, 2, 4, 8)
 
 
-class ArrayReader:
-    """Images are addressed by their position in `rows`."""
+class Reader(ABC):
+    """Gives a split's images, by their positions in it."""
 
-    def __init__(self, images: ArrayImages, rows: np.ndarray) -> None:
-        self.size = images.common_size()
-        self.sizes = tf.tile([self.size], [len(rows), 1])
-        self._pixels = tf.constant(images.pixels[rows])
+    size: tuple[int, int] | None = None
+    """Height and width, if all the images have the same."""
+    sizes: tf.Tensor
 
-    def whole(self, indices: tf.Tensor) -> tf.Tensor:
-        """One image or a batch, with one channel if it is grey."""
-        return tf.gather(self._pixels, indices)
+    @abstractmethod
+    def whole(self, index: tf.Tensor) -> tf.Tensor: ...
 
     def window(self, index: tf.Tensor, window: tf.Tensor, least: tf.Tensor) -> tf.Tensor:
         return _cut(self.whole(index), window)
 
 
-class EncodedReader:
-    """Images are addressed by their position in `rows`."""
+def reader_of(split: Split) -> Reader:
+    images, rows = split._images, split._rows
+    if isinstance(images, EncodedImages):
+        return EncodedReader(images, rows)
+    if isinstance(images.pixels, list):
+        return RaggedReader([images.pixels[row] for row in rows])
+    return ArrayReader(images.pixels[rows])
+
+
+class ArrayReader(Reader):
+    """Of images of one size. It gives whole batches too, with one channel if they are grey."""
+
+    def __init__(self, pixels: np.ndarray) -> None:
+        self.size = pixels.shape[1:3]
+        self.sizes = tf.tile([self.size], [len(pixels), 1])
+        self._pixels = tf.constant(pixels)
+
+    def whole(self, index: tf.Tensor) -> tf.Tensor:
+        return tf.gather(self._pixels, index)
+
+
+class RaggedReader(Reader):
+    """Of RGB arrays of several sizes."""
+
+    def __init__(self, images: list[np.ndarray]) -> None:
+        self.sizes = tf.constant([image.shape[:2] for image in images])
+        self._bytes = tf.constant([image.tobytes() for image in images])
+
+    def whole(self, index: tf.Tensor) -> tf.Tensor:
+        pixels = tf.io.decode_raw(tf.gather(self._bytes, index), tf.uint8)
+        return tf.reshape(pixels, [*tf.unstack(tf.gather(self.sizes, index)), 3])
+
+
+class EncodedReader(Reader):
+    """Of JPEG and PNG files."""
 
     def __init__(self, images: EncodedImages, rows: np.ndarray) -> None:
         table = images.table[rows]
@@ -101,11 +134,7 @@ def resize_by_rule(images: tf.Tensor, rule: ResizeRule) -> tf.Tensor:
 
 
 def area_view(
-    reader: ArrayReader | EncodedReader,
-    index: tf.Tensor,
-    window: tf.Tensor,
-    rule: ResizeRule,
-    draw: tf.Tensor,
+    reader: Reader, index: tf.Tensor, window: tf.Tensor, rule: ResizeRule, draw: tf.Tensor
 ) -> tf.Tensor:
     """A window of an image at the rule's size, resized by the method that `draw` picks."""
     part = reader.window(index, window, tf.constant([rule.height, rule.width]))
@@ -113,11 +142,7 @@ def area_view(
 
 
 def frame_view(
-    reader: ArrayReader | EncodedReader,
-    index: tf.Tensor,
-    window: tf.Tensor,
-    rule: ResizeRule,
-    draw: tf.Tensor,
+    reader: Reader, index: tf.Tensor, window: tf.Tensor, rule: ResizeRule, draw: tf.Tensor
 ) -> tf.Tensor:
     """Like `area_view`, but mostly from every pixel and with no antialiasing, as on a phone."""
     size, is_aliased = [rule.height, rule.width], draw < ALIASED_CHANCE

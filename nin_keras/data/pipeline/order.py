@@ -1,10 +1,16 @@
-"""Which images each training step sees."""
+"""Which images each training step sees, and the random numbers that vary them."""
+
+from collections.abc import Callable, Mapping
+from typing import Any
 
 import numpy as np
 import tensorflow as tf
 
 # Separate streams of random numbers from one seed.
 SHUFFLE, BALANCE, AUGMENT, CUTOUT, CAMERA = range(5)
+
+# What is decided about a batch, or one image of it, before any pixel is read.
+Plan = dict[str, tf.Tensor]
 
 
 def random_key(seed: int, stream: int, counter: tf.Tensor) -> tf.Tensor:
@@ -45,6 +51,39 @@ def batch_indices(
 
     epochs = tf.data.Dataset.counter(first_epoch).map(without_autograph(order))
     return epochs.rebatch(batch_size, drop_remainder=True).enumerate(start)
+
+
+def batch_plans(
+    steps: tf.data.Dataset,
+    draws: Mapping[int, Mapping[str, int]],
+    batch_size: int,
+    seed: int,
+    shard: int,
+    shards: int,
+) -> tf.data.Dataset:
+    """Returns one worker's part of each of the `steps`: each image's "index", and its draws.
+
+    Args:
+        draws: For each stream, how many uniform numbers an image gets under each name.
+    """
+    size = batch_size // shards
+    own = slice(shard * size, (shard + 1) * size)
+
+    def plan(step: tf.Tensor, indices: tf.Tensor) -> Plan:
+        planned = {"index": indices[own]}
+        for stream, counts in draws.items():
+            shape = [batch_size, sum(counts.values())]
+            uniform = tf.random.stateless_uniform(shape, random_key(seed, stream, step))[own]
+            planned |= zip(counts, tf.split(uniform, list(counts.values()), axis=1), strict=True)
+        return planned
+
+    return steps.map(without_autograph(plan))
+
+
+def load_each(plans: tf.data.Dataset, load: Callable[[Plan], Any], size: int) -> tf.data.Dataset:
+    """Calls `load` on the plan of each image, in parallel, and gathers the batches again."""
+    loaded = plans.unbatch().map(without_autograph(load), tf.data.AUTOTUNE, deterministic=True)
+    return loaded.batch(size, drop_remainder=True)
 
 
 # AutoGraph would spend seconds rewriting functions that have no control flow on tensors.

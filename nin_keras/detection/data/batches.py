@@ -1,19 +1,17 @@
 """Training batches of whole photos with their boxes. A step's depends only on its number."""
 
 import math
-from collections.abc import Callable
 from typing import Any, NamedTuple
 
 import numpy as np
 import tensorflow as tf
 
-from nin_keras.data.images.storage import EncodedImages
+from nin_keras.data.dataset import Split
 from nin_keras.data.pipeline.augmentation import Augmentation
 from nin_keras.data.pipeline.colour import COLOUR_DRAWS, distort_colours
-from nin_keras.data.pipeline.decoding import EncodedReader
-from nin_keras.data.pipeline.order import AUGMENT, batch_indices, random_key, without_autograph
+from nin_keras.data.pipeline.decoding import reader_of
+from nin_keras.data.pipeline.order import AUGMENT, Plan, batch_indices, batch_plans, load_each
 from nin_keras.detection.boxes import area
-from nin_keras.detection.data.dataset import DetectionSplit
 from nin_keras.detection.rcnn.warping import warp
 
 IGNORED, PADDING = -1, -2
@@ -22,8 +20,6 @@ LEAST_VISIBLE = 0.4
 JITTERED_REGIONS = 28
 JITTER = 0.2
 DRAWS = {"window": 4, "mirror": 1, "colour": COLOUR_DRAWS, "jitter": 5 * JITTERED_REGIONS}
-
-Draws = dict[str, tf.Tensor]
 
 
 class DetectionBatch(NamedTuple):
@@ -35,7 +31,7 @@ class DetectionBatch(NamedTuple):
 
 
 def detection_batches(
-    data: DetectionSplit,
+    data: Split,
     size: int,
     augmentation: Augmentation,
     batch_size: int,
@@ -46,63 +42,36 @@ def detection_batches(
     shards: int,
 ) -> tf.data.Dataset:
     """An endless stream of `DetectionBatch`. The keywords are as for `training_batches`."""
-    reader = photo_reader(data)
-    counts = np.array([len(each.classes) for each in data.objects])
+    reader = reader_of(data)
+    counts = np.array([len(each.classes) for each in data.targets])
     most, ends = int(counts.max()), tf.constant(np.cumsum([0, *counts]), tf.int32)
-    all_boxes = tf.constant(np.concatenate([each.boxes for each in data.objects]))
-    wanted = [np.where(each.counted, each.classes, IGNORED) for each in data.objects]
+    all_boxes = tf.constant(np.concatenate([each.boxes for each in data.targets]))
+    wanted = [np.where(each.counted, each.classes, IGNORED) for each in data.targets]
     all_classes = tf.constant(np.concatenate(wanted), tf.int32)
 
-    def load(index: tf.Tensor, draws: Draws) -> DetectionBatch:
+    def load(plan: Plan) -> DetectionBatch:
+        index = plan["index"]
         own = slice(ends[index], ends[index + 1])
-        window = _window(draws["window"], augmentation.min_area)
+        window = _window(plan["window"], augmentation.min_area)
         boxes, classes = _seen_through(window, all_boxes[own], all_classes[own])
-        image, is_mirrored = vary(warp(reader.whole(index), window, size), draws, augmentation)
+        image, is_mirrored = vary(warp(reader.whole(index), window, size), plan, augmentation)
         left, top, right, bottom = tf.unstack(boxes, 4, axis=1)
         boxes = tf.where(is_mirrored, tf.stack([1 - right, top, 1 - left, bottom], 1), boxes)
         spare = most - tf.size(classes)
         boxes = tf.ensure_shape(tf.pad(boxes, [(0, spare), (0, 0)]), [most, 4])
         classes = tf.ensure_shape(tf.pad(classes, [(0, spare)], constant_values=PADDING), [most])
-        return DetectionBatch(image, boxes, classes, _jittered(boxes, classes, draws["jitter"]))
+        return DetectionBatch(image, boxes, classes, _jittered(boxes, classes, plan["jitter"]))
 
     steps = batch_indices(np.zeros(len(data)), batch_size, seed, start, balanced=False)
-    return load_steps(steps, load, DRAWS, batch_size, seed, shard, shards)
+    plans = batch_plans(steps, {AUGMENT: DRAWS}, batch_size, seed, shard, shards)
+    return load_each(plans, load, batch_size // shards).prefetch(2)
 
 
-def photo_reader(data: DetectionSplit) -> EncodedReader:
-    assert isinstance(data.split._images, EncodedImages)
-    return EncodedReader(data.split._images, data.split._rows)
-
-
-def load_steps(
-    steps: tf.data.Dataset,
-    load: Callable[[tf.Tensor, Draws], Any],
-    counts: dict[str, int],
-    batch_size: int,
-    seed: int,
-    shard: int,
-    shards: int,
-) -> tf.data.Dataset:
-    """Loads one worker's part of each step's indices, each with `counts` uniform numbers."""
-    size = batch_size // shards
-    own = slice(shard * size, (shard + 1) * size)
-
-    def plan(step: tf.Tensor, indices: tf.Tensor) -> tuple[tf.Tensor, Draws]:
-        shape = [batch_size, sum(counts.values())]
-        uniform = tf.random.stateless_uniform(shape, random_key(seed, AUGMENT, step))[own]
-        draws = tf.split(uniform, list(counts.values()), axis=1)
-        return indices[own], dict(zip(counts, draws, strict=True))
-
-    plans = steps.map(without_autograph(plan)).unbatch()
-    loaded = plans.map(without_autograph(load), tf.data.AUTOTUNE, deterministic=True)
-    return loaded.batch(size, drop_remainder=True).prefetch(2)
-
-
-def vary(image: tf.Tensor, draws: Draws, augmentation: Augmentation) -> tuple[tf.Tensor, tf.Tensor]:
+def vary(image: tf.Tensor, plan: Plan, augmentation: Augmentation) -> tuple[tf.Tensor, tf.Tensor]:
     """Changes the colours and may mirror the image. Also tells whether it did."""
     if augmentation.photometric:
-        image = distort_colours(image[None], draws["colour"][None], augmentation.photometric)[0]
-    is_mirrored = (draws["mirror"][0] < 0.5) & augmentation.mirror
+        image = distort_colours(image[None], plan["colour"][None], augmentation.photometric)[0]
+    is_mirrored = (plan["mirror"][0] < 0.5) & augmentation.mirror
     return tf.clip_by_value(tf.where(is_mirrored, image[:, ::-1], image), 0, 255), is_mirrored
 
 

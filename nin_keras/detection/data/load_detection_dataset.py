@@ -1,25 +1,22 @@
-"""Turns a path into a `DetectionDataset`: boxes, classes, split, fingerprint and warnings."""
+"""Turns a path into a `Dataset` of `Boxes`."""
 
-import hashlib
-import json
 from collections import Counter, defaultdict
 from collections.abc import Sequence
 from itertools import compress
 
 import numpy as np
 
-from nin_keras.data.copies import COPY_MARK, copy_groups
-from nin_keras.data.dataset import Split
+from nin_keras.data.dataset import Dataset
 from nin_keras.data.images.index import index_files
 from nin_keras.data.images.storage import EncodedImages
-from nin_keras.data.splits import MAX_UNREADABLE_FRACTION, hold_out_groups, without_shared_photos
+from nin_keras.data.splits import Collection, assemble
 from nin_keras.data.threads import parallel_map
-from nin_keras.data.wording import lines, some
+from nin_keras.data.wording import lines
 from nin_keras.detection.boxes import Objects, area
 from nin_keras.detection.data.annotations import Annotation, Box, Findings
 from nin_keras.detection.data.coordinates import Geometry, place_boxes
-from nin_keras.detection.data.dataset import DetectionDataset, DetectionSplit
 from nin_keras.detection.data.layouts import find
+from nin_keras.detection.data.targets import Boxes
 from nin_keras.errors import InputError
 from nin_keras.evaluation.matching import fold
 from nin_keras.labels import Labels
@@ -34,8 +31,11 @@ Placed = list[tuple[Box, np.ndarray]]
 
 def load_detection_dataset(
     source: str, validation_fraction: float | None, seed: int = 0
-) -> DetectionDataset:
-    """Like `load_dataset`, for photos with boxes. docs/detection-data.md has the layouts."""
+) -> Dataset:
+    """Like `load_dataset`, for photos with boxes. docs/detection-data.md has the layouts.
+
+    The labels' ids are the categories' numbers, if the data gives any.
+    """
     try:
         found = find(source)
     except OSError as error:
@@ -45,53 +45,25 @@ def load_detection_dataset(
     annotations = [found.annotations[file] for file in index.files]
     fractions = place_boxes(annotations, _geometries(index.images), findings)
     usable = np.flatnonzero([boxes is not None for boxes in fractions])
-    _require_enough(len(usable), findings, source)
+    held_out = np.array(found.held_out, bool)[index.files[usable]]
+    if any(found.held_out) and len(usable) and not held_out.any():
+        raise InputError(f"No validation photo of {source} is usable:{lines(findings.unusable)}")
 
     placed = [_within_photo(annotations[row], fractions[row], findings) for row in usable]
     labels, positions = _labels([box for each in placed for box, _ in each], findings)
-    objects = [_objects(each, positions) for each in placed]
-    images = index.images.take(usable)
-    held_out = np.array(found.held_out)[index.files[usable]]
-    if any(found.held_out) and not held_out.any():
-        raise InputError(f"No validation photo of {source} is usable:{lines(findings.unusable)}")
-    own_splits = bool(held_out.any()) and not all(found.held_out)
-    rows, strata = np.arange(len(usable)), rarest_classes(objects, len(labels))
-    everything = DetectionSplit(Split(images, rows, np.zeros_like(rows)), objects)
-    if not own_splits:
-        # Divided in the order of their names, whatever the annotations' order is.
-        order = np.array(sorted(rows, key=lambda row: COPY_MARK.sub("", images.names[row])))
-        groups = copy_groups(everything.split.take(order))
-        held_out[order] = hold_out_groups(groups, strata[order], validation_fraction, seed)
-
-    _warn(findings)
+    objects = np.array([_objects(each, positions) for each in placed], object)
     if ignored := sum(int((~each.counted).sum()) for each in objects):
         log.info(f"Objects marked difficult or a crowd are neither learnt nor scored: {ignored:,}.")
-    dataset = DetectionDataset(
-        everything.take(rows[~held_out]),
-        everything.take(rows[held_out]),
+    collection = Collection(
+        index.images.take(usable),
+        Boxes(objects),
+        held_out & (not all(found.held_out)),  # a validation split alone is divided
         labels,
-        fingerprint(everything, labels, held_out),
-        (*findings.unusable, *findings.unused),
-        own_splits,
+        findings.unusable,
+        findings.unused,
         findings.warnings(),
     )
-    if own_splits:
-        dataset = without_shared_photos(
-            dataset, everything.split, strata, held_out, validation_fraction, seed
-        )
-    if len(dataset.train) and len(dataset.validation):
-        _compare_classes(dataset.train, dataset.validation, labels)
-    return dataset
-
-
-def fingerprint(everything: DetectionSplit, labels: Labels, held_out: np.ndarray) -> str:
-    """Hashes all of a source's photos, in its order, with their boxes and their split."""
-    digest = hashlib.sha256(everything.split._images.digest() + json.dumps(labels.names).encode())
-    digest.update(held_out.tobytes())
-    for each in everything.objects:
-        table = np.column_stack([each.boxes, each.classes, each.difficult, each.crowd])
-        digest.update(table.astype("<f4").tobytes() + b";")
-    return digest.hexdigest()
+    return assemble(collection, source, validation_fraction, seed)
 
 
 def _geometries(images: EncodedImages) -> list[Geometry]:
@@ -102,24 +74,6 @@ def _geometries(images: EncodedImages) -> list[Geometry]:
         return Geometry.read(images.names[row], is_wide=width > height)
 
     return list(parallel_map(of, range(len(images.names))))
-
-
-def _require_enough(usable: int, findings: Findings, source: str) -> None:
-    bad = len(findings.unusable)
-    if not usable or bad > MAX_UNREADABLE_FRACTION * (bad + usable):
-        raise InputError(
-            f"{bad:,} of the {bad + usable:,} annotations in {source} are unusable, which is more "
-            f"than {MAX_UNREADABLE_FRACTION:.0%}. Repair or remove them, or name one label file:"
-            f"{lines(findings.unusable, 20)}"
-        )
-
-
-def _warn(findings: Findings) -> None:
-    for title, files in (("Unusable", findings.unusable), ("Not used", findings.unused)):
-        if files:
-            log.warning(f"{title}, and left out ({len(files):,}):{lines(files, 20)}")
-    for warning in findings.warnings():
-        log.warning(warning)
 
 
 def _within_photo(annotation: Annotation, boxes: np.ndarray | None, findings: Findings) -> Placed:
@@ -164,21 +118,3 @@ def _objects(placed: Placed, positions: dict[str, int]) -> Objects:
         np.array([box.difficult for box, _ in placed], bool),
         np.array([box.crowd for box, _ in placed], bool),
     )
-
-
-def rarest_classes(objects: Sequence[Objects], classes: int) -> np.ndarray:
-    """Splitting by these gives rare classes to both splits. Empty photos are a class too."""
-    present = [np.unique(each.classes[each.counted]) for each in objects]
-    photos = np.bincount(np.concatenate(present), minlength=classes)
-    return np.array([own[photos[own].argmin()] if len(own) else classes for own in present])
-
-
-def _compare_classes(train: DetectionSplit, validation: DetectionSplit, labels: Labels) -> None:
-    trained, scored = (
-        {labels.names[index] for each in split.objects for index in each.classes[each.counted]}
-        for split in (train, validation)
-    )
-    if unscored := sorted(trained - scored):
-        log.warning(f"Classes with no validation objects cannot be scored: {some(unscored)}.")
-    if untrained := sorted(scored - trained):
-        log.warning(f"Classes with no training objects cannot be learnt: {some(untrained)}.")

@@ -3,13 +3,14 @@
 import numpy as np
 import tensorflow as tf
 
+from nin_keras.data.dataset import Split
 from nin_keras.data.pipeline.augmentation import Augmentation
 from nin_keras.data.pipeline.colour import COLOUR_DRAWS
-from nin_keras.data.pipeline.order import without_autograph
+from nin_keras.data.pipeline.decoding import reader_of
+from nin_keras.data.pipeline.order import AUGMENT, Plan, batch_plans, load_each, without_autograph
 from nin_keras.data.threads import parallel_map
 from nin_keras.detection.boxes import Objects, area, intersection, iou
-from nin_keras.detection.data.batches import Draws, load_steps, photo_reader, vary
-from nin_keras.detection.data.dataset import DetectionSplit
+from nin_keras.detection.data.batches import vary
 from nin_keras.detection.rcnn.selective_search import propose
 from nin_keras.detection.rcnn.warping import warp_region
 from nin_keras.progress import progress
@@ -22,10 +23,10 @@ DRAWS = {"region": 1, "mirror": 1, "colour": COLOUR_DRAWS}
 class LabelledRegions:
     """Every proposal and true box of some photos, with the class that it shows."""
 
-    def __init__(self, data: DetectionSplit, background: int) -> None:
+    def __init__(self, data: Split, background: int) -> None:
         def of_photo(index: int) -> tuple[np.ndarray, np.ndarray]:
-            proposals = propose(data.split.image(index))
-            return label_regions(proposals, data.objects[index], background)
+            proposals = propose(data.image(index))
+            return label_regions(proposals, data.targets[index], background)
 
         labelled = parallel_map(of_photo, range(len(data)))
         boxes, classes = zip(*progress(labelled, "Selective search", total=len(data)), strict=True)
@@ -34,7 +35,7 @@ class LabelledRegions:
         order = np.argsort(targets == background, kind="stable")
         self._foreground = int((targets != background).sum())
         self._columns = [tf.constant(x[order]) for x in (photos, np.concatenate(boxes), targets)]
-        self._reader = photo_reader(data)
+        self._reader = reader_of(data)
 
     def batches(
         self,
@@ -50,22 +51,23 @@ class LabelledRegions:
         """An endless stream of (images, targets). The keywords are as for `training_batches`."""
         foreground, background = self._foreground, len(self._columns[0]) - self._foreground
 
-        def load(slot: tf.Tensor, draws: Draws) -> tuple[tf.Tensor, tf.Tensor]:
-            shows_object = (slot % REGIONS_PER_FOREGROUND == 0) | (background == 0)
+        def load(plan: Plan) -> tuple[tf.Tensor, tf.Tensor]:
+            shows_object = (plan["index"] % REGIONS_PER_FOREGROUND == 0) | (background == 0)
             first, count = tf.unstack(
                 tf.where(shows_object, [0, foreground], [foreground, background])
             )
-            place = tf.cast(draws["region"][0] * tf.cast(count, tf.float32), tf.int32)
+            place = tf.cast(plan["region"][0] * tf.cast(count, tf.float32), tf.int32)
             row = first + tf.minimum(place, count - 1)
             photo, box, target = (tf.gather(column, row) for column in self._columns)
             image = warp_region(self._reader.whole(photo), box, size)
-            return vary(image, draws, augmentation)[0], target
+            return vary(image, plan, augmentation)[0], target
 
         def slots(step: tf.Tensor) -> tuple[tf.Tensor, tf.Tensor]:
             return step, step * batch_size + tf.range(batch_size, dtype=tf.int64)
 
         steps = tf.data.Dataset.counter(start).map(without_autograph(slots))
-        return load_steps(steps, load, DRAWS, batch_size, seed, shard, shards)
+        plans = batch_plans(steps, {AUGMENT: DRAWS}, batch_size, seed, shard, shards)
+        return load_each(plans, load, batch_size // shards).prefetch(2)
 
 
 def label_regions(

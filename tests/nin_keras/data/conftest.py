@@ -1,10 +1,12 @@
 import itertools
+from dataclasses import replace
 
 import numpy as np
 import pytest
 from PIL import Image
 
 from nin_keras.data import Augmentation, training_batches
+from nin_keras.data.targets import Targets
 from nin_keras.resizing import ResizeRule
 
 
@@ -54,8 +56,7 @@ def as_trained():
     """Every image of a split, in order, as TensorFlow feeds it to a training step."""
 
     def run(split, rule=None, augmentation=None):
-        numbered = split.take(np.arange(len(split)))
-        numbered.targets = np.arange(len(split))
+        numbered = replace(split, truth=Targets(np.arange(len(split))))
         rule, augmentation = rule or ResizeRule(24, 32), augmentation or Augmentation()
         images, numbers = next(iter(training_batches(numbered, rule, augmentation, len(split))))
         return images.numpy()[np.argsort(numbers)]

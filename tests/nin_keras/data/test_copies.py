@@ -4,12 +4,13 @@ import pytest
 from nin_keras.data import Split
 from nin_keras.data.copies import MOST_NAMED_COPIES, copy_groups, distinct, linked
 from nin_keras.data.images.storage import ENCODED_IMAGE, EncodedImages
+from nin_keras.data.targets import Classes
 
 
 def split_of(names, hashes=None, targets=None):
     table, rows = np.zeros(len(names), ENCODED_IMAGE), np.arange(len(names))
     table["pixel_hash"] = rows if hashes is None else hashes
-    return Split(EncodedImages(names, names, table), rows, np.array(targets or 0 * rows))
+    return Split(EncodedImages(names, names, table), rows, Classes(np.array(targets or 0 * rows)))
 
 
 def test_pixels_and_names_are_joined_transitively():

@@ -145,13 +145,13 @@ def test_regions_are_labelled_by_overlap():
 
 def test_selective_search_finds_the_objects_and_is_cached(scenes, monkeypatch):
     few = scenes.take([1, 2])
-    proposals = selective_search.propose(few.split.image(0))
-    assert iou(few.objects[0].boxes[:, None], proposals).max(1).min() > 0.8
+    proposals = selective_search.propose(few.image(0))
+    assert iou(few.targets[0].boxes[:, None], proposals).max(1).min() > 0.8
     images, targets = next(iter(LabelledRegions(few, 2).batches(32, Augmentation(), 8, seed=0)))
     assert (targets.numpy() < 2).tolist() == [True, False, False, False] * 2
     assert images[0, 16, 16, 2 * targets[0]] > 200
     monkeypatch.setattr(selective_search, "_search", None)
-    np.testing.assert_array_equal(selective_search.propose(few.split.image(0)), proposals)
+    np.testing.assert_array_equal(selective_search.propose(few.image(0)), proposals)
 
 
 def test_a_saved_detector_gives_the_same_answers(tmp_path):

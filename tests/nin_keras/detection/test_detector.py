@@ -11,6 +11,7 @@ from pycocotools.coco import COCO
 from pycocotools.cocoeval import COCOeval
 
 from nin_keras.data import read_image
+from nin_keras.detection.boxes import object_count
 from nin_keras.detection.data.load_detection_dataset import load_detection_dataset
 from nin_keras.errors import InputError
 from nin_keras.resizing import phone_resize
@@ -96,9 +97,8 @@ def test_predictions_of_a_rotated_photo_are_upright_and_a_bad_file_costs_no_othe
 def test_predictions_are_labels_only_if_their_file_is_named(command, run, photos, tmp_path):
     copy, folder = shutil.copy(photos[1], tmp_path), tmp_path / "found"
     command("detector", "predict", copy, f"--model={run}/model.tflite", f"--output_dir={folder}")
-    assert (
-        load_detection_dataset(str(folder / "detections.json"), None).validation.object_count == 2
-    )
+    written = load_detection_dataset(str(folder / "detections.json"), None)
+    assert object_count(written.validation.targets) == 2
     with pytest.raises(InputError, match="a detector's predictions"):
         load_detection_dataset(str(tmp_path), None)
 

@@ -1,4 +1,5 @@
 import shutil
+from dataclasses import replace
 
 import keras
 import numpy as np
@@ -7,6 +8,7 @@ from PIL import Image
 
 import nin_keras
 from nin_keras.data import load_dataset
+from nin_keras.data.targets import Classes
 from nin_keras.evaluation import KerasPredictor, evaluate
 from nin_keras.labels import Labels
 from tflite.converter import convert
@@ -189,7 +191,7 @@ def test_random_labels_score_chance_over_1000_classes(int8):
     top = keras.layers.Dense(1000, activation="softmax", kernel_initializer=sure)
     model = nin_keras.Classifier(images, top(keras.layers.Flatten()(images)))
     split = load_dataset("sample").train
-    split.targets = np.random.default_rng(0).integers(1000, size=len(split))
+    split = replace(split, truth=Classes(np.random.default_rng(0).integers(1000, size=len(split))))
     calibration = map(split.image, range(20))
     predictor = (
         TFLitePredictor(convert(model, "int8", calibration)) if int8 else KerasPredictor(model)

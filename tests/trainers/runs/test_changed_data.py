@@ -119,31 +119,6 @@ def test_with_other_classes_the_schedule_starts_again_from_the_weights(
 
 
 @pytest.mark.slow
-def test_masks_that_an_earlier_release_took_for_photos_leave_its_split_as_it_was(
-    train, paint, tmp_path
-):
-    data, run = tmp_path / "photos", tmp_path / "run"
-    # Under a name that means nothing, they are read as that release read them.
-    for number, name in enumerate(("cat", "dog")):
-        paint(data / name / "images", start=10 * number)
-        paint(data / name / "more", start=10 * number)
-    before = load_dataset(data)
-    train(data, run)
-    (run / "split.npz").unlink()
-    for folder in data.glob("*/more"):
-        folder.rename(folder.with_name("masks"))
-    photos = [name for name in map(before.validation.name, range(8)) if "/images/" in name]
-    with pytest.raises(InputError, match=r"(?s)left out: \d+ \+ \d.*misread.*and its split"):
-        train(data, run, epochs=2)
-    metrics = train(data, run, epochs=2, accept_changed_data=True).metrics
-    assert metrics["data"]["validation_images"] == len(photos)
-    assert set(SplitRecord.read(run / "split.npz").validation) < set(
-        pixel_hashes(before.validation)
-    )
-    assert not any("too high" in text for text in metrics["warnings"])
-
-
-@pytest.mark.slow
 def test_a_detector_survives_a_deleted_photo(tmp_path):
     data = shutil.copytree(SHAPES, tmp_path / "shapes")
     options = {"width": 0.125, "last_module": "3a", "image_size": 32, "epochs": 6}

@@ -13,7 +13,6 @@ from nin_keras.detection.data.load_detection_dataset import load_detection_datas
 from trainers import api
 from trainers.runs.folder import RunFolder
 from trainers.runs.leakage import split_as_trained
-from trainers.runs.plan import data_setting
 from trainers.runs.split_record import SplitRecord
 
 STORED = Path(__file__).parents[2] / "contract/stored"
@@ -67,15 +66,6 @@ def test_several_models_are_scored_on_what_none_trained_on(photos, tmp_path):
     rest = run_on(replace(one, train=one.validation, validation=one.train), tmp_path / "rest")
     with pytest.raises(InputError, match="held out different photos"):
         scored(photos, first, rest)
-
-
-def test_a_run_with_no_record_is_divided_by_its_own_fraction_and_seed(photos, tmp_path):
-    before = load_dataset(photos, validation_fraction=0.3, seed=7)
-    model, folder = run_on(before, tmp_path / "run"), RunFolder(tmp_path / "run")
-    (folder.path / "split.npz").unlink()
-    folder.write("run.json", {"settings": {"data": data_setting(before), "seed": 7}, "steps": 1})
-    folder.write("metrics.json", {"data": {"source": "gone", "validation_fraction": 0.3}})
-    assert scored(photos, model) == names(before.validation)
 
 
 def test_a_detectors_record_outranks_its_fraction_and_seed(tmp_path):

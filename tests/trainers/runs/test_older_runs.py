@@ -6,17 +6,16 @@ from pathlib import Path
 import numpy as np
 import pytest
 
+from nin_keras.data import load_dataset
 from nin_keras.data.dataset import pixel_hashes
 from nin_keras.data.images.storage import ArrayImages
 from nin_keras.data.splits import Collection, assemble
 from nin_keras.detection.data.load_detection_dataset import load_detection_dataset
 from nin_keras.errors import InputError
-from trainers.runs.folder import RunFolder
-from trainers.runs.older_runs import with_copies_parted
 from trainers.runs.options import RunOptions
 from trainers.runs.plan import data_setting
 from trainers.runs.run_split import RunSplit
-from trainers.runs.split_record import SplitRecord, photo_splits, resplit
+from trainers.runs.split_record import SplitRecord, other_splits, resplit
 
 SHAPES = Path(__file__).parents[2] / "contract/stored/shapes"
 # What that release wrote in run.json.
@@ -41,24 +40,35 @@ def load(kind, folder, relabelled=False):
     return assemble(Collection(images, list(map(str, classes)), held_out), "all", 0.2, 0)
 
 
+def going_on(folder, loaded, setting, **options):
+    split = RunSplit(
+        RunOptions(output_dir=folder, **options), loaded, {"settings": {"data": setting}}
+    )
+    split.require_same_data()
+    return resplit(loaded, split.held_out), split.record()
+
+
+@pytest.mark.parametrize("is_recorded", [True, False])
 @pytest.mark.parametrize("kind", SETTINGS)
-def test_the_data_is_recognised_and_no_leak_passes_unsaid(kind, tmp_path, caplog):
-    def going_on(loaded, setting):
-        options = RunOptions(data=loaded, output_dir=tmp_path)
-        split = RunSplit(options, RunFolder(tmp_path), loaded, {"settings": {"data": setting}})
-        dataset = resplit(loaded, split.held_out())
-        split.require_same_data(dataset)
-        return dataset, split.record(dataset)
-
+def test_the_data_is_recognised_and_no_leak_passes_unsaid(kind, is_recorded, tmp_path, caplog):
     loaded = load(kind, tmp_path / "data")
-    then = with_copies_parted(loaded, 0.2, 0)
+    then = next(other_splits(loaded, None, 0.2, 0))
     assert data_setting(loaded) != data_setting(then) == SETTINGS[kind]
-    (old := SplitRecord.of(then)).write(tmp_path / "split.npz")
+    old = SplitRecord.of(then)
+    if is_recorded:
+        old.write(tmp_path / "split.npz")
     with pytest.raises(InputError, match="The data has changed"):
-        going_on(load(kind, tmp_path / "other", relabelled=True), SETTINGS[kind])
+        going_on(tmp_path, load(kind, tmp_path / "other", relabelled=True), SETTINGS[kind])
 
-    dataset, record = going_on(loaded, SETTINGS[kind])
-    leaks = np.isin(pixel_hashes(photo_splits(dataset)[1]), old.train).any()
+    dataset, record = going_on(tmp_path, loaded, SETTINGS[kind])
+    leaks = np.isin(pixel_hashes(dataset.validation), old.train).any()
     assert leaks == ("accuracy is too high" in caplog.text) == (kind == "own splits")
     record.write(tmp_path / "split.npz")
-    assert going_on(loaded, data_setting(dataset))[0].fingerprint == dataset.fingerprint
+    assert going_on(tmp_path, loaded, data_setting(dataset))[0].fingerprint == dataset.fingerprint
+
+
+def test_another_fraction_is_not_taken_for_an_older_split(photos, tmp_path):
+    SplitRecord.of(before := load_dataset(photos)).write(tmp_path / "split.npz")
+    other = load_dataset(photos, validation_fraction=0.5)
+    with pytest.raises(InputError, match="`validation_fraction`"):
+        going_on(tmp_path, other, data_setting(before), validation_fraction=0.5)

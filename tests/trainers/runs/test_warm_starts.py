@@ -18,7 +18,6 @@ SHAPES = Path(__file__).parents[2] / "contract/stored/shapes"
 
 
 def names(split):
-    split = getattr(split, "split", split)
     return {"/".join(Path(split.name(index)).parts[-2:]) for index in range(len(split))}
 
 
@@ -98,32 +97,24 @@ def test_a_leak_in_the_users_own_splits_is_reported(train, photos, first, paint,
     assert "16 of the 20" in (second.folder / "report.html").read_text()
 
 
-@pytest.mark.parametrize("is_recorded", [True, False])
-def test_scoring_a_training_photo_is_a_warning(first, photos, tmp_path, is_recorded):
-    if not is_recorded:
-        (first / "split.npz").unlink()
+def test_scoring_a_training_photo_is_a_warning(first, photos, tmp_path):
     model, dataset = [first / "model.keras"], load_dataset(photos)
-    assert warn_of_leakage(model, str(photos), dataset) == []
+    assert warn_of_leakage(model, dataset) == []
     (tmp_path / "test/other").mkdir(parents=True)
     for name, split in (("seen", dataset.train), ("unseen", dataset.validation)):
         shutil.copy(split.name(0), tmp_path / f"test/other/{name}.png")
     test = load_dataset(tmp_path / "test", validation_fraction=None)
-    [warning] = warn_of_leakage(model, test, test)
+    [warning] = warn_of_leakage(model, test)
     assert "1 of the 2" in warning
     assert warning.endswith("other/seen.png")
 
 
-def test_an_older_run_is_rebuilt_from_a_copy_or_else_cannot_be_checked(first, photos, tmp_path):
+def test_a_run_with_no_record_is_checked_only_on_its_own_split(first, photos):
     (first / "split.npz").unlink()
-    copy = shutil.move(photos, tmp_path / "copy")
-
-    def warnings():
-        dataset = load_dataset(copy, validation_fraction=None)
-        return warn_of_leakage([first / "model.keras"], str(copy), dataset)
-
-    assert "16 of the 20" in warnings()[0]
-    (copy / "cat/0.png").unlink()
-    assert "Leakage cannot be checked" in warnings()[0]
+    model, whole = [first / "model.keras"], load_dataset(photos, validation_fraction=None)
+    assert warn_of_leakage(model, load_dataset(photos)) == []
+    assert split_as_trained(model, whole) is whole
+    assert "Leakage cannot be checked" in warn_of_leakage(model, whole)[0]
 
 
 @pytest.mark.slow
@@ -132,7 +123,7 @@ def test_doubt_about_an_older_run_is_inherited(train, paint, first, photos, tmp_
     paint(photos / "cat", start=10)
     second = train(photos, tmp_path / "second", model=first / "model.keras")
     assert "Leakage cannot be checked" in leaks(second)[0]
-    assert warn_of_leakage([second.model], str(photos), load_dataset(photos))
+    assert warn_of_leakage([second.model], load_dataset(photos))
 
 
 @pytest.mark.slow
@@ -162,8 +153,8 @@ def test_a_detectors_photos_keep_their_split_and_their_boxes(tmp_path):
     usual, reseeded = (load_detection_dataset(str(tmp_path), 0.2, seed) for seed in (0, 1))
     kept = resplit(reseeded, SplitRecord.of(usual).held_out(reseeded, splits_new_photos=True))
     assert names(kept.validation) == names(usual.validation) != names(reseeded.validation)
-    assert [each.boxes.tolist() for each in kept.train.objects] == [
-        each.boxes.tolist() for each in usual.train.objects
+    assert [each.boxes.tolist() for each in kept.train.targets] == [
+        each.boxes.tolist() for each in usual.train.targets
     ]
 
 

@@ -40,6 +40,7 @@ log = get_logger(__name__)
 class CompressionJob(Job):
     # A finished run cannot be extended, and they are dozens of times the model's size.
     keeps_checkpoints = False
+    learns_classes = False
 
     def __init__(self, options: RunOptions) -> None:
         model, *others = options.model

@@ -5,8 +5,8 @@ from pathlib import Path
 import numpy as np
 import tensorflow as tf
 
+from nin_keras.data import Dataset
 from nin_keras.detection.data.batches import PADDING, DetectionBatch, detection_batches
-from nin_keras.detection.data.dataset import DetectionDataset
 from nin_keras.detection.networks import Detector
 from nin_keras.detection.predictors import KerasDetector
 from nin_keras.detection.regions import moved
@@ -33,9 +33,7 @@ def stored_detector(weights: str) -> Detector | None:
 
 
 class FastDetection(DetectionTask):
-    def __init__(
-        self, model: Detector, dataset: DetectionDataset, recipe: Recipe, seed: int
-    ) -> None:
+    def __init__(self, model: Detector, dataset: Dataset, recipe: Recipe, seed: int) -> None:
         super().__init__(model, dataset, recipe, seed)
         heads = [layer for layer in model.layers if layer is not model.backbone]
         top = [variable for layer in heads for variable in layer.trainable_variables]

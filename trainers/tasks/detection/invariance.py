@@ -5,10 +5,10 @@ from typing import Any
 
 import numpy as np
 
+from nin_keras.data import Dataset
 from nin_keras.data.copies import copy_groups, first_of_each
 from nin_keras.data.dataset import places_in_class
 from nin_keras.data.threads import parallel_map
-from nin_keras.detection.data.dataset import DetectionDataset
 from nin_keras.detection.rcnn.warping import warp_region
 from trainers.recipes.recipe import Recipe
 from trainers.runs.options import RunOptions
@@ -18,27 +18,22 @@ from trainers.tasks.invariance.features import Features, pooled
 
 
 def check_objects(
-    dataset: DetectionDataset, recipe: Recipe, options: RunOptions, weights: str | None
+    dataset: Dataset, recipe: Recipe, options: RunOptions, weights: str | None
 ) -> list[dict[str, Any]]:
     """As `check_augmentation`, on objects that are cut out of the photos."""
     train, generator = dataset.train, np.random.default_rng(options.seed)
 
     def cut_out(place: np.ndarray) -> np.ndarray:
         photo, target = place
-        objects = train.objects[photo]
+        objects = train.targets[photo]
         boxes = objects.boxes[objects.counted & (objects.classes == target)]
         # Any one of them, with no preference for a side of the photo.
         box = boxes[np.random.default_rng(photo).integers(len(boxes))]
-        return np.asarray(warp_region(train.split.image(photo), box, SIDE)).astype(np.uint8)
+        return np.asarray(warp_region(train.image(photo), box, SIDE)).astype(np.uint8)
 
     def sample() -> Sample:
-        places = generator.permutation(
-            [
-                (photo, target)
-                for photo in first_of_each(copy_groups(train.split))
-                for target in np.unique(train.objects[photo].classes[train.objects[photo].counted])
-            ]
-        ).reshape(-1, 2)
+        shown, photos = train.truth.classes_shown(), first_of_each(copy_groups(train))
+        places = generator.permutation(shown[np.isin(shown[:, 0], photos)])
         turns = np.argsort(places_in_class(places[:, 1]), kind="stable")
         chosen = places[turns[: sample_size(dataset.labels)]]
         return Sample(np.array(list(parallel_map(cut_out, chosen))), chosen[:, 1], dataset.labels)

@@ -6,7 +6,7 @@ from functools import cached_property, partial
 from typing import Any
 
 from nin_keras.detection import libraries
-from nin_keras.detection.data.dataset import DetectionDataset
+from nin_keras.detection.boxes import object_count
 from nin_keras.detection.data.load_detection_dataset import load_detection_dataset
 from nin_keras.detection.networks import PROPOSALS, Detector
 from nin_keras.detection.predictors import RCNN, KerasDetector
@@ -42,8 +42,6 @@ log = get_logger(__name__)
 
 
 class DetectionJob(Job):
-    dataset: DetectionDataset
-
     def __init__(self, options: RunOptions) -> None:
         libraries.require_extra()
         self.kind: type[DetectionTask] = RegionClassification if options.recipe else FastDetection
@@ -62,13 +60,13 @@ class DetectionJob(Job):
         options = self.options
         dataset = load_detection_dataset(options.data, options.validation_fraction, options.seed)
         for name, split in (("training", dataset.train), ("validation", dataset.validation)):
-            if not split.object_count:
+            if not object_count(split.targets):
                 raise InputError(
                     f"The {name} split of {options.data} has {len(split):,} photos, and no object "
                     "that is not marked difficult or a crowd. Label more photos, or check the "
                     "splits."
                 )
-        if crowded := sum(each.counted.sum() > PROPOSALS for each in dataset.train.objects):
+        if crowded := sum(each.counted.sum() > PROPOSALS for each in dataset.train.targets):
             log.warning(
                 f"The detector finds at most {PROPOSALS} objects in a photo, and {crowded:,} of "
                 "the photos have more. Cut them into tiles."
@@ -78,7 +76,7 @@ class DetectionJob(Job):
     def plan(self, replicas: int, budget: dict[str, Any] | None) -> Plan:
         options, train, overrides = self.options, self.dataset.train, self.options.overrides
         if options.recipe:
-            base, examples = papers.RCNN, REGIONS_PER_FOREGROUND * train.object_count
+            base, examples = papers.RCNN, REGIONS_PER_FOREGROUND * object_count(train.targets)
         else:
             options = replace(options, weights=default_weights(options))
             weights, examples = options.weights, len(train)
@@ -138,7 +136,7 @@ class DetectionJob(Job):
         log.info(
             f"Training {'R-CNN' if options.recipe else 'a detector'} "
             f"({self.model.count_params():,} parameters, {plan.recipe.image_size} px) on "
-            f"{dataset.train.object_count:,} objects of {len(dataset.labels)} classes in "
+            f"{object_count(dataset.train.targets):,} objects of {len(dataset.labels)} classes in "
             f"{len(dataset.train):,} images, with {len(dataset.validation):,} for validation."
         )
         task = self.kind(self.model, dataset, plan.recipe, options.seed)
@@ -166,6 +164,6 @@ class DetectionJob(Job):
             dataset.labels,
             scores.to_json(),
             export if options.export else None,
-            partial(write_detector_report, split=dataset.validation.split, scores=scores),
+            partial(write_detector_report, split=dataset.validation, scores=scores),
             data={"warnings": list(dataset.warnings)},
         )

@@ -6,8 +6,7 @@ from typing import Any
 import numpy as np
 import tensorflow as tf
 
-from nin_keras.data import Augmentation
-from nin_keras.detection.data.dataset import DetectionDataset
+from nin_keras.data import Augmentation, Dataset
 from nin_keras.detection.networks import RegionClassifier
 from nin_keras.detection.rcnn.region_batches import LabelledRegions
 from nin_keras.labels import Labels
@@ -25,7 +24,7 @@ VALIDATION_BATCH_SIZE = 16
 
 class RegionClassification(DetectionTask):
     def __init__(
-        self, model: RegionClassifier, dataset: DetectionDataset, recipe: Recipe, seed: int
+        self, model: RegionClassifier, dataset: Dataset, recipe: Recipe, seed: int
     ) -> None:
         super().__init__(model, dataset, recipe, seed)
         self._size = model.resize_rule.height

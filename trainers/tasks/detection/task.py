@@ -3,7 +3,7 @@
 from abc import abstractmethod
 from typing import Any
 
-from nin_keras.detection.data.dataset import DetectionDataset
+from nin_keras.data import Dataset
 from nin_keras.labels import Labels
 from trainers.engine.task import Task
 from trainers.engine.variables import moving_statistics
@@ -11,7 +11,7 @@ from trainers.recipes.recipe import Recipe
 
 
 class DetectionTask(Task):
-    def __init__(self, model: Any, dataset: DetectionDataset, recipe: Recipe, seed: int) -> None:
+    def __init__(self, model: Any, dataset: Dataset, recipe: Recipe, seed: int) -> None:
         self.model = model
         self.dataset = dataset
         self.recipe = recipe

@@ -15,7 +15,7 @@ def load(path, fraction=None):
 
 def assert_on_patch(scenes, pixels=0):
     assert len(scenes)
-    for photo, objects in zip(scenes.photos(), scenes.objects, strict=True):
+    for photo, objects in zip(scenes.photos(), scenes.targets, strict=True):
         rows, columns = np.nonzero(photo[..., 0] > 128)
         patch = [columns.min(), rows.min(), columns.max() + 1, rows.max() + 1]
         found = objects.boxes[0] * (photo.shape[1::-1] * 2)
@@ -23,4 +23,4 @@ def assert_on_patch(scenes, pixels=0):
 
 
 def names(scenes):
-    return [scenes.split.name(index).rpartition("/")[2] for index in range(len(scenes))]
+    return [scenes.name(index).rpartition("/")[2] for index in range(len(scenes))]

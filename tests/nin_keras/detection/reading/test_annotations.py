@@ -92,7 +92,7 @@ def test_odd_objects(tmp_path, write_photo, write_voc):
     write_voc(tmp_path / "a.xml", objects)
     write_voc(tmp_path / "empty.xml", [])
     dataset = load(tmp_path)
-    full, empty = dataset.validation.objects
+    full, empty = dataset.validation.targets
     np.testing.assert_allclose(full.boxes[1:], [[0, 0.5, 1, 1], [0, 0, 0.1, 0.1]])
     assert full.difficult.tolist() == [False, True, False]
     assert (len(empty.boxes), dataset.labels.names, len(dataset.warnings)) == (0, ("cat",), 4)
@@ -112,7 +112,7 @@ def test_a_faulty_annotation_is_named(folder, text, cause, caplog):
     assert len(load(folder).validation) == 10
     assert cause in caplog.text
     (folder / "Annotations/4.xml").write_text(text)
-    with pytest.raises(InputError, match="2 of the 11 annotations"):
+    with pytest.raises(InputError, match="2 of the 11 images"):
         load(folder)
 
 
@@ -152,7 +152,7 @@ def test_photos_that_were_shrunk_a_little_after_labelling(folder, write_voc, sta
     boxes = np.concatenate([corners, corners + 0.1], -1)
     for index, own in enumerate(boxes * (stated * 2) + (1, 1, 0, 0)):
         write_voc(folder / f"Annotations/{index}.xml", [("cat", *box) for box in own], stated)
-    np.testing.assert_allclose(load(folder).validation.objects[0].boxes, boxes[0], atol=1e-5)
+    np.testing.assert_allclose(load(folder).validation.targets[0].boxes, boxes[0], atol=1e-5)
 
 
 def test_a_rotated_box_gives_its_bounds(coco, tmp_path_factory, write_voc, write_photo):

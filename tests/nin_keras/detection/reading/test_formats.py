@@ -18,7 +18,7 @@ def assert_holds(dataset, scenes, pixels):
     for wanted, side in (("train", dataset.train), ("valid", dataset.validation)):
         expected = {photo.name: rest for photo, split, *rest in scenes if split == wanted}
         assert sorted(names(side)) == sorted(expected)
-        for name, found in zip(names(side), side.objects, strict=True):
+        for name, found in zip(names(side), side.targets, strict=True):
             size, objects = expected[name]
             assert [dataset.labels.names[c] for c in found.classes] == [o[0] for o in objects]
             corners = np.reshape([o[1:] for o in objects], (-1, 4))
@@ -60,7 +60,7 @@ def test_a_damaged_file_is_read_or_refused_and_never_crashes(tmp_path, scenes, w
         start, piece = random.integers(len(whole)), pieces[random.integers(len(pieces))]
         file.write_bytes(whole[:start] + piece + whole[start + random.integers(4) :])
         try:
-            for objects in load(tmp_path, 0.5).train.objects:
+            for objects in load(tmp_path, 0.5).train.targets:
                 assert (objects.boxes[:, :2] < objects.boxes[:, 2:]).all()
         except InputError:
             refused += 1
@@ -182,7 +182,7 @@ def labelme(*shapes, **changes):
 def test_labelmes_shapes(tree, shapes):
     dataset = load(tree({"a.png": None, "a.json": labelme(*shapes)}))
     np.testing.assert_allclose(
-        dataset.validation.objects[0].boxes * (80, 60, 80, 60), [PATCH], 1e-6
+        dataset.validation.targets[0].boxes * (80, 60, 80, 60), [PATCH], 1e-6
     )
     assert not dataset.warnings
 
@@ -192,8 +192,8 @@ def test_labelme_finds_its_photo_and_leaves_points_out(tree):
     text = labelme(box, {"shape_type": "point", "points": [[5, 5]]}, imagePath="..\\raw\\a.png")
     root = tree({"raw/a.png": None, "drawn/a.png": None, "json/a.json": "\ufeff" + text})
     dataset = load(root)
-    assert dataset.validation.split.name(0).endswith("raw/a.png")
-    assert dataset.validation.objects[0].difficult.tolist() == [True]
+    assert dataset.validation.name(0).endswith("raw/a.png")
+    assert dataset.validation.targets[0].difficult.tolist() == [True]
     assert "Points, lines" in dataset.warnings[0]
     with pytest.raises(InputError, match="Give its folder"):
         load(root / "json/a.json")

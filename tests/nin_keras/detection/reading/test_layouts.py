@@ -68,7 +68,7 @@ def test_a_rare_class_reaches_both_sides_and_the_split_is_in_the_fingerprint(fol
     datasets = [load_detection_dataset(str(folder), 0.2, seed) for seed in (0, 0, 1, 2)]
     for dataset in datasets:
         for side in (dataset.train, dataset.validation):
-            assert sum(1 in each.classes for each in side.objects) == 1
+            assert sum(1 in each.classes for each in side.targets) == 1
     assert datasets[0].fingerprint == datasets[1].fingerprint != datasets[2].fingerprint
 
 
@@ -77,8 +77,8 @@ def test_cocos_own_layout(coco):
     coco("annotations/person_keypoints_val2017.json", "val2017/a.png", bbox=[1, 1, 2, 2])
     root = coco("annotations/instances_val2017.json", "val2017/a.png")
     dataset = load(root, 0.2)
-    assert "train2017" in dataset.train.split.name(0)
-    assert [side.objects[0].crowd[0] for side in (dataset.train, dataset.validation)] == [1, 0]
+    assert "train2017" in dataset.train.name(0)
+    assert [side.targets[0].crowd[0] for side in (dataset.train, dataset.validation)] == [1, 0]
     assert_on_patch(load(root / "annotations/instances_val2017.json").validation)
 
 
@@ -110,7 +110,7 @@ def test_lists_tell_namesakes_in_subfolders_apart(tmp_path, write_photo, write_v
         write_voc(tmp_path / f"Annotations/{video}/0.xml", [CAT])
         (tmp_path / f"splits/{split}.txt").write_text(f"{video}/0")
     dataset = load(tmp_path, 0.2)
-    assert dataset.train.split.name(0).endswith("a/0.png")
+    assert dataset.train.name(0).endswith("a/0.png")
     assert (len(dataset.validation), dataset.warnings) == (1, ())
 
 
@@ -140,6 +140,6 @@ def test_the_same_labels_in_both_layouts_and_a_split_without_photos(coco, write_
 
 def test_bccd(reference_data):
     dataset = load(reference_data / "bccd", 0.2)
-    counts = np.bincount(np.concatenate([each.classes for each in dataset.train.objects]))
+    counts = np.bincount(np.concatenate([each.classes for each in dataset.train.targets]))
     assert (len(dataset.train), len(dataset.validation)) == (205, 87)
     assert dict(zip(dataset.labels.names, counts, strict=True))["WBC"] == 214

@@ -37,7 +37,7 @@ def test_splits_empty_photos_and_a_single_class(tree):
     files = {"boxes.csv": f"image,x1,y1,x2,y2,split\n{rows}", "legacy.csv": b"caf\xe9"}
     dataset = load(tree(files | dict.fromkeys(("a.png", "b.png", "c.png"))), 0.2)
     assert (names(dataset.validation), dataset.labels.names) == (["c.png"], ("object",))
-    assert [len(objects.boxes) for objects in dataset.train.objects] == [2, 0]
+    assert [len(objects.boxes) for objects in dataset.train.targets] == [2, 0]
 
 
 def test_predictions_are_labels_only_if_their_file_is_named(tree):

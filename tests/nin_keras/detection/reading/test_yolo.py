@@ -119,7 +119,7 @@ def test_two_exports_each_keep_their_names(tree):
     for name, classes in (("one", "dog\ncat"), ("two", "cat\ndog")):
         root = tree(mirrored(name + "/{}/{}") | {f"{name}/classes.txt": classes})
     dataset = load(root, 0.2)
-    assert [dataset.labels.names[o.classes[0]] for o in dataset.train.objects] == ["cat", "dog"]
+    assert [dataset.labels.names[o.classes[0]] for o in dataset.train.targets] == ["cat", "dog"]
 
 
 def test_files_that_disagree_are_refused_until_one_is_named(tree):
@@ -140,7 +140,7 @@ def test_only_a_photo_with_no_labels_at_all_is_background(tree):
     }
     files |= {"images/train/none.png": None, "empty/sky.png": None, "images/val/lost.png": None}
     dataset = load(tree(files))
-    scenes = dict(zip(names(dataset.validation), dataset.validation.objects, strict=True))
+    scenes = dict(zip(names(dataset.validation), dataset.validation.targets, strict=True))
     empty = {name for name, objects in scenes.items() if not len(objects.boxes)}
     assert (empty, len(scenes)) == ({"0.png", "none.png", "sky.png"}, 21)
     assert "used as background (2)" in dataset.warnings[0]
@@ -178,7 +178,7 @@ def test_lines(tree, line, config, warning):
 
 def test_a_whole_photo_and_classes_without_names(tree):
     dataset = load(tree({"a.png": None, "a.txt": "10 0.5 0.5 1 1\n2 0.5 0.5 1 1"}))
-    np.testing.assert_array_equal(dataset.validation.objects[0].boxes, [[0, 0, 1, 1]] * 2)
+    np.testing.assert_array_equal(dataset.validation.targets[0].boxes, [[0, 0, 1, 1]] * 2)
     assert dataset.labels.names == ("2", "10")
     assert "called by their numbers" in dataset.warnings[0]
 

@@ -1,0 +1,92 @@
+"""Images and labels that a program already holds in memory."""
+
+import math
+from numbers import Integral
+from typing import Any
+
+import numpy as np
+from PIL import Image
+
+from nin_keras.data.dataset import Dataset
+from nin_keras.data.images.photos import upright_rgb
+from nin_keras.data.images.storage import ArrayImages
+from nin_keras.data.images.validation import MAX_PIXELS_IN_PLACE, SHRUNK_PIXELS
+from nin_keras.data.splits import Collection, assemble
+from nin_keras.errors import InputError
+from nin_keras.labels import Labels
+from nin_keras.resizing import resize
+
+
+def from_arrays(images: Any, labels: Any, validation_fraction: float | None, seed: int) -> Dataset:
+    """Returns a data set of `images`, each as `as_rgb` takes it, with an integer or a name each."""
+    classes = _classes(labels)
+    if not np.iterable(images):
+        raise InputError(f"The images must be an array or a list, not {type(images).__name__}.")
+    pixels = [_shrunk(as_rgb(image)) for image in images]
+    if len(pixels) != len(classes):
+        raise InputError(
+            f"Received {len(pixels):,} images and {len(classes):,} labels. Give one label for each."
+        )
+    have_one_size = len({image.shape for image in pixels}) == 1
+    stored = ArrayImages(np.stack(pixels) if have_one_size else pixels, (("images", len(pixels)),))
+    in_order = Labels.from_names(map(str, sorted(set(classes))))
+    found = Collection(stored, list(map(str, classes)), np.zeros(len(pixels), bool), in_order)
+    return assemble(found, "the data", validation_fraction, seed)
+
+
+def as_rgb(image: Any) -> np.ndarray:
+    """Returns a Pillow image or a uint8 array as `read_image` would, and leaves it as it is."""
+    # In these two modes nothing says which value is white, so they are refused below.
+    if isinstance(image, Image.Image) and image.mode not in ("I", "F"):
+        # A copy would lose the tags that give a deep TIFF's scale.
+        is_deep_tiff = image.format == "TIFF" and image.mode.startswith("I")
+        try:
+            return np.asarray(upright_rgb(image if is_deep_tiff else image.copy()))
+        except Exception as error:  # Pillow's decoders raise a dozen unrelated types
+            raise InputError(
+                f"A Pillow image cannot be read ({error!r}). Is its file closed or damaged?"
+            ) from error
+    pixels = np.asarray(image)
+    if pixels.dtype != np.uint8:
+        raise InputError(
+            f"An image must be a Pillow image or a uint8 array, and one holds {pixels.dtype}. "
+            'Scale its values to 0–255, and use .astype("uint8").'
+        )
+    if pixels.ndim < 2 or pixels.shape[2:] not in ((), (1,), (3,), (4,)) or not pixels.size:
+        raise InputError(
+            "An image must have the shape (height, width) or (height, width, channels), with 1, 3 "
+            f"or 4 channels. Received: {pixels.shape}."
+        )
+    pixels = np.atleast_3d(pixels)
+    if pixels.shape[-1] == 4:
+        return as_rgb(Image.fromarray(pixels))
+    return pixels if pixels.shape[-1] == 3 else pixels.repeat(3, axis=-1)
+
+
+def _classes(labels: Any) -> list[Any]:
+    """Returns the labels as a list of all integers or all names."""
+    # As objects, since NumPy would turn a missing value among names into the name "nan".
+    table = np.asarray(labels, object)
+    if not table.ndim or table.shape[1:] not in ((), (1,)):
+        raise InputError(
+            f"The labels have the shape {table.shape}, and each image needs one integer or name. "
+            "For one-hot labels, give labels.argmax(axis=1)."
+        )
+    classes = table.ravel().tolist()
+    kind = str if classes and isinstance(classes[0], str) else Integral
+    for position, label in enumerate(classes):
+        if not isinstance(label, kind) or not str(label).strip():
+            raise InputError(
+                f"The labels must be all integers or all names, and label {position:,} is "
+                f"{label!r}. Correct it, or convert them with .astype(int) or .astype(str)."
+            )
+    return classes
+
+
+def _shrunk(pixels: np.ndarray) -> np.ndarray:
+    """Shrinks a large photo as the cache does, or a few hundred would fill the memory."""
+    height, width, _ = pixels.shape
+    if height * width <= MAX_PIXELS_IN_PLACE:
+        return pixels
+    scale = math.sqrt(SHRUNK_PIXELS / (height * width))
+    return resize(pixels, max(1, round(height * scale)), max(1, round(width * scale)))
