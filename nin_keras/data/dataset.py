@@ -8,20 +8,9 @@ import numpy as np
 from nin_keras.data.images.storage import Images
 from nin_keras.data.targets import Targets
 from nin_keras.data.threads import parallel_map
-from nin_keras.data.wording import printable
+from nin_keras.data.wording import LeftOut, printable
 from nin_keras.errors import InputError
 from nin_keras.labels import Labels
-
-
-@dataclass(frozen=True)
-class LeftOut:
-    """An image that is not used, and why."""
-
-    path: str
-    cause: str
-
-    def __str__(self) -> str:
-        return f"{printable(self.path)}: {self.cause}"
 
 
 class ChangedPhotoError(InputError):

@@ -1,17 +1,15 @@
 """Recognises a source's layout from its contents, and loads it."""
 
-from collections.abc import Callable
 from pathlib import Path
-from typing import NamedTuple
 
 from nin_keras.data.dataset import Dataset
-from nin_keras.data.sources import folders, idx, kaggle, records, sample, tfds
-from nin_keras.data.sources.box_files import DETECTOR
-from nin_keras.data.sources.csv import label_table
-from nin_keras.data.sources.image_files import has_picture_suffix
-from nin_keras.data.sources.listing import Source
-from nin_keras.data.sources.locate import locate
-from nin_keras.data.sources.split_folders import unwrapped
+from nin_keras.data.layouts.classes import kaggle, records, sample, tfds
+from nin_keras.data.layouts.classes.box_files import DETECTOR
+from nin_keras.data.layouts.classes.listing import Source
+from nin_keras.data.layouts.classes.split_folders import unwrapped
+from nin_keras.data.layouts.image_files import has_picture_suffix
+from nin_keras.data.layouts.locate import locate
+from nin_keras.data.layouts.table import CLASS_LAYOUTS
 from nin_keras.data.splits import Collection, assemble
 from nin_keras.errors import InputError
 from nin_keras.logs import get_logger
@@ -24,22 +22,6 @@ NOT_TABLES = {
     (".yaml", ".yml", ".xml", ".json"): f"A table must be CSV or JSON lines (.jsonl). {DETECTOR}",
     (".xlsx", ".xls", ".ods", ".numbers"): 'Save it as "CSV UTF-8".',
 }
-
-
-class ClassLayout(NamedTuple):
-    name: str
-    recognises: Callable[[Path], object]
-    read: Callable[[Source], Collection]
-
-
-# The first that recognises the data reads it.
-CLASS_LAYOUTS = (
-    ClassLayout("table", Path.is_file, label_table.read_table),
-    ClassLayout("Kaggle's ImageNet", kaggle.is_kaggle, kaggle.read_kaggle),
-    ClassLayout("IDX", idx.images_files, idx.read_idx),
-    ClassLayout("TFRecord", records.find_shards, records.read_imagenet_shards),
-    ClassLayout("folders", Path.is_dir, folders.read_folders),
-)
 
 
 def load_dataset(

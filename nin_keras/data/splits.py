@@ -8,11 +8,11 @@ from pathlib import Path
 import numpy as np
 
 from nin_keras.data.copies import COPY_MARK, copy_groups, first_of_each
-from nin_keras.data.dataset import Dataset, LeftOut, Split, pixel_hashes, places_in_class
+from nin_keras.data.dataset import Dataset, Split, pixel_hashes, places_in_class
 from nin_keras.data.images.index import index_files
 from nin_keras.data.images.storage import Images
 from nin_keras.data.targets import Classes, Targets
-from nin_keras.data.wording import lines, some
+from nin_keras.data.wording import LeftOut, lines, some
 from nin_keras.errors import InputError
 from nin_keras.imagenet import imagenet_labels
 from nin_keras.labels import Labels

@@ -1,6 +1,18 @@
 """Lists and file names, made fit for a message."""
 
 from collections.abc import Sequence
+from dataclasses import dataclass
+
+
+@dataclass(frozen=True)
+class LeftOut:
+    """An image that is not used, and why."""
+
+    path: str
+    cause: str
+
+    def __str__(self) -> str:
+        return f"{printable(self.path)}: {self.cause}"
 
 
 def printable(text: str) -> str:

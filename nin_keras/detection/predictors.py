@@ -11,8 +11,8 @@ from nin_keras.data.threads import parallel_map
 from nin_keras.detection.boxes import Detections
 from nin_keras.detection.networks import Detector, RegionClassifier
 from nin_keras.detection.rcnn.selective_search import propose
-from nin_keras.detection.rcnn.warping import warp_region
 from nin_keras.detection.suppression import detections_of
+from nin_keras.detection.warping import warp_region
 from nin_keras.evaluation.keras_predictor import compile_forward, run_forward
 from nin_keras.evaluation.matching import match_classes
 from nin_keras.labels import Labels

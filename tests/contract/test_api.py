@@ -8,7 +8,7 @@ from pathlib import Path
 import pytest
 from PIL import Image
 
-from nin_keras.data.dataset import LeftOut
+from nin_keras.data.wording import LeftOut
 from nin_keras.models.costs import CostTable, LayerCost
 from tflite.graph.layer_errors import LayerError
 from tflite.verification import Verification

@@ -4,7 +4,7 @@ from collections.abc import Sequence
 from pathlib import Path
 
 from nin_keras.data.images.photos import RAW_SUFFIXES, UnreadableError, opened
-from nin_keras.data.sources.image_files import Walker
+from nin_keras.data.layouts.image_files import Walker
 from nin_keras.errors import InputError
 from nin_keras.evaluation.ensemble import DECODING_THREADS
 from nin_keras.logs import get_logger

@@ -11,7 +11,7 @@ from PIL import Image, ImageDraw, ImageFilter
 
 from nin_keras.data import Dataset, load_dataset, read_image
 from nin_keras.data.dataset import places_in_class
-from nin_keras.data.sources.image_files import Walker, has_picture_suffix
+from nin_keras.data.layouts.image_files import Walker, has_picture_suffix
 from nin_keras.detection.data.load_detection_dataset import load_detection_dataset
 from nin_keras.errors import InputError
 from nin_keras.evaluation import Ensemble, rank

@@ -11,13 +11,12 @@ from typing import BinaryIO, NamedTuple
 
 import numpy as np
 
-from nin_keras.data.dataset import LeftOut
 from nin_keras.data.images.cache import Cache, Entry, open_cache, stamp_of
 from nin_keras.data.images.photos import DIM_REMEDY, AccessError
 from nin_keras.data.images.storage import ENCODED_IMAGE, EncodedImages
 from nin_keras.data.images.validation import check
 from nin_keras.data.threads import parallel_map
-from nin_keras.data.wording import lines, printable
+from nin_keras.data.wording import LeftOut, lines, printable
 from nin_keras.files import UnreadableError, accessing
 from nin_keras.logs import get_logger
 from nin_keras.progress import progress

@@ -12,7 +12,7 @@ from nin_keras.data.pipeline.colour import COLOUR_DRAWS, distort_colours
 from nin_keras.data.pipeline.decoding import reader_of
 from nin_keras.data.pipeline.order import AUGMENT, Plan, batch_indices, batch_plans, load_each
 from nin_keras.detection.boxes import area
-from nin_keras.detection.rcnn.warping import warp
+from nin_keras.detection.warping import warp
 
 IGNORED, PADDING = -1, -2
 """In place of a class."""

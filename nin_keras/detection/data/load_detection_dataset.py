@@ -9,13 +9,14 @@ import numpy as np
 from nin_keras.data.dataset import Dataset
 from nin_keras.data.images.index import index_files
 from nin_keras.data.images.storage import EncodedImages
+from nin_keras.data.layouts.boxes.annotations import Annotation, Box, Findings
+from nin_keras.data.layouts.boxes.coordinates import Geometry, place_boxes
+from nin_keras.data.layouts.boxes.finding import find
+from nin_keras.data.layouts.table import BOX_LAYOUTS
 from nin_keras.data.splits import Collection, assemble
 from nin_keras.data.threads import parallel_map
 from nin_keras.data.wording import lines
 from nin_keras.detection.boxes import Objects, area
-from nin_keras.detection.data.annotations import Annotation, Box, Findings
-from nin_keras.detection.data.coordinates import Geometry, place_boxes
-from nin_keras.detection.data.layouts import find
 from nin_keras.detection.data.targets import Boxes
 from nin_keras.errors import InputError
 from nin_keras.evaluation.matching import fold
@@ -37,7 +38,7 @@ def load_detection_dataset(
     The labels' ids are the categories' numbers, if the data gives any.
     """
     try:
-        found = find(source)
+        found = find(source, BOX_LAYOUTS)
     except OSError as error:
         raise InputError(f"Cannot read {source}: {error}. Check its path and access.") from error
     findings, index = found.findings, index_files(found.root, found.photos)

@@ -12,7 +12,7 @@ from nin_keras.data.threads import parallel_map
 from nin_keras.detection.boxes import Objects, area, intersection, iou
 from nin_keras.detection.data.batches import vary
 from nin_keras.detection.rcnn.selective_search import propose
-from nin_keras.detection.rcnn.warping import warp_region
+from nin_keras.detection.warping import warp_region
 from nin_keras.progress import progress
 
 FOREGROUND_IOU = 0.5

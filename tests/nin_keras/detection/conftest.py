@@ -8,40 +8,6 @@ COLOURS = {"red": (220, 30, 30), "<b>blue</b>": (30, 30, 220)}
 
 
 @pytest.fixture(scope="session")
-def write_voc():
-    """Objects are (name, xmin, ymin, xmax, ymax), then any more XML."""
-
-    def write(path, objects, size=(80, 60), filename=None):
-        tags = ("xmin", "ymin", "xmax", "ymax")
-        text = f"<annotation><filename>{filename or path.stem + '.png'}</filename>"
-        if size:
-            text += "<size><width>{}</width><height>{}</height></size>".format(*size)
-        for name, *rest in objects:
-            box = "".join(f"<{tag}>{value}</{tag}>" for tag, value in zip(tags, rest, strict=False))
-            text += f"<object><name>{name}</name>{''.join(rest[4:])}<bndbox>{box}</bndbox></object>"
-        path.parent.mkdir(parents=True, exist_ok=True)
-        path.write_text(text + "</annotation>", encoding="utf-8")
-
-    return write
-
-
-@pytest.fixture(scope="session")
-def write_photo():
-    """Dark noise, with a white patch at (left, top, right, bottom)."""
-    random = np.random.default_rng(0)
-
-    def write(path, patch=(0, 0, 0, 0), size=(80, 60), orientation=1):
-        pixels = random.integers(0, 40, (size[1], size[0], 3), np.uint8)
-        pixels[patch[1] : patch[3], patch[0] : patch[2]] = 255
-        exif = Image.Exif()
-        exif[0x0112] = orientation
-        path.parent.mkdir(parents=True, exist_ok=True)
-        Image.fromarray(pixels).save(path, exif=exif)
-
-    return write
-
-
-@pytest.fixture(scope="session")
 def shapes(tmp_path_factory):
     """In COCO's layout: a red or blue rectangle in each half of a photo, and one empty photo."""
     root, random = tmp_path_factory.mktemp("shapes"), np.random.default_rng(0)

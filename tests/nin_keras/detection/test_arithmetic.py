@@ -17,9 +17,9 @@ from nin_keras.detection.fusion import FusedDetectors
 from nin_keras.detection.networks import Detector
 from nin_keras.detection.rcnn import selective_search
 from nin_keras.detection.rcnn.region_batches import LabelledRegions, label_regions
-from nin_keras.detection.rcnn.warping import warp_region
 from nin_keras.detection.regions import pool_regions
 from nin_keras.detection.suppression import detections_of
+from nin_keras.detection.warping import warp_region
 from tflite.detection.exporting import agreement
 from trainers.tasks.detection.losses import giou_loss, proposal_losses, region_losses
 

@@ -1,0 +1,1 @@
+"""The ways in which people store a data set, and what their readers share."""

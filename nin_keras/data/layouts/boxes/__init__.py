@@ -1,0 +1,1 @@
+"""Readers of photos with boxes. Each adds `Annotation`s to a `Labelling`."""

@@ -1,0 +1,1 @@
+"""Readers of photos with their classes. Each gives a `Collection`."""

@@ -1,0 +1,101 @@
+"""IDX files, as MNIST and its relatives come, gzipped or not."""
+
+import gzip
+import math
+import re
+import struct
+import zlib
+from pathlib import Path
+
+import numpy as np
+
+from nin_keras.data.images.storage import ArrayImages
+from nin_keras.data.layouts.classes.listing import Source
+from nin_keras.data.layouts.image_files import children
+from nin_keras.data.layouts.naming import Role, held_out_role, role_in
+from nin_keras.data.splits import Collection
+from nin_keras.data.wording import some
+from nin_keras.errors import InputError
+from nin_keras.labels import Labels
+
+IMAGES_FILE = re.compile(r"(?P<prefix>.*)images[-.]idx[34]-ubyte(\.gz)?", re.IGNORECASE)
+MAX_BYTES = 2_000_000_000  # they are held in memory; EMNIST's largest has 550 MB
+UNSIGNED_BYTES = b"\0\0\x08"
+
+
+def images_files(folder: Path) -> list[Path]:
+    return [Path(file) for file in children(folder)[1] if IMAGES_FILE.fullmatch(file.name)]
+
+
+def read_idx(source: Source) -> Collection:
+    splits = _by_role(images_files(source.path))
+    scored = held_out_role(splits)
+    used = {role: splits[role] for role in ("train", scored) if role in splits}
+    pixels, numbers = zip(*map(_read_pair, used.values()), strict=True)
+    if pixels[0].shape[1:] != pixels[-1].shape[1:]:
+        raise InputError(
+            f"The images in {splits['train']} and {splits[scored]} differ in size, so they are of "
+            "two data sets. Give each a folder of its own."
+        )
+    counts = [len(part) for part in numbers]
+    parts = tuple(zip(map(str, used.values()), counts, strict=True))
+    targets = np.concatenate(numbers)
+    ids = {number: str(number) for number in np.unique(targets).tolist()}
+    return Collection(
+        ArrayImages(np.concatenate(pixels), parts),
+        [ids[number] for number in targets.tolist()],
+        np.repeat([role == scored for role in used], counts),
+        Labels.from_names(ids.values()),
+    )
+
+
+def _by_role(files: list[Path]) -> dict[Role, Path]:
+    splits: dict[Role, Path] = {}
+    for path in files:
+        role = role_in(path.name) or "train"
+        # An unpacked file and its .gz are the same split.
+        if _prefix(splits.setdefault(role, path)) != _prefix(path):
+            raise InputError(
+                f"{path.parent} holds several IDX data sets: {some([f.name for f in files])}. "
+                "Give each a folder of its own."
+            )
+    return splits
+
+
+def _prefix(path: Path) -> str:
+    return path.name.lower().rpartition("images")[0]
+
+
+def _read_pair(images_path: Path) -> tuple[np.ndarray, np.ndarray]:
+    wanted = re.escape(_prefix(images_path)) + r"labels[-.]idx1-ubyte(\.gz)?"
+    siblings = sorted(path for path in images_path.parent.iterdir() if path.is_file())
+    labels_path = next((p for p in siblings if re.fullmatch(wanted, p.name.lower())), None)
+    if labels_path is None:
+        raise InputError(
+            f"{images_path} has no labels. Put {_prefix(images_path)}labels-idx1-ubyte beside it."
+        )
+    pixels, numbers = _read_array(images_path), _read_array(labels_path)
+    pixels = pixels[..., None] if pixels.ndim == 3 else pixels
+    if pixels.shape[3:] not in ((1,), (3,)) or not pixels.size or numbers.shape != pixels.shape[:1]:
+        raise InputError(
+            f"{images_path} has the shape {pixels.shape} and {labels_path} has {numbers.shape}, "
+            "which is not grey or RGB images with one label each. Download both again."
+        )
+    return pixels, numbers
+
+
+def _read_array(path: Path) -> np.ndarray:
+    try:
+        with gzip.open(path) if path.suffix.lower() == ".gz" else path.open("rb") as file:
+            kind, dimensions = struct.unpack("3sB", file.read(4))
+            if kind != UNSIGNED_BYTES or not dimensions:
+                raise ValueError("its header is not that of an IDX file of bytes")
+            shape = struct.unpack(f">{dimensions}I", file.read(4 * dimensions))
+            if math.prod(shape) > MAX_BYTES:
+                raise ValueError(f"it claims more than the limit of {MAX_BYTES:,} bytes")
+            content = file.read(math.prod(shape) + 1)
+            if len(content) != math.prod(shape):
+                raise ValueError(f"its length does not fit its shape, {shape}")
+            return np.frombuffer(content, np.uint8).reshape(shape)
+    except (OSError, EOFError, ValueError, struct.error, zlib.error) as error:
+        raise InputError(f"Cannot read {path}: {error}. Download it again.") from error

@@ -1,0 +1,165 @@
+"""The rows and columns of a table, as spreadsheets and scripts save them."""
+
+import csv
+import re
+from collections.abc import Callable, Collection, Iterable, Iterator, Sequence
+from dataclasses import dataclass, replace
+from functools import cache, partial
+from itertools import islice, starmap
+from pathlib import Path
+from typing import NamedTuple, Self
+
+from nin_keras.data.layouts import headings, json_lines
+from nin_keras.data.layouts.headings import heading
+from nin_keras.data.layouts.image_files import has_picture_suffix
+from nin_keras.data.layouts.naming import Role, role_of
+from nin_keras.errors import InputError
+from nin_keras.files import required
+from nin_keras.text_files import read_text
+
+CSV_SUFFIXES = (".csv", ".tsv")
+DELIMITERS = "\t;|,"  # the rarer first, since it wins a tie
+OPENING_ROWS = 200
+MAX_BYTES = 1_000_000_000
+MAX_LINE = 1_000_000
+CONTROL_CHARACTER = re.compile(r"[\x00-\x1f\x7f-\x9f\u2028\u2029]")
+# In every language an error is in capitals, and all but "not available" end in ! or ?.
+FORMULA_ERROR = re.compile(
+    r"#[¡¿]?[^\W\da-z][^\sa-z]*[!?]|#(N/[ABD]|NV|I/T|Н/Д|Δ/Υ|YOK|HIÁNYZIK|NEDOSTUPNÝ)"
+    r"|#NENÍ_K_DISPOZICI|(Err|Fehler):5\d\d"  # the last is LibreOffice's
+)
+
+
+class Row(NamedTuple):
+    line: int
+    cells: list[str]
+
+    def cell(self, column: int | None) -> str:
+        return self.cells[column] if column is not None and column < len(self.cells) else ""
+
+
+@dataclass(frozen=True)
+class Table:
+    """A CSV or JSON lines file: its header, once that is known, and the first rows below it."""
+
+    path: Path
+    all_rows: Callable[[], Iterator[Row]]
+    opening: list[Row]
+    header: Sequence[str] = ()
+
+    @classmethod
+    def read(cls, path: Path) -> Self:
+        with required(path):
+            lines = partial(_lines, path, read_text(path, MAX_BYTES))
+        delimiter = cache(partial(_delimiter, path, lines))
+
+        def rows() -> Iterator[Row]:
+            if path.suffix.lower() in json_lines.SUFFIXES:
+                return starmap(Row, json_lines.rows(path, lines))
+            return _csv_rows(path, lines(), delimiter(), strict=True)
+
+        return cls(path, rows, list(islice(rows(), OPENING_ROWS)))
+
+    def below(self, header: Row) -> Self:
+        opening = [row for row in self.opening if row.line > header.line]
+        return replace(self, opening=opening, header=header.cells)
+
+    def find(self, names: Iterable[str]) -> list[int]:
+        """Returns the columns that have these headings, in the order of `names`."""
+        texts = list(map(heading, self.header))
+        found = [column for name in names for column, text in enumerate(texts) if text == name]
+        if found and texts.count(texts[found[0]]) > 1:
+            twice = self.header[found[0]]
+            raise InputError(f"{self.path} has two columns called {twice!r}. Remove or rename one.")
+        return found
+
+    def name(self, column: int) -> str:
+        return Row(0, list(self.header)).cell(column) or str(column + 1)
+
+    def unused(self, used: Collection[int | None]) -> list[str]:
+        return [text for column, text in enumerate(self.header) if text and column not in used]
+
+    def body(self) -> Iterator[Row]:
+        """Yields the rows below the header, without its repeats where files were joined."""
+        texts = list(map(heading, self.header))
+        for row in self.all_rows() if self.opening else ():
+            is_header = len(row.cells) == len(texts) and all(
+                heading(cell) == text for cell, text in zip(row.cells, texts, strict=True)
+            )
+            if row.line >= self.opening[0].line and not is_header:
+                yield row
+
+    def checked_body(self, used: Sequence[int]) -> Iterator[Row]:
+        """Yields the body, and refuses a row whose `used` cells may have been parted wrongly."""
+        lengths = [len(row.cells) for row in self.opening if len(row.cells) > max(used)]
+        width = max(len(self.header) or min(lengths, default=0), max(used) + 1)
+        for row in self.body():
+            if len(row.cells) > width:
+                raise InputError(
+                    f"{self.place(row)}, has {len(row.cells)} cells where {width} are expected. "
+                    "Name every column, and put quotation marks around a cell with the delimiter."
+                )
+            if odd := next(filter(CONTROL_CHARACTER.search, map(row.cell, used)), None):
+                raise InputError(
+                    f"{self.place(row)}, has a line break or another control character in "
+                    f"{odd[:80]!r}. Remove it, and check the quotation marks."
+                )
+            yield row
+
+    def role(self, row: Row, column: int | None) -> Role | None:
+        """Returns the split that a row names, if the table has a `column` of splits."""
+        if column is not None and not role_of(row.cell(column)):
+            raise self.wrong_cell(row, column, "Write train, val or test, or rename the column.")
+        return role_of(row.cell(column))
+
+    def place(self, row: Row) -> str:
+        return f"{self.path}, line {row.line}"
+
+    def wrong_cell(self, row: Row, column: int, remedy: str) -> InputError:
+        cell, name = row.cell(column)[:80], self.name(column)
+        return InputError(f"{self.place(row)}, has {cell!r} in its column {name!r}. {remedy}")
+
+
+def _lines(path: Path, text: str) -> Iterator[str]:
+    # Unlike `splitlines`, this makes no copy of the text, and parts it only where editors do.
+    for found in re.finditer(r"[^\r\n]*(?:\r\n?|\n|\Z)", text):
+        if len(found[0]) > MAX_LINE:
+            raise InputError(
+                f"{path} has a line past the limit of {MAX_LINE:,} characters. Give each image a "
+                "line of its own."
+            )
+        yield found[0]
+
+
+def _delimiter(path: Path, lines: Callable[[], Iterator[str]]) -> str:
+    """Returns the one that sets apart the most photos or their heading, or else the most rows.
+
+    `csv.Sniffer` is misled by title rows, and by the dots and slashes in paths.
+    """
+
+    def is_telling(cell: str) -> bool:
+        return has_picture_suffix(cell) or heading(cell) in headings.CLASS_PATH + headings.BOX_PATH
+
+    def score(delimiter: str) -> float:
+        rows = islice(_csv_rows(path, lines(), delimiter, strict=False), OPENING_ROWS)
+        parted = [cells for _, cells in rows if len(cells) > 1]
+        return sum(any(map(is_telling, cells)) for cells in parted) or len(parted) / 1000
+
+    # Caffe's lists are text files with a space before the label.
+    return max(f"{DELIMITERS} " if path.suffix.lower() == ".txt" else DELIMITERS, key=score)
+
+
+def _csv_rows(path: Path, lines: Iterable[str], delimiter: str, strict: bool) -> Iterator[Row]:
+    """Yields the rows that are not empty, with trimmed cells."""
+    line, reader = 1, csv.reader(lines, delimiter=delimiter, skipinitialspace=True, strict=strict)
+    try:
+        for cells in reader:
+            cells = [cell.strip() for cell in cells]
+            while cells and not cells[-1]:
+                cells.pop()
+            if cells:
+                yield Row(line, cells)
+            line = reader.line_num + 1
+    except csv.Error as error:
+        if strict:
+            raise InputError(f"{path}, line {line}: {error}. Check its quotation marks.") from error
