@@ -12,7 +12,7 @@ from nin_keras.labels import Labels
 
 @cache
 def imagenet_labels() -> Labels:
-    """The classes in the standard order, which is by WordNet id."""
+    """Returns the classes in the standard order, which is by WordNet id."""
     table = resources.files("nin_keras").joinpath("imagenet_classes.tsv").read_text("utf-8")
     ids, names = zip(*(line.split("\t") for line in table.splitlines()), strict=True)
     return Labels(ids, names)

@@ -34,7 +34,7 @@ class Labels:
 
     @classmethod
     def from_names(cls, names: Iterable[str]) -> Self:
-        """The names are the ids too. If any repeats, the ids are numbers."""
+        """Makes labels whose ids are the names, or numbers if any name repeats."""
         names = tuple(names)
         return cls(
             names if len(set(names)) == len(names) else numbered_labels(len(names)).ids, names
@@ -54,7 +54,7 @@ class Labels:
         return stored | {"has_unknown": True} if self.has_unknown else stored
 
     def as_lines(self) -> str:
-        """The text of a labels file. A line break within a name would shift every later label."""
+        """Returns the text of a labels file, with each name on exactly one line."""
         return "".join(f"{_on_one_line(name)}\n" for name in self.names)
 
 
@@ -63,7 +63,7 @@ def numbered_labels(classes: int) -> Labels:
 
 
 def own_or_given(own: Labels, given: Labels | None, origin: str) -> Labels:
-    """`given` may name numbered classes, and never renames others."""
+    """Returns the model's labels, or those given if its classes are only numbered."""
     if given is None or _as_read(given.names) in (_as_read(own.ids), _as_read(own.names)):
         return own
     if len(given) != len(own):
@@ -76,10 +76,10 @@ def own_or_given(own: Labels, given: Labels | None, origin: str) -> Labels:
 
 
 def _on_one_line(name: str) -> str:
-    """Never blank, since readers of labels files skip or refuse a blank line."""
+    """Returns the name as one line. Readers of labels files would skip a blank one."""
     return " ".join(name.splitlines()) if name.strip() else repr(name)
 
 
 def _as_read(names: Iterable[str]) -> list[str]:
-    """What is left of names that have been through a labels file."""
+    """Returns what is left of names that have been through a labels file."""
     return [_on_one_line(name).strip() for name in names]

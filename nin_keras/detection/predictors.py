@@ -90,13 +90,13 @@ class RCNN:
 def positions_by_name(
     labels: Labels, model: Labels, wanted: Iterable[int] | None = None, owner: str = "the data"
 ) -> dict[int, int]:
-    """Like `match_classes`. Each COCO file numbers its categories in its own way."""
+    """Matches classes by name alone, since each COCO file numbers them in its own way."""
     by_name = (Labels.from_names(each.names) for each in (labels, model))
     return match_classes(next(by_name), next(by_name), wanted, owner)
 
 
 def same_classes(first: Labels, other: Labels) -> list[int]:
-    """Where another member of an ensemble has each class of the first."""
+    """Returns where another member of an ensemble has each class of the first."""
     positions_by_name(other, first, owner="another `model`")
     found = positions_by_name(first, other, owner="the first `model`")
     return [found[index] for index in range(len(first))]

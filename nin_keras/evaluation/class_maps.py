@@ -56,7 +56,7 @@ class ClassMap:
         )
 
     def draw(self, long_side: int | None = None) -> Image.Image:
-        """The map and its box over the photo. What the resize rule cut off is dimmed.
+        """Draws the map and its box over the photo. What the resize rule cut off is dimmed.
 
         Args:
             long_side: The picture's size. By default the photo's own, kept within 256 to 1,024.
@@ -80,7 +80,7 @@ class ClassMap:
         return picture
 
     def _heat(self, width: int, height: int) -> np.ndarray:
-        """`values`, enlarged smoothly, from 0 at their lowest to 1 at their highest."""
+        """Enlarges `values` smoothly, and scales them to run from 0 to 1."""
         unit = (self.values - self.values.min()) / (np.ptp(self.values) or 1)
         enlarged = Image.fromarray(unit.astype(np.float32))
         return np.asarray(enlarged.resize((width, height), Image.Resampling.BICUBIC)).clip(0, 1)
@@ -95,7 +95,7 @@ class MapPredictor(Predictor, Protocol):
 def map_classes(
     predictor: MapPredictor, photo: np.ndarray, classes: Sequence[int]
 ) -> list[ClassMap]:
-    """The maps of a NIN, a GoogLeNet or another network that ends in average pooling.
+    """Returns the maps of a NIN, a GoogLeNet or another network that ends in average pooling.
 
     Args:
         predictor: A Keras model, or a TFLite file that was exported with its class maps.

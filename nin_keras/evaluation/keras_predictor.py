@@ -54,7 +54,7 @@ class KerasPredictor:
 
 
 def run_forward(forward: Forward, images: np.ndarray) -> Any:
-    """The output of `forward` as float32 arrays. Every batch that may be short goes through it."""
+    """Runs `forward` on a batch of any length, and returns float32 arrays."""
     # TensorFlow 2.22 gives a batch of one to oneDNN's reference convolution, 400 times slower.
     batch = images.repeat(2, axis=0) if len(images) == 1 else images
     outputs = forward(batch.astype(np.float32))

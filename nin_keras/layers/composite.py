@@ -113,7 +113,7 @@ class Composite(keras.layers.Layer):
         return self.wire(LayerSet(self._part), keras.KerasTensor(input_shape, self.compute_dtype))
 
     def _part(self, kind: str, *args: Any, name: str, **kwargs: Any) -> keras.layers.Layer:
-        """The part called `name`, made the first time that the wiring asks for it."""
+        """Returns the part called `name`, made the first time that the wiring asks for it."""
         for part in self.parts:
             if part.name == name:
                 return part
@@ -123,7 +123,7 @@ class Composite(keras.layers.Layer):
         return self.parts[-1]
 
     def _role(self, part_name: str) -> str:
-        """What stays of a part's name in a copy of this layer under another name."""
+        """Returns what stays of a part's name in a copy of this layer under another name."""
         return part_name.removeprefix(f"{self.name}_")
 
 

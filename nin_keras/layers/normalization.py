@@ -34,11 +34,11 @@ class Float32Normalization(keras.layers.Layer):
 
 
 def peak(x: Any, axes: tuple[int, ...]) -> Any:
-    """The largest magnitude along `axes`, to divide by in a formula that ignores scale."""
+    """Returns the largest magnitude along `axes`, to divide by in a formula that ignores scale."""
     return ops.stop_gradient(ops.maximum(ops.max(ops.abs(x), axes, keepdims=True), TINY))
 
 
 def deviation(power: Any, least: Any) -> Any:
-    """The root of a mean square, fit to divide by: at least `least`, and never zero in float16."""
+    """Returns the root of a mean square: at least `least`, and never zero in float16."""
     # The inner floor keeps the root's gradient finite, but is itself zero in float16.
     return ops.maximum(ops.sqrt(ops.maximum(power, TINY**4)), ops.maximum(least, TINY))

@@ -56,14 +56,12 @@ def _everywhere(vectors: Any) -> Any:
 
 
 def _without_relu(block: MLPConv, x: Any) -> Any:
-    """The block's one convolution, with any normalisation, as a copy that is linear."""
-    for part in block.parts:
-        if part.weights:
-            config = part.get_config() | {"name": f"{part.name}_maps", "dtype": "float32"}
-            linear = {"activation": None} if "activation" in config else {}
-            copy = type(part).from_config(config | linear | {"trainable": False})
-            x = copy(x)
-            copy.set_weights(part.get_weights())
+    """Applies a copy of the block that has no activation."""
+    changes = {"name": f"{block.name}_maps", "activation": None, "dtype": "float32"}
+    copy = MLPConv.from_config(block.get_config() | changes)
+    x = copy(x)
+    copy.set_weights(block.get_weights())
+    copy.trainable = False
     return x
 
 

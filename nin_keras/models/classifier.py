@@ -139,7 +139,7 @@ class Classifier(keras.Model):
         return [top for layer in main for top in weighted_layers(layer)][-1].weights
 
     def logits(self, images: Any, training: bool = False) -> tuple[Any, WeightedLogits]:
-        """Float32 logits, and in training (loss weight, logits) for each auxiliary head."""
+        """Returns float32 logits, and in training (loss weight, logits) for each auxiliary head."""
         with collecting_logits() as auxiliary:
             outputs = ops.cast(self._without_activation(images, training=training), "float32")
         if self._activation_is_inside and self._activation == "softmax":
@@ -193,7 +193,7 @@ class Classifier(keras.Model):
         return model
 
     def save_weights(self, filepath: str | Path, *args: Any, **kwargs: Any) -> None:
-        """As in Keras. A .weights.h5 file also keeps the labels and the resize rule."""
+        """Saves as Keras does. A .weights.h5 file also keeps the labels and the resize rule."""
         super().save_weights(filepath, *args, **kwargs)
         if h5py.is_hdf5(filepath):
             write_description(Path(filepath), self._description.to_json(self.task))
@@ -210,7 +210,7 @@ class Classifier(keras.Model):
         return outputs
 
     def _description_for(self, clone: "Classifier") -> Description:
-        """What is still true of a clone, whose layers and input may have been replaced."""
+        """Returns what is still true of a clone, whose layers and input may be others."""
         known = self._description
         if _layout(clone) != _layout(self):
             known = replace(known, builder=None, arguments={})
@@ -252,7 +252,7 @@ def _log(probabilities: Any) -> Any:
 
 
 def _layout(model: Classifier) -> list[Any]:
-    """All that a builder decides. It leaves the precision and what is frozen to its caller."""
+    """Returns all that a builder decides, which excludes the precision and what is frozen."""
     free = dict.fromkeys(("dtype", "trainable", TRAINABLE_PARTS))
     return [model.input_shape, *((type(x), x.get_config() | free) for x in model.layers[1:])]
 

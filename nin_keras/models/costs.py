@@ -10,7 +10,7 @@ import keras
 
 from nin_keras.errors import InputError
 from nin_keras.layers import AuxiliaryHead, ZCAWhitening
-from nin_keras.layers.composite import Composite, LayerSet
+from nin_keras.layers.composite import Composite
 from nin_keras.models.foreign import graph
 from nin_keras.models.model_file import load_model
 from nin_keras.models.sublayers import all_layers
@@ -55,7 +55,7 @@ class CostTable:
 
 
 def cost_table(model: keras.Model | str | Path) -> CostTable:
-    """The parameters and the multiply-adds for one image, of a functional model or a .keras file.
+    """Counts the parameters and one image's multiply-adds, of a functional model or its file.
 
     Multiply-adds are those of convolutions, dense layers and ZCA whitening, as papers count them.
     Auxiliary heads have parameters and no multiply-adds, since inference skips them.
@@ -102,7 +102,9 @@ def _multiply_adds(layer: keras.layers.Layer, x: Any, output: Any) -> int:
     if isinstance(layer, AuxiliaryHead):
         return 0
     if isinstance(layer, Composite):
-        return _of_parts(layer, x)
+        inputs = keras.Input(batch_shape=x.shape)
+        parts = _rows(keras.Model(inputs, layer.call(inputs)), [x.shape], set())
+        return sum(part.multiply_adds for part in parts)
     if isinstance(layer, ZCAWhitening):
         return math.prod(layer.matrix.shape)
     kernels = sum(math.prod(w.shape) for w in layer.weights if w.name in KERNEL_NAMES)
@@ -113,18 +115,3 @@ def _multiply_adds(layer: keras.layers.Layer, x: Any, output: Any) -> int:
         )
     positions = x if isinstance(layer, keras.layers.Conv2DTranspose) else output
     return kernels and kernels * math.prod(positions.shape[1:-1])
-
-
-def _of_parts(layer: Composite, x: Any) -> int:
-    parts, work = {part.name: part for part in layer.parts}, []
-
-    def counting(*_: Any, name: str, **__: Any) -> Any:
-        def apply(x: Any) -> Any:
-            output = parts[name].compute_output_spec(x)
-            work.append(_multiply_adds(parts[name], x, output))
-            return output
-
-        return apply
-
-    layer.wire(LayerSet(counting), x)
-    return sum(work)

@@ -38,7 +38,7 @@ def load_classifier(
     from_logits: bool = False,
     image_size: int | str | None = None,
 ) -> Classifier:
-    """A `Classifier` that takes RGB in 0–255 at a fixed size and gives probabilities.
+    """Returns a `Classifier` that takes RGB in 0–255 at a fixed size and gives probabilities.
 
     A model that already does so comes back as it is. Any other shares its layers with the result.
     A sigmoid's scores stay as they are, and a single output p becomes two classes, [1 - p, p].
@@ -139,7 +139,7 @@ def _outputs(model: keras.Model, origin: str) -> int:
 
 
 def _with_negative(labels: Labels) -> Labels:
-    """A single output that is named "cracked" decides between "not cracked" and "cracked"."""
+    """Turns the one name of a single output, "cracked", into "not cracked" and "cracked"."""
     if len(labels) != 1:
         return labels
     return Labels((f"not {labels.ids[0]}", *labels.ids), (f"not {labels.names[0]}", *labels.names))

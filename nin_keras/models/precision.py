@@ -10,13 +10,13 @@ HALF_PRECISION = ("mixed_float16", "mixed_bfloat16", "float16", "bfloat16")
 
 
 def as_float32(model: keras.Model) -> keras.Model:
-    """A copy of `model` that computes in float32, as conversion needs, or itself if it does."""
+    """Returns a copy of `model` that computes in float32, or the model itself if it does."""
     is_mixed = any(layer.dtype_policy.name in HALF_PRECISION for layer in all_layers(model))
     return copy_of(model, float32=True) if is_mixed else model
 
 
 def copy_of(model: keras.Model, float32: bool = False) -> Any:
-    """The same layers and weights in new variables, made under the current strategy."""
+    """Returns the same layers and weights in new variables, made under the current strategy."""
     classes = {type(layer).__name__: type(layer) for layer in all_layers(model)}
     # Layers that name no precision for their parts take the global one.
     previous = keras.config.dtype_policy()

@@ -16,7 +16,7 @@ AUX_MAP_SIDE = 4
 
 
 def read_bvlc_googlenet(path: Path) -> StoredWeights:
-    """The file's weights under our names, for RGB input that `PIXEL_SCALE` has scaled."""
+    """Returns the file's weights under our names, for RGB input that `PIXEL_SCALE` has scaled."""
     blobs = read_caffemodel(path)
     layers = {}
     for theirs, ours in _names(blobs):
@@ -37,7 +37,7 @@ def read_bvlc_googlenet(path: Path) -> StoredWeights:
 
 
 def _names(blobs: dict[str, list[np.ndarray]]) -> Iterator[tuple[str, str]]:
-    """Caffe's name and ours for each layer that the file should have."""
+    """Yields Caffe's name and ours for each layer that the file should have."""
     yield "conv1/7x7_s2", "conv1_conv"
     yield "conv2/3x3_reduce", "conv2_reduce_conv"
     yield "conv2/3x3", "conv2_conv"

@@ -39,7 +39,7 @@ message_type { name: "Net"
 
 
 def read_caffemodel(path: Path) -> dict[str, list[np.ndarray]]:
-    """The blobs of each layer that has some, in Caffe's layout and the file's order."""
+    """Returns the blobs of each layer that has some, in Caffe's layout and the file's order."""
     if path.stat().st_size > MOST_BYTES:
         raise InputError(f"{path} is over 2 GB, which no Caffe model is. Give a .caffemodel file.")
     net = _net_class()()

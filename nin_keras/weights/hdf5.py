@@ -21,7 +21,7 @@ def write_description(path: Path, description: dict[str, Any]) -> None:
 
 
 def read_weights_h5(path: Path) -> tuple[dict[str, list[np.ndarray]], dict[str, Any] | None]:
-    """The arrays of each layer, and what `write_description` wrote, if it did."""
+    """Returns the arrays of each layer, and what `write_description` wrote, if it did."""
     try:
         with h5py.File(path, "r") as file:
             datasets = _datasets_by_layer(file)

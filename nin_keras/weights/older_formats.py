@@ -38,7 +38,7 @@ def refuse_older_format(path: Path) -> None:
 
 
 def refuse_keras_2_archive(path: Path) -> None:
-    """For a .keras file that has failed to open. Keras 3 reads some of Keras 2's."""
+    """Names Keras 2 as the cause, if it wrote a file that has failed to open."""
     try:
         with zipfile.ZipFile(path) as archive, archive.open("metadata.json") as file:
             version = str(json.loads(file.read(4096))["keras_version"])

@@ -17,7 +17,7 @@ REMEDY = "Give the model.safetensors of timm's mobilenetv4_conv_small."
 
 
 def read_timm_mobilenet_v4(path: Path) -> StoredWeights:
-    """The file's weights under our names, for RGB input that `PIXEL_SCALE` has scaled."""
+    """Returns the file's weights under our names, for RGB input that `PIXEL_SCALE` has scaled."""
     try:
         arrays = safetensors.numpy.load_file(path)
     except (safetensors.SafetensorError, TypeError) as error:
@@ -38,7 +38,7 @@ def read_timm_mobilenet_v4(path: Path) -> StoredWeights:
 
 
 def _names(present: Container[str]) -> Iterator[tuple[str, str, str]]:
-    """Our name for each convolution, then timm's for it and for its normalisation."""
+    """Yields our name for each convolution, then timm's for it and for its normalisation."""
     yield "block_1a_conv", "conv_stem", "bn1"
     plain = {"2a_conv": "0.0", "2a_mlp1": "0.1", "3a_conv": "1.0", "3a_mlp1": "1.1"}
     for ours, theirs in (plain | {"5g_conv": "4.0"}).items():

@@ -39,7 +39,7 @@ def check_network(recipe: Recipe, overrides: Mapping[str, Any]) -> Recipe:
 
 
 def build_network(recipe: Recipe, labels: Labels, weights: str | None, **more: Any) -> Classifier:
-    """The network that a recipe describes, under the current strategy and precision."""
+    """Returns the network that a recipe describes, under the current strategy and precision."""
     network, stored = architecture(recipe.arch), stored_network(weights) if weights else None
     # Such as GoogLeNet's `naive`, which no recipe has.
     layout = stored.layout if stored and stored.arch == recipe.arch else {}

@@ -160,7 +160,7 @@ class Blueprint:
 
 
 def halve(layers: LayerSet, x: Any, name: str) -> Any:
-    """3×3 max pooling with stride 2 that rounds up, as Caffe's does. `x` must not be negative."""
+    """Applies 3×3 max pooling with stride 2, rounding up as Caffe does. `x` must be at least 0."""
     parities = {side and side % 2 for side in x.shape[1:3]}
     if parities not in ({0}, {1}):
         # No one padding mode suits both sides. Zeros do, and -inf would ruin int8.

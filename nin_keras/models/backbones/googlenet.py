@@ -77,8 +77,7 @@ class GoogLeNetBlueprint(Blueprint):
 
     @property
     def smallest_size(self) -> int:
-        pools = 1 + sum(module in POOL_BEFORE for module in self.modules)
-        return 2 * 2**pools - 1
+        return GOOGLENET.stages_to(self.last_module)[-1].stride - 1
 
     def backbone(self, layers: LayerSet, x: Any) -> Iterator[tuple[int, Any]]:
         x = self._stem(layers, x)

@@ -7,13 +7,13 @@ import keras
 
 
 def source(tensor: keras.KerasTensor) -> tuple[Any, list[keras.KerasTensor]]:
-    """The layer or operation that made `tensor`, and what it was called on."""
+    """Returns the layer or operation that made `tensor`, and what it was called on."""
     operation, node, _ = tensor._keras_history
     return operation, operation._inbound_nodes[node].input_tensors
 
 
 def nodes(model: keras.Model) -> Iterator[Any]:
-    """Each call in a functional model, from input to output.
+    """Yields each call in a functional model, from input to output.
 
     A node has an `operation`, its `arguments`, `input_tensors` and `output_tensors`.
     """
@@ -23,18 +23,18 @@ def nodes(model: keras.Model) -> Iterator[Any]:
 
 
 def is_functional(operation: Any) -> bool:
-    """Whether it is a functional model, or a sequential one that has been built."""
+    """Returns whether it is a functional model, or a sequential one that has been built."""
     return isinstance(operation, keras.Model) and bool(getattr(operation, "outputs", None))
 
 
 def inner_output(tensor: keras.KerasTensor) -> keras.KerasTensor | None:
-    """If a nested functional model made `tensor`, the same output in that model's own graph."""
+    """Returns the same output in the graph of the nested model that made `tensor`, if one did."""
     operation, _, index = tensor._keras_history
     return operation.outputs[index] if is_functional(operation) else None
 
 
 def rewired(model: keras.Model, call: Callable[..., Any]) -> keras.Model:
-    """A model in which each of `model`'s calls is `call(operation, *args, **kwargs)`."""
+    """Returns a model in which each of `model`'s calls is `call(operation, *args, **kwargs)`."""
     functional = getattr(model, "_functional", model)
     inputs = keras.tree.map_structure(
         lambda x: keras.Input(batch_shape=x.shape, dtype=x.dtype, name=x.name),

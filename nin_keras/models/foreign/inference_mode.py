@@ -14,7 +14,7 @@ REPEATS = 3
 
 
 def in_inference_mode(model: Any, _made: dict[int, Any] | None = None) -> Any:
-    """`model`, or a model of the same layers if it fixes the training mode of any, at any depth."""
+    """Returns `model`, or a model of the same layers if it fixes the training mode of any."""
     made = {} if _made is None else _made
     if id(model) not in made:
 
@@ -28,7 +28,7 @@ def in_inference_mode(model: Any, _made: dict[int, Any] | None = None) -> Any:
 
 
 def run_for_inference(model: keras.Model, images: np.ndarray, origin: str) -> np.ndarray:
-    """The model's scores, with none of its state changed.
+    """Returns the model's scores, with none of its state changed.
 
     Raises:
         InputError: A layer trains even so.

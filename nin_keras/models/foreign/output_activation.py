@@ -20,7 +20,7 @@ LOGITS, UNKNOWN = "logits", "unknown"
 
 
 def output_activation(tensor: keras.KerasTensor) -> str:
-    """The one of `ACTIVATIONS` that `tensor` comes from, or else `LOGITS`.
+    """Returns the one of `ACTIVATIONS` that `tensor` comes from, or else `LOGITS`.
 
     It is `UNKNOWN` where Python code or arithmetic could hide one.
     """
@@ -45,24 +45,20 @@ def output_activation(tensor: keras.KerasTensor) -> str:
 
 
 def before_activation(tensor: keras.KerasTensor) -> keras.KerasTensor:
-    """The logits, if the activation is a step of its own. Otherwise `tensor`."""
+    """Returns the logits if the activation is a step of its own, and otherwise `tensor`."""
     operation, inputs = graph.source(tensor)
-    return inputs[0] if is_activation_alone(operation) else tensor
+    alone = isinstance(operation, keras.layers.Activation) or not hasattr(operation, "activation")
+    return inputs[0] if alone and activation_of(operation) else tensor
 
 
 def activation_of(operation: Any) -> str | None:
-    """The one of `ACTIVATIONS` that an operation is, or that a layer ends in."""
+    """Returns the one of `ACTIVATIONS` that an operation is, or that a layer ends in."""
     name = getattr(getattr(operation, "activation", None), "__name__", None)
     return name if name in ACTIVATIONS.values() else ACTIVATIONS.get(type(operation).__name__)
 
 
-def is_activation_alone(operation: Any) -> bool:
-    alone = isinstance(operation, keras.layers.Activation) or not hasattr(operation, "activation")
-    return alone and activation_of(operation) is not None
-
-
 def is_idle(operation: Any) -> bool:
-    """Whether it leaves the values as they are, at inference."""
+    """Returns whether it leaves the values as they are, at inference."""
     if isinstance(operation, keras.layers.Activation):
         return operation.activation is keras.activations.linear
     return isinstance(operation, keras.layers.Dropout) or type(operation).__name__ in IDLE

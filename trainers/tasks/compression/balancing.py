@@ -63,14 +63,14 @@ def balance_channels(classifier: Classifier) -> None:
 
 
 def _log_sizes(kernel: np.ndarray, axis: int) -> np.ndarray:
-    """Of each channel along `axis`, relative to the median one."""
+    """Returns the log size of each channel along `axis`, relative to the median one."""
     channels = np.moveaxis(kernel, axis, 0).reshape(kernel.shape[axis], -1)
     sizes = np.sqrt(np.square(channels).mean(1))
     return np.log(np.maximum(sizes / (np.median(sizes) or np.inf), WEAKEST))
 
 
 def _streams(twin: Any) -> list[_Stream]:
-    """Those that only kernels write and read, and none that shares its values already."""
+    """Returns the streams that only kernels write and read, none of which is clustered."""
     after = readers(twin)
     free = {
         name

@@ -75,7 +75,7 @@ def _onto(values: np.ndarray, kernel: np.ndarray, moments: np.ndarray | None) ->
 
 
 def nearest(centroids: tf.Variable, kernel: tf.Tensor) -> tf.Tensor:
-    """The index of the centroid nearest to each weight."""
+    """Returns the index of the centroid nearest to each weight."""
     order = tf.argsort(centroids)
     ascending = tf.gather(centroids, order)
     places = tf.searchsorted((ascending[1:] + ascending[:-1]) / 2, tf.reshape(kernel, [-1]))

@@ -19,7 +19,7 @@ class Moments(NamedTuple):
     mean: np.ndarray | None = None
 
     def replace_kernel(self, kernel: tf.Variable, bias: tf.Variable, values: np.ndarray) -> None:
-        """The bias makes up for the change, on the mean patch."""
+        """Assigns the values, and has the bias make up for the change on the mean patch."""
         if self.mean is not None:
             bias.assign_add(self.mean @ (kernel.numpy() - values).reshape(len(self.mean), -1))
         kernel.assign(values)

@@ -126,18 +126,14 @@ def _output_quantizers(
     ]
     # The last gives the answer, whose extremes are rare and are what matters.
     histograms = {layer.name: Histogram() for layer in rounded[:-1] if clip}
-    probe = tf_keras.Model(twin.input, [layer.output for layer in rounded])
-
-    @tf.function(autograph=False)
-    def measure(images: tf.Tensor) -> list[Any]:
-        return [(tf.reduce_min(x), tf.reduce_max(x), x) for x in tf.nest.flatten(probe(images))]
-
+    outputs = [layer.output for layer in rounded]
+    probe = tf.function(tf_keras.Model(twin.input, outputs), autograph=False)
     seen: dict[str, list[float]] = {layer.name: [] for layer in rounded}
     for images in calibration:
-        for name, (low, high, values) in zip(seen, measure(images), strict=True):
-            seen[name] += [float(low), float(high)]
+        for name, values in zip(seen, map(np.asarray, tf.nest.flatten(probe(images))), strict=True):
+            seen[name] += [float(values.min()), float(values.max())]
             if name in histograms:
-                histograms[name].add(values.numpy(), np.ones(1))
+                histograms[name].add(values, np.ones(1))
     ranges = {name: (min(ends), max(ends)) for name, ends in seen.items()}
     ranges |= {name: least_squares_range([own], ranges[name]) for name, own in histograms.items()}
     return {name: _OutputQuantizer(*ends, name in histograms) for name, ends in ranges.items()}

@@ -70,7 +70,7 @@ def _open_model(options: RunOptions) -> Classifier:
 
 
 def _check_class_order(model: Classifier, dataset: Dataset, options: RunOptions) -> None:
-    """Otherwise the stages would train towards the wrong classes."""
+    """Refuses numbered classes in another order, towards which the stages would train."""
     if model.builder_arguments["labels"] or not other_orders(dataset.labels, model.labels):
         return
     some = dataset.train.sample(min(IMAGES_TO_TRY_AN_ORDER, len(dataset.train)), options.seed)
@@ -82,7 +82,7 @@ def _check_class_order(model: Classifier, dataset: Dataset, options: RunOptions)
 
 
 def _require_separate_folder(options: RunOptions) -> None:
-    """Even `overwrite` must not reach the model or its run."""
+    """Refuses a folder in which `overwrite` could reach the model or its run."""
     output = options.folder.resolve()
     for home in (options.model.parent.resolve(), options.model.resolve().parent):
         if output == home or (output.is_relative_to(home) and (home / "run.json").exists()):

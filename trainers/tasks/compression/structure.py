@@ -12,12 +12,12 @@ WITH_KERNEL = tf_keras.layers.Conv2D | tf_keras.layers.Dense | DEPTHWISE
 
 
 def kernels(twin: Any) -> dict[str, tf.Variable]:
-    """By the name of their layer, from input to output."""
+    """Returns the kernels by the name of their layer, from input to output."""
     return {layer.name: layer.weights[0] for layer in twin.layers if isinstance(layer, WITH_KERNEL)}
 
 
 def readers(twin: Any) -> dict[str, list[Any]]:
-    """For each layer's name, the layers that take its output."""
+    """Returns the layers that take each layer's output, by that layer's name."""
     found = defaultdict(list)
     for layer in twin.layers[1:]:
         for tensor in tf.nest.flatten(layer.input):
@@ -26,5 +26,5 @@ def readers(twin: Any) -> dict[str, list[Any]]:
 
 
 def by_output(factors: Any, kernel: Any) -> Any:
-    """One factor for each output channel, shaped to multiply `kernel`, which may be depthwise."""
+    """Shapes one factor for each output channel to multiply `kernel`, which may be depthwise."""
     return factors.reshape(-1, kernel.shape[-1])

@@ -42,7 +42,7 @@ class TwinPredictor:
         return run_forward(self._forward, images)
 
     def logits_and_features(self, images: tf.Tensor, training: bool = False) -> list[tf.Tensor]:
-        """Without the class `unknown`."""
+        """Returns the twin's logits, which lack the class `unknown`, and its features."""
         return self._twin(self._normalize(images), training=training)
 
     def probabilities(self, images: tf.Tensor) -> tf.Tensor:
@@ -61,7 +61,7 @@ def _with_features(twin: Any) -> Any:
 
 
 def features_of(function: Any, batches: Iterable[np.ndarray]) -> np.ndarray:
-    """`function` gives logits and features."""
+    """Returns the features of all the batches, from a function that gives logits and features."""
     forward = tf.function(function, autograph=False, reduce_retracing=True)
     return np.concatenate([run_forward(forward, np.asarray(images))[1] for images in batches])
 

@@ -36,7 +36,7 @@ def random_features(seed: int) -> Features:
 
 
 def pooled(maps: Callable[[tf.Tensor], Sequence[tf.Tensor]]) -> Features:
-    """Each channel's mean, its peak, and for the first map where in the image it is strong."""
+    """Describes maps by each channel's mean and peak, and by a coarse grid of the first."""
 
     @tf.function(autograph=False)
     def forward(images: tf.Tensor) -> tf.Tensor:
