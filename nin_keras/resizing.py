@@ -1,9 +1,37 @@
 """How a photo of any size becomes a model's input."""
 
+import math
 from dataclasses import dataclass
+from typing import Any
 
 import numpy as np
 from PIL import Image
+
+from nin_keras.errors import InputError
+
+RANGE_EXAMPLES = "`input_range=0,255`, `input_range=0,1` or `input_range=-1,1`"
+
+
+def as_rgb(image: Any) -> np.ndarray:
+    """Returns the image as an array. Another type or layout would give wrong answers silently."""
+    image = np.asarray(image)
+    if image.dtype != np.uint8 or image.shape[2:] != (3,) or not image.size:
+        raise InputError(
+            "An image must be uint8 RGB of shape [height, width, 3]. "
+            f"Received {image.dtype} of shape {list(image.shape)}."
+        )
+    return image
+
+
+def parse_input_range(given: Any) -> tuple[float, float]:
+    """Reads an `input_range`: the values for black and white, as a pair or as "LOW,HIGH"."""
+    try:
+        low, high = map(float, given.strip("()[] ").split(",") if isinstance(given, str) else given)
+    except (TypeError, ValueError):
+        low = high = math.nan
+    if not -math.inf < low < high < math.inf:
+        raise InputError(f"`input_range={given}` is not LOW,HIGH, as in {RANGE_EXAMPLES}.")
+    return low, high
 
 
 def resize(image: np.ndarray, height: int, width: int) -> np.ndarray:
@@ -79,3 +107,10 @@ class ResizeRule:
         # Only the part that is kept gets scaled, so a thin panorama needs no more memory.
         size, box = (self.width, self.height), self.window(*image.shape[:2])
         return np.asarray(Image.fromarray(image).resize(size, Image.Resampling.BILINEAR, box))
+
+
+class SmoothStretch(ResizeRule):
+    """Stretches the whole photo with antialiasing, which `stretch` does without."""
+
+    def window(self, rows: int, columns: int) -> tuple[float, float, float, float]:
+        return 0, 0, columns, rows

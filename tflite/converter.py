@@ -18,6 +18,7 @@ from tflite.graph import Graph
 from tflite.graph.speedups import narrow_bands, widen_pixels
 from tflite.quantization import ACTIVATION_TYPES, quantize, remove_fake_quantization
 from tflite.quantization.selection import WEIGHTED
+from tflite.quiet import without_notices
 from tflite.task_metadata import with_metadata
 
 __all__ = ["QUANTIZATIONS", "check_quantization", "convert", "convert_function", "inference"]
@@ -137,11 +138,12 @@ def _fit(image: np.ndarray, rule: ResizeRule) -> np.ndarray:
 
 def _lower(traced: Any) -> Graph:
     # Given an object to track, the converter goes through tf.saved_model.save, which silently
-    # loses Keras 3's weights. Without one it freezes them.
-    converter = tf.lite.TFLiteConverter.from_concrete_functions([traced])
+    # loses Keras 3's weights. Without one it freezes them. The constructor does so with no warning.
+    converter = tf.lite.TFLiteConverter([traced])
     converter.target_spec.supported_ops = [tf.lite.OpsSet.TFLITE_BUILTINS]
     try:
-        return Graph(converter.convert())
+        with without_notices():
+            return Graph(converter.convert())
     except ConverterError as error:
         missing = sorted(set(re.findall(r"'tf\.(\w+)' op is neither", str(error))))
         if not missing:

@@ -6,10 +6,10 @@ from typing import TypeVar
 import numpy as np
 
 from nin_keras.logs import get_logger
+from tflite.fp16_process import NoFP16Error
 from tflite.graph import Graph
 from tflite.graph.layer_errors import worst_layers
 from tflite.graph.probe import Probe
-from tflite.interpreter import NoFP16Error
 
 __all__ = ["half_precision_warnings", "if_supported"]
 

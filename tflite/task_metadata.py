@@ -2,17 +2,18 @@
 
 import io
 import zipfile
-from dataclasses import asdict, dataclass
-from typing import Any
+from dataclasses import asdict
+from typing import Any, NamedTuple
 
 import numpy as np
 from ai_edge_litert import schema_py_generated as schema
 
 from nin_keras.labels import Labels
-from nin_keras.resizing import ResizeRule
+from nin_keras.resizing import ResizeRule, SmoothStretch
 from tflite import metadata_schema as fbs
-from tflite.archive import LABEL_FILE, explaining_damage, read_details, with_archive
+from tflite.archive import LABEL_FILE, explaining_damage, read_archive, read_details, with_archive
 from tflite.graph import Graph
+from tflite.recognition import DEFAULT_TASK
 
 __all__ = ["Metadata", "read_metadata", "with_metadata"]
 
@@ -20,23 +21,24 @@ __all__ = ["Metadata", "read_metadata", "with_metadata"]
 DETAILS_FILE = "classifier.json"
 EXPORTED_BY = "Exported by nin-keras."
 
-Normalization = tuple[np.ndarray, np.ndarray]
-"""The mean to subtract from float pixels, and the deviation to divide by."""
+NO_LABELS = Labels((), ())
 
 
-@dataclass(frozen=True)
-class Metadata:
-    """A file from elsewhere may lack any of these."""
+class Metadata(NamedTuple):
+    """What a file says of itself. One from elsewhere may say nothing."""
 
-    labels: Labels | None = None
-    resize_rule: ResizeRule | None = None
-    normalization: Normalization | None = None
+    task: str
+    labels: Labels
+    resize_rule: ResizeRule | type[ResizeRule]
+    """Only its kind, if the file stores none."""
+    input_range: np.ndarray | None
+    """The values for black and for white, in all channels or in each."""
 
 
 def with_metadata(graph: Graph, labels: Labels, rule: ResizeRule) -> bytes:
     """A classifier's finished file."""
     tables = _classifier_table(rule, class_maps=len(graph.main.outputs) > 1)
-    details: dict[str, Any] = {"resize": asdict(rule)}
+    details: dict[str, Any] = {"task": "classification", "resize": asdict(rule)}
     if rule.stretch:
         details["format"] = 2
     else:
@@ -55,16 +57,17 @@ def packaged(
 
 
 def read_metadata(content: bytes, source: str) -> Metadata:
-    """Of a classifier."""
+    """Reads a file's own details, or failing those the standard tables."""
     with explaining_damage(source):
-        label_file, normalization = _standard_fields(content)
-        if label_file is None:
-            return Metadata(normalization=normalization)
-        if details := read_details(content, source, DETAILS_FILE):
-            return Metadata(details["labels"], ResizeRule(**details["resize"]), normalization)
-        with zipfile.ZipFile(io.BytesIO(content)) as archive:
-            names = archive.read(label_file).decode("utf-8-sig").splitlines()
-        return Metadata(Labels.from_names(names), None, normalization)
+        label_file, input_range = _standard_fields(content)
+        if details := read_details(content, source):
+            stored = details["labels"]
+            labels = Labels(stored["ids"], stored["names"], stored.get("has_unknown", False))
+            rule = ResizeRule(**details["resize"]) if "resize" in details else SmoothStretch
+            return Metadata(details["task"], labels, rule, input_range)
+        lines = read_archive(content)[label_file] if label_file else b""
+        labels = Labels.from_names(lines.decode("utf-8-sig").splitlines())
+        return Metadata(DEFAULT_TASK, labels, ResizeRule, input_range)
 
 
 def require_archive(content: bytes, source: str) -> None:
@@ -145,9 +148,9 @@ def _metadata_buffer(content: bytes) -> bytes:
     return b""
 
 
-def _standard_fields(content: bytes) -> tuple[str | None, Normalization | None]:
-    """The name of the first output's label file, and how the input is to be normalised."""
-    label_file, normalization = None, None
+def _standard_fields(content: bytes) -> tuple[str | None, np.ndarray | None]:
+    """Returns the name of the first output's label file, and the input's range."""
+    label_file, input_range = None, None
     if data := _metadata_buffer(content):
         graph = fbs.ModelMetadata.tables(fbs.root_table(data), "subgraph_metadata")[0]
         output = fbs.SubGraphMetadata.tables(graph, "output_tensor_metadata")[0]
@@ -159,5 +162,5 @@ def _standard_fields(content: bytes) -> tuple[str | None, Normalization | None]:
             if fbs.ProcessUnit.enum(unit, "options_type") == fbs.NORMALIZATION_OPTIONS:
                 options = fbs.ProcessUnit.table(unit, "options")
                 mean, std = (fbs.NormalizationOptions.floats(options, f) for f in ("mean", "std"))
-                normalization = mean, std
-    return label_file, normalization
+                input_range = (np.array([[0], [255]]) - mean) / std
+    return label_file, input_range

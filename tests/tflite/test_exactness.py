@@ -91,12 +91,10 @@ def residual(images, activation=tf.nn.relu):
 def test_equalisation_changes_no_answer(activation, rescaled):
     graph = Graph(converted(lambda images: residual(images, activation), "none"))
     before = graph.serialize()
-    expected = next(Probe(graph, graph.main.outputs)(OTHERS[0]))
+    expected = Probe(graph, graph.main.outputs)(OTHERS[0])[0]
     equalize_residuals(graph, CALIBRATION)
     assert (graph.serialize() != before) == rescaled
-    np.testing.assert_allclose(
-        next(Probe(graph, graph.main.outputs)(OTHERS[0])), expected, atol=1e-4
-    )
+    np.testing.assert_allclose(Probe(graph, graph.main.outputs)(OTHERS[0])[0], expected, atol=1e-4)
 
 
 @pytest.mark.parametrize(

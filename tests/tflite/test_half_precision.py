@@ -1,5 +1,6 @@
 """Files in LiteRT's real FP16 arithmetic."""
 
+import sys
 from pathlib import Path
 
 import keras
@@ -14,7 +15,7 @@ from nin_keras.detection.data.load_detection_dataset import load_detection_datas
 from nin_keras.detection.networks import Detector
 from nin_keras.detection.suppression import suppress
 from nin_keras.resizing import ResizeRule
-from tflite import interpreter
+from tflite import fp16_process
 from tflite.converter import convert, to_graph
 from tflite.detection.exporting import export_detector
 from tflite.exporting import export
@@ -29,9 +30,7 @@ STORED = Path(__file__).parents[1] / "contract/stored"
 def in_fp16(function, images, outputs=("y",)):
     graph = to_graph(function, ResizeRule(*images.shape[1:3]), "none", None, outputs)
     runner = Runner(graph.serialize(), fp16=True)
-    for image in images:
-        runner.run(image)
-        yield [runner.read(output) for output in runner.outputs]
+    return map(runner, images)
 
 
 def hard_images(side):
@@ -155,7 +154,7 @@ def test_inner_tensors_are_read_in_fp16_whatever_their_names_and_types():
     tensors = graph.activations()
     for tensor in tensors:
         graph.tensors[tensor].name = b"same"
-    found, expected = (list(Probe(graph, tensors, fp16)(images[0])) for fp16 in (True, False))
+    found, expected = (Probe(graph, tensors, fp16)(images[0]) for fp16 in (True, False))
     np.testing.assert_allclose(found, expected, rtol=0.01, atol=0.01)
 
 
@@ -188,10 +187,8 @@ def test_integers_that_stand_for_more_than_fp16_holds_are_named(
 def test_a_cpu_without_fp16_still_exports_and_says_so(
     colour_model, colour_data, tmp_path, monkeypatch
 ):
-    def refuse(*_, **__):
-        raise RuntimeError("failed to force FP16 inference")
-
-    monkeypatch.setattr(interpreter.CompiledModel, "from_buffer", refuse)
+    refuse = "raise RuntimeError('failed to force FP16 inference')"
+    monkeypatch.setattr(fp16_process, "COMMAND", [sys.executable, "-c", refuse])
     result = export(colour_model(), tmp_path / "m.tflite", colour_data, quantization="none")
     assert (result.passed, result.verification.fp16_agreement) == (True, None)
     assert "cannot run the file in FP16 on this CPU" in result.warnings[0]

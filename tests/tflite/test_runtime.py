@@ -43,7 +43,7 @@ def test_ids_names_and_the_resize_rule_come_back(content):
 def test_given_labels_name_numbered_classes_and_rename_no_others(content):
     given, bare = Labels.from_names("abc"), Graph(content)
     bare.model.metadata = []
-    assert TFLitePredictor(bare.serialize(), labels=given).labels == given
+    assert TFLitePredictor(bare.serialize(), labels=given, input_range=(0, 255)).labels == given
     assert TFLitePredictor(content, labels=Labels.from_names(LABELS.names)).labels == LABELS
     with pytest.raises(InputError, match="its own class names"):
         TFLitePredictor(content, labels=given)
@@ -57,13 +57,14 @@ def test_a_file_from_elsewhere_gets_its_own_labels_and_normalisation(content, mo
     predictor = TFLitePredictor(with_files(content, {"labels.txt": "\ufeffa\r\nb\r\nc"}))
     assert (predictor.labels.names, predictor.resize_rule) == (("a", "b", "c"), ResizeRule(4, 6))
     np.testing.assert_allclose(predictor(IMAGES), [[-1, -0.6, 1]], atol=1e-6)
+    with pytest.raises(InputError, match="from -1 to 1, which are not probabilities"):
+        predictor.predict(IMAGES[0])
 
 
-def test_a_file_without_metadata_has_numbered_classes_and_a_warning(content, caplog):
-    graph = Graph(content)
-    graph.model.metadata = []
-    assert TFLitePredictor(graph.serialize()).labels.names == ("0", "1", "2")
-    assert "does not say what pixel values" in caplog.text
+def test_a_range_may_repeat_the_files_metadata_and_not_contradict_it(content):
+    assert TFLitePredictor(content, input_range="0,255")(IMAGES).tolist() == [[0, 51, 255]]
+    with pytest.raises(InputError, match=r"from 0 to 255\. Drop or correct `input_range=-1,1`"):
+        TFLitePredictor(content, input_range=(-1, 1))
 
 
 @pytest.mark.parametrize(
@@ -107,7 +108,7 @@ def test_any_damage_is_refused_or_changes_nothing(content):
 def test_the_checksum_is_that_of_all_before_the_archive(content):
     with zipfile.ZipFile(io.BytesIO(content)) as archive:
         stored = json.loads(archive.read("classifier.json"))
-    assert stored["format"] == 1
+    assert (stored["format"], stored["task"]) == (1, "classification")
     assert stored["sha256"] == hashlib.sha256(content[: content.index(b"PK\3\4")]).hexdigest()
 
 
@@ -139,7 +140,7 @@ def test_a_file_without_a_checksum_that_fails_as_it_runs_is_refused():
     graph = Graph(convert_function(function, LABELS, RULE, "none"))
     graph.model.metadata = []
     with pytest.raises(InputError, match="does not run in LiteRT"):
-        TFLitePredictor(graph.serialize())(IMAGES)
+        TFLitePredictor(graph.serialize(), input_range=(0, 255))(IMAGES)
 
 
 def test_a_file_without_a_checksum_that_has_lost_its_metadata_is_refused(content):

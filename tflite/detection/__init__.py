@@ -1,1 +1,1 @@
-"""Converts, runs and verifies the detector."""
+"""Exports and runs detectors."""

@@ -14,7 +14,7 @@ from nin_keras.detection.predictors import KerasDetector
 from nin_keras.detection.scoring import DetectionScores, evaluate, score
 from nin_keras.labels import Labels
 from nin_keras.logs import get_logger
-from nin_keras.resizing import phone_resize, resize
+from nin_keras.resizing import ResizeRule, resize
 from tflite.changes import NEAR_TIE, is_clear_loss, is_clearly_low
 from tflite.detection.converter import convert_detector
 from tflite.detection.runtime import TFLiteDetector
@@ -56,7 +56,9 @@ def export_detector(
         calibration = dataset.train.sample(CALIBRATION_IMAGES, seed).photos()
         content, name = convert_detector(model, mode, calibration), mode_name(mode)
         file = evaluate(TFLiteDetector(content), data, dataset.labels)
-        on_phone = evaluate(TFLiteDetector(content, phone_resize), data, dataset.labels)
+        phone = TFLiteDetector(content)
+        phone.resize_rule = ResizeRule(model.image_size, model.image_size, stretch=True)
+        on_phone = evaluate(phone, data, dataset.labels)
         agreed = agreement(keras.detections, file.detections)
         half, warnings = _in_fp16(content, model.image_size, data, dataset.labels, file)
         if _loses(file, on_phone, LARGE_DROP):
@@ -95,7 +97,7 @@ def _in_fp16(
 ) -> tuple[dict[str, float | None], list[str]]:
     """The file's scores in FP16, and any warning."""
     agreed, map50, dropped = None, None, False
-    if detector := if_supported(lambda: TFLiteDetector(content, fp16=True)):
+    if detector := if_supported(lambda: TFLiteDetector(content, _fp16=True)):
         half = evaluate(detector, data, labels)
         agreed, map50 = agreement(normal.detections, half.detections), half.map50
         broken = is_broken(normal.detections, half.detections)

@@ -65,4 +65,4 @@ def with_detector_metadata(graph: Graph, labels: Labels, rule: ResizeRule) -> by
         associated_files=[details],
         min_parser_version="1.2.0",
     )
-    return packaged(graph, tables, labels, DETAILS_FILE, {})
+    return packaged(graph, tables, labels, DETAILS_FILE, {"task": "detection"})

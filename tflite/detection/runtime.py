@@ -1,41 +1,38 @@
-"""Runs a detector's TFLite file in the LiteRT interpreter."""
+"""Runs a detector's TFLite file."""
 
-from collections.abc import Callable, Iterable, Iterator
-from pathlib import Path
+from collections.abc import Iterable, Iterator
 
 import numpy as np
 
 from nin_keras.detection.boxes import Detections
-from nin_keras.errors import InputError
-from nin_keras.labels import Labels
-from nin_keras.resizing import resize
-from tflite.archive import read_details
-from tflite.detection.metadata import DETAILS_FILE, OUTPUTS
-from tflite.interpreter import Runner, content_and_source
-
-Resize = Callable[[np.ndarray, int, int], np.ndarray]
+from tflite.predictor import Prediction, TFLiteModel
 
 
-class TFLiteDetector:
-    """A `BoxPredictor`, from a path or a file's bytes. One thread may call it at a time."""
+class TFLiteDetector(TFLiteModel):
+    """A detector's TFLite file as a `BoxPredictor`. `TFLiteModel` describes the arguments."""
 
-    def __init__(self, model: Path | bytes, stretch: Resize = resize, fp16: bool = False) -> None:
-        content, source = content_and_source(model)
-        self._runner = Runner(content, source, fp16=fp16)
-        is_ours = tuple(output["name"] for output in self._runner.outputs) == OUTPUTS
-        if not (details := is_ours and read_details(content, source, DETAILS_FILE)):
-            raise InputError(
-                f"{source} is not a detector from `python -m trainers.detector train`. For a "
-                "classifier, use `python -m trainers.evaluate` or `predict`."
-            )
-        self.labels: Labels = details["labels"]
-        self._stretch = stretch
+    task = "detection"
+
+    def __call__(self, images: np.ndarray) -> list[Detections]:
+        """Takes `[N, height, width, 3]` uint8 RGB and gives what is found in each image."""
+        return list(map(self._detections, images))
 
     def detect(self, photos: Iterable[np.ndarray]) -> Iterator[Detections]:
-        runner = self._runner
-        for photo in photos:
-            runner.run(self._stretch(photo, *runner.inputs[0]["shape"][1:3].tolist()))
-            boxes, classes, scores, count = (runner.read(output)[0] for output in runner.outputs)
-            found = Detections(boxes[:, [1, 0, 3, 2]], classes.astype(int), scores)
-            # An overflow in FP16 can leave NaN.
-            yield found.take(np.flatnonzero(np.isfinite(boxes.sum(1) + scores)[: int(count)]))
+        """Like a call, for photos of any size."""
+        return map(self._detections, map(self.resize_rule.apply, photos))
+
+    def predict(
+        self, frame: np.ndarray, top: int = 100, min_score: float = 0.5
+    ) -> list[Prediction]:
+        """Gives the objects in one uint8 RGB frame of any size, best first."""
+        found = super().predict(frame).above(min_score).take(slice(top))
+        height, width, _ = np.shape(frame)
+        boxes = found.boxes * (width, height, width, height)
+        rows = zip(found.classes.tolist(), found.scores.tolist(), boxes.tolist(), strict=True)
+        return [Prediction(self.labels.names[i], score, i, tuple(box)) for i, score, box in rows]
+
+    def _detections(self, image: np.ndarray) -> Detections:
+        boxes, classes, scores, count = self._outputs(image)
+        found = Detections(boxes[:, [1, 0, 3, 2]], classes.astype(int), scores)
+        # An overflow in FP16 can leave NaN.
+        return found.take(np.flatnonzero(np.isfinite(boxes.sum(1) + scores)[: int(count)]))

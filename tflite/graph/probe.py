@@ -1,4 +1,4 @@
-from collections.abc import Iterator, Sequence
+from collections.abc import Sequence
 
 import numpy as np
 
@@ -24,11 +24,9 @@ class Probe:
         for tensor, name in names.items():
             graph.tensors[tensor].name = name
         self._runner = Runner(content, fp16=fp16)
-        details = {output["index"]: output for output in self._runner.outputs}
-        self._outputs = [details[tensor] for tensor in tensors]
+        outputs = [output["index"] for output in self._runner.outputs]
+        self._positions = list(map(outputs.index, tensors))
 
-    def __call__(self, image: np.ndarray) -> Iterator[np.ndarray]:
-        self._runner.run(image)
-        for output in self._outputs:
-            values, (scale, zero_point) = self._runner.read(output), output["quantization"]
-            yield (values.astype(np.float32) - zero_point) * scale if scale else values
+    def __call__(self, image: np.ndarray) -> list[np.ndarray]:
+        outputs = self._runner(image)
+        return [outputs[position] for position in self._positions]

@@ -45,7 +45,7 @@ def best_int8(graph: Graph, images: Iterable[np.ndarray], learnt: Learnt, scores
     def roots(graph: Graph) -> np.ndarray:
         # Of probabilities, their distance is Hellinger's, which a few near ties cannot dominate.
         probe = Probe(graph, [graph.main.outputs[scores]])
-        values = np.array([next(probe(first[index])) for index in held_out])
+        values = np.array([probe(first[index])[0] for index in held_out])
         return np.sign(values) * np.sqrt(np.abs(values))
 
     content, expected = graph.serialize(), roots(graph)

@@ -1,6 +1,6 @@
 """The pictures that "Check this device" runs, and LiteRT's answers to them on this machine."""
 
-from collections.abc import Callable, Iterator
+from collections.abc import Iterator
 from dataclasses import dataclass
 from itertools import islice
 from pathlib import Path
@@ -14,11 +14,8 @@ from nin_keras.data.dataset import places_in_class
 from nin_keras.data.layouts.image_files import Walker, has_picture_suffix
 from nin_keras.detection.data.load_detection_dataset import load_detection_dataset
 from nin_keras.errors import InputError
-from nin_keras.evaluation import Ensemble, rank
-from nin_keras.labels import Labels
 from nin_keras.logs import get_logger
-from tflite.detection.runtime import TFLiteDetector
-from tflite.runtime import TFLitePredictor
+from tflite.predictor import TFLiteModel
 
 log = get_logger(__name__)
 
@@ -37,17 +34,15 @@ class KnownAnswer:
     findings: Findings
 
 
-def known_answers(
-    content: bytes, labels: Labels, is_detector: bool, data: str | Dataset | None
-) -> list[KnownAnswer]:
-    """The candidates whose answers are surest and most varied, since those show a fault best."""
-    answer = _detect(content) if is_detector else _classify(content)
+def known_answers(model: TFLiteModel, data: str | Dataset | None) -> list[KnownAnswer]:
+    """Chooses the pictures whose answers are surest and most varied, which show a fault best."""
+    is_detector = model.task == "detection"
     pictures = _generated() if data is None else map(_shrunk, _photos(data, is_detector))
-    known = [KnownAnswer(picture, answer(picture)) for picture in islice(pictures, CANDIDATES)]
+    known = [_answer(model, picture) for picture in islice(pictures, CANDIDATES)]
     if not known:
         raise InputError(f"`data={data}` has no photo that can be read. Give another, or drop it.")
     # "Unknown" is the answer to most patterns, whatever else is wrong with a model.
-    classes, nothing = len(labels.known()), {"index": -1, "score": 0}
+    classes, nothing = len(model.labels.known()), {"index": -1, "score": 0}
     best = [next((f for f in each.findings if f["index"] < classes), nothing) for each in known]
     order = np.argsort([-finding["score"] for finding in best], kind="stable")
     indices = np.array([best[number]["index"] for number in order])
@@ -55,25 +50,13 @@ def known_answers(
     return [known[number] for number in order[np.argsort(turns, kind="stable")[:PICTURES]]]
 
 
-def _classify(content: bytes) -> Callable[[np.ndarray], Findings]:
-    model = Ensemble(TFLitePredictor(content))
-
-    def answer(picture: np.ndarray) -> Findings:
-        classes, scores = (part.tolist() for part in rank(model(picture), MOST_FINDINGS))
-        return [{"index": i, "score": score} for i, score in zip(classes, scores, strict=True)]
-
-    return answer
-
-
-def _detect(content: bytes) -> Callable[[np.ndarray], Findings]:
-    model = TFLiteDetector(content)
-
-    def answer(picture: np.ndarray) -> Findings:
-        found = next(model.detect([picture]))
-        rows = zip(found.classes.tolist(), found.scores.tolist(), found.boxes.tolist(), strict=True)
-        return [{"index": index, "score": score, "box": box} for index, score, box in rows]
-
-    return answer
+def _answer(model: Any, picture: np.ndarray) -> KnownAnswer:
+    findings: Findings = []
+    for found in model.predict(picture, top=MOST_FINDINGS, min_score=0):
+        findings.append({"index": found.class_index, "score": found.score})
+        if found.box:
+            findings[-1]["box"] = np.divide(found.box, picture.shape[1::-1] * 2).tolist()
+    return KnownAnswer(picture, findings)
 
 
 def _generated() -> Iterator[np.ndarray]:

@@ -4,7 +4,6 @@ import base64
 import hashlib
 import io
 import json
-import zipfile
 import zlib
 from importlib import resources
 from pathlib import Path
@@ -18,10 +17,10 @@ from nin_keras.data.wording import printable
 from nin_keras.errors import InputError
 from nin_keras.files import check_writable, write_atomically
 from nin_keras.logs import get_logger
-from tflite.archive import DETAILS_FILES, read_details
+from tflite.archive import read_details
 from tflite.benchmark.latency import latency
-from tflite.detection.metadata import DETAILS_FILE as DETECTOR_FILE
 from tflite.interpreter import open_interpreter, read_file
+from tflite.runtime import RUNNERS, load
 from trainers.website import litert, server
 from trainers.website.known_answers import PICTURES, KnownAnswer, known_answers
 
@@ -45,12 +44,12 @@ def make_site(
     if not serve and (host, port) != (None, None):
         raise InputError("`host` and `port` are for serving the site. Add `serve`, or drop them.")
     content = read_file(model)
-    kind, details = _kind_and_details(content, str(model))
+    _check_model(content, str(model))
     of_run = model.name == "model.tflite"
     folder = output_dir or model.with_name("site" if of_run else f"{model.stem}-site")
     _check_folder(folder)
     copied = litert.read_install(runtime) if runtime else {}
-    known = known_answers(content, details["labels"], kind == DETECTOR_FILE, data)
+    known = known_answers(load(model), data)
 
     title = printable(model.absolute().parent.name if of_run else model.stem)
     milliseconds = latency(content).median_ms
@@ -79,15 +78,18 @@ def make_site(
     }
 
 
-def _kind_and_details(content: bytes, source: str) -> tuple[str, dict[str, Any]]:
+def _check_model(content: bytes, source: str) -> None:
     open_interpreter(content, source=source)  # refuses a damaged file
-    for name in DETAILS_FILES if zipfile.is_zipfile(io.BytesIO(content)) else ():
-        if details := read_details(content, source, name):
-            return name, details
-    raise InputError(
-        f"{source} was not exported by nin-keras, so the page cannot read its labels and its "
-        "resize rule. Export the Keras model with `python -m trainers.export`."
-    )
+    if not (details := read_details(content, source)):
+        raise InputError(
+            f"{source} was not exported by nin-keras, so the page cannot read its labels and its "
+            "resize rule. Export the Keras model with `python -m trainers.export`."
+        )
+    if details["task"] not in RUNNERS:
+        raise InputError(
+            f"The page cannot show a model for {details['task']}, such as {source}. Run it with "
+            "`tflite.runtime.load`."
+        )
 
 
 def _check_folder(folder: Path) -> None:

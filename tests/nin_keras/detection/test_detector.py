@@ -14,7 +14,7 @@ from nin_keras.data import read_image
 from nin_keras.detection.boxes import object_count
 from nin_keras.detection.data.load_detection_dataset import load_detection_dataset
 from nin_keras.errors import InputError
-from nin_keras.resizing import phone_resize
+from nin_keras.resizing import ResizeRule
 from tflite.detection.runtime import TFLiteDetector
 
 pytestmark = pytest.mark.slow
@@ -113,7 +113,8 @@ def test_an_earlier_detector_is_a_start(command, run, shapes, tmp_path):
 def test_mediapipe_finds_the_same_objects(mediapipe, run, photos):
     pixels = [read_image(photo).copy() for photo in photos[1:4]]
     (seen,) = mediapipe(((run / "model.tflite").read_bytes(), pixels))
-    ours = TFLiteDetector(run / "model.tflite", phone_resize)
+    ours = TFLiteDetector(run / "model.tflite")
+    ours.resize_rule = ResizeRule(ours.resize_rule.height, ours.resize_rule.width, stretch=True)
     for theirs, found in zip(seen["answers"], ours.detect(pixels), strict=True):
         assert len(theirs) == pytest.approx(len(found.scores), abs=3)
         for name, score, box in theirs[:2]:
@@ -190,9 +191,9 @@ def test_mistakes(command, run, shapes, photos, tmp_path, monkeypatch):
         (["compress", f"--model={run}/model.keras", *train[2:]], "trainers.detector"),
         ([*predict, f"--output={labels}"], "not written by this command"),
         ([*predict, f"--model={stored}.keras"], "not a detector"),
-        ([*predict, f"--model={stored}.tflite"], "not a detector"),
+        ([*predict, f"--model={stored}.tflite"], "a model for classification"),
         (["predict", photos[0], f"--model={run}/model.keras"], "trainers.detector"),
-        (["predict", photos[0], f"--model={run}/model.tflite"], "trainers.detector"),
+        (["predict", photos[0], f"--model={run}/model.tflite"], "a model for detection"),
     ]:
         outcome = command(*line)
         assert outcome.status == 2

@@ -1,0 +1,33 @@
+"""Keeps the routine notices of LiteRT and of the converter off standard error."""
+
+import os
+import re
+import tempfile
+import threading
+from collections.abc import Iterator
+from contextlib import contextmanager
+
+STDERR = 2
+NOTICES = re.compile(
+    rb"INFO: Created TensorFlow Lite XNNPACK delegate for CPU\.\n"
+    rb"|[IW]\d{4} [\d:. ]+ "
+    rb"(devices|single_machine|tf_tfl_flatbuffer_helpers|flatbuffer_export)\.cc:\d+\] .*\n"
+)
+
+_redirecting = threading.RLock()
+
+
+@contextmanager
+def without_notices() -> Iterator[None]:
+    """Holds standard error back during the block, and then passes on all but the notices.
+
+    Native code writes them straight to the descriptor, and Python has no setting for them.
+    """
+    with _redirecting, tempfile.TemporaryFile() as held, os.fdopen(os.dup(STDERR), "wb") as stderr:
+        os.dup2(held.fileno(), STDERR)
+        try:
+            yield
+        finally:
+            os.dup2(stderr.fileno(), STDERR)
+            held.seek(0)
+            stderr.write(NOTICES.sub(b"", held.read()))
