@@ -26,8 +26,8 @@ from nin_keras.evaluation import KerasPredictor, evaluate
 from nin_keras.files import write_atomically
 from nin_keras.layers import LocalResponseNormalization
 from tflite.benchmark.latency import cpu_name, latencies
+from tflite.classification.exporting import ClassifierExport, probabilities_of
 from tflite.converter import convert
-from tflite.exporting import CALIBRATION_IMAGES
 from tflite.verification import Verification, verify
 
 STOCK = "stock_int8"
@@ -63,7 +63,7 @@ def compare(
     name: str, model: nin_keras.Classifier, data: Path, flags: argparse.Namespace
 ) -> tuple[Verification, float, float]:
     """Prints a table. Gives our int8 file's scores, its megabytes and its speed against stock's."""
-    flowers = load_dataset(data / "flowers").train.sample(CALIBRATION_IMAGES)
+    flowers = load_dataset(data / "flowers").train.sample(ClassifierExport.calibration_images)
     photos = [flowers.image(index) for index in range(len(flowers))]
     scored = load_dataset(data / "imagenet-sample", validation_fraction=None)
     converters: dict[str, Callable[[], bytes]] = {
@@ -82,10 +82,9 @@ def compare(
     turns = [latencies(list(files.values()), threads=1, seconds=0.6) for _ in range(flags.rounds)]
     medians = np.transpose([[own.median_ms for own in turn] for turn in turns])
     times = dict(zip(files, medians, strict=True))
-    reference = KerasPredictor(model)
-    known = evaluate(reference, scored.validation, scored.labels).ranked
-    compared = reference, scored.validation, scored.labels
-    # The stock file has no labels or resize rule of its own; `verify` uses the reference's.
+    known = probabilities_of(evaluate(KerasPredictor(model), scored.validation, scored.labels))
+    compared = ClassifierExport(model), scored.validation, scored.labels
+    # The stock file has no labels or resize rule of its own; `verify` uses the model's.
     scores = {k: verify(files[k], *compared, known=known, most_seconds=math.inf) for k in files}
 
     print(f"{name}, on {len(known)} photos and one thread of {cpu_name()}:")

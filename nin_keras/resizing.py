@@ -12,7 +12,7 @@ from nin_keras.errors import InputError
 RANGE_EXAMPLES = "`input_range=0,255`, `input_range=0,1` or `input_range=-1,1`"
 
 
-def as_rgb(image: Any) -> np.ndarray:
+def checked_rgb(image: Any) -> np.ndarray:
     """Returns the image as an array. Another type or layout would give wrong answers silently."""
     image = np.asarray(image)
     if image.dtype != np.uint8 or image.shape[2:] != (3,) or not image.size:
@@ -100,6 +100,15 @@ class ResizeRule:
             (top + self.height) * rows / scaled_rows,
         )
 
+    def describe(self) -> str:
+        """Says in words what the model sees."""
+        if self.stretch:
+            return "the whole of each photo, stretched to the input's shape"
+        return (
+            "the centre of each photo, cut to the input's shape and spanning "
+            f"{self.crop_fraction:.1%} of the tighter side"
+        )
+
     def apply(self, image: np.ndarray) -> np.ndarray:
         """Takes a uint8 RGB image of any size and gives `[height, width, 3]` uint8."""
         if self.stretch:
@@ -114,3 +123,6 @@ class SmoothStretch(ResizeRule):
 
     def window(self, rows: int, columns: int) -> tuple[float, float, float, float]:
         return 0, 0, columns, rows
+
+    def describe(self) -> str:
+        return "the whole of each photo, stretched smoothly to the input's shape"

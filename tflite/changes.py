@@ -1,13 +1,12 @@
 """Tells a file that really differs from its model from chance and from near ties."""
 
-from typing import NamedTuple
+from dataclasses import dataclass
 
 import numpy as np
 from scipy.stats import binomtest
 
-__all__ = ["LOW_AGREEMENT", "NEAR_TIE", "Changes", "is_clear_loss", "is_clearly_low", "near_ties"]
-
 LOW_AGREEMENT = 0.9
+LARGE_DROP = 0.02
 # Rounding alone can move the odds between two answers by up to this factor.
 NEAR_TIE = 1.5
 # In a small validation set, an image or two is chance.
@@ -17,32 +16,39 @@ AGREEMENT_DOUBT = 0.01
 LOSS_DOUBT = 0.001
 
 
-class Changes(NamedTuple):
-    """Counts of the images for which a classifier's file gives another class, near ties aside."""
+@dataclass(frozen=True, eq=False)
+class Difference:
+    """How one run's answers differ from another's. The arrays have an entry for each photo."""
 
-    changed: int = 0
+    agreement: float
+    changed: np.ndarray
+    """The fraction of the answer that changed, near ties aside."""
+    distances: np.ndarray
+    """How far the scores moved."""
+    near_ties: np.ndarray | bool = False
+    """Whether rounding explains any change in the photo's error."""
+    drop: float = 0
+    """How much worse the first metric got. Verification fills in this and the next two."""
     worse: int = 0
-    """Those that the model got right."""
     better: int = 0
-    """Those that the file gets right."""
 
+    @property
+    def is_broken(self) -> bool:
+        return is_clearly_low(round(float(self.changed.sum())), len(self.changed))
 
-def near_ties(first: np.ndarray, second: np.ndarray) -> np.ndarray:
-    """Whether the odds between the two models' answers hardly moved, for each row of scores."""
-    rows, own, other = np.arange(len(first)), first.argmax(1), second.argmax(1)
-    return first[rows, own] * second[rows, other] < (
-        NEAR_TIE * first[rows, other] * second[rows, own]
-    )
+    def loses(self, large_drop: float) -> bool:
+        """Returns whether the drop is large, and more photos got worse than chance explains."""
+        return self.drop > large_drop and is_clear_loss(self.worse, self.better)
 
 
 def is_clearly_low(changed: int, images: int) -> bool:
-    """Whether so many changed answers rule out a true agreement of `LOW_AGREEMENT`."""
+    """Returns whether so many changed answers rule out a true agreement of `LOW_AGREEMENT`."""
     is_many = changed > IMAGES_LOST_BY_CHANCE
     return is_many and _is_rare(changed, images, 1 - LOW_AGREEMENT, AGREEMENT_DOUBT)
 
 
 def is_clear_loss(worse: int, better: int) -> bool:
-    """The sign test, on the counts of images whose answer got worse and better."""
+    """Applies the sign test to the counts of images whose answer got worse and better."""
     return worse > better and _is_rare(worse, worse + better, 0.5, LOSS_DOUBT)
 
 

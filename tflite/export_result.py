@@ -4,20 +4,19 @@ from dataclasses import asdict, dataclass
 from pathlib import Path
 from typing import Any
 
-from nin_keras.evaluation.scoring import TOP
-from nin_keras.evaluation.statistics import interval, interval_text
-from tflite.gate import mode_name
+from nin_keras.evaluation.statistics import interval
 from tflite.graph.layer_errors import LayerError
-from tflite.verification import Verification
+from tflite.lowering import mode_name
+from tflite.verification import FILE, FP16, KERAS, PHONE, Verification, score_keys
 
-__all__ = ["ExportResult"]
-
-ACCURACIES = ("top1", "top5", "keras_top1", "keras_top5", "phone_resize_top1")
-INTERNAL = ("changes", "classes", "stretch")
+COUNTS = ("images", "available_images", "agreement", "fp16_agreement")
+ROWS = {KERAS: "Keras", FILE: "TFLite", PHONE: "TFLite, MediaPipe resize", FP16: "TFLite, FP16"}
 
 
 @dataclass(frozen=True)
 class ExportResult:
+    """The file of an export, and what verifying it showed."""
+
     path: Path
     quantization: str
     size_bytes: int
@@ -33,18 +32,21 @@ class ExportResult:
     """Empty unless quantisation hurt. After a fallback, they are the int8 file's."""
 
     def to_json(self) -> dict[str, Any]:
-        fields = asdict(self)
-        scores = {k: v for k, v in fields.pop("verification").items() if k not in INTERNAL}
-        for name in ACCURACIES:
-            value = scores[name]
-            scores[f"{name}_interval"] = (
-                None if value is None else interval(value, scores["images"])
-            )
-        lists = {name: list(fields[name]) for name in ("warnings", "worst_layers")}
-        return fields | {"path": str(self.path)} | scores | lists
+        found = self.verification
+        document = {name: value for name, value in vars(self).items() if value is not found}
+        document |= {"path": str(self.path), "warnings": list(self.warnings)}
+        document["worst_layers"] = list(map(asdict, self.worst_layers))
+        document |= {name: getattr(found, name) for name in COUNTS} | found.scores
+        for run, metric in score_keys(found.metrics):
+            if metric.is_proportion:
+                value = found.scores[key := run + metric.key]
+                document[f"{key}_interval"] = (
+                    None if value is None else interval(value, found.images)
+                )
+        return document
 
     def summary(self) -> str:
-        scores, mode = self.verification, mode_name(self.quantization)
+        found, mode = self.verification, mode_name(self.quantization)
         lines = [
             f"{'Wrote' if self.passed else 'Did not write'} {self.path}: {mode}, "
             f"{self.size_bytes / 1e6:.2f} MB, {self.latency_ms:.2f} ms an image on one thread of "
@@ -52,34 +54,35 @@ class ExportResult:
         ]
         if self.passed and self.quantization != "int8":
             lines.append("Its input is float32, from 0 to 255.")
-        if scores.images:
-            part = f" of {scores.available_images:,}" * (scores.images < scores.available_images)
-            lines.append(
-                f"In LiteRT it agrees with Keras on {scores.agreement:.1%} of "
-                f"{scores.images:,}{part} images."
+        if found.images:
+            part = (
+                f" of {found.available_images:,}" if found.images < found.available_images else ""
             )
-        if scores.fp16_agreement is not None:
             lines.append(
-                "In FP16, as on a phone's GPU, it keeps its class for "
-                f"{scores.fp16_agreement:.1%} of {'them' if scores.images else 'random images'}."
+                f"In LiteRT its agreement with Keras is {found.agreement:.1%}, on "
+                f"{found.images:,}{part} images."
             )
-        return "\n".join(lines + (_accuracy_table(scores) if scores.top1 is not None else []))
+        if found.fp16_agreement is not None:
+            lines.append(
+                f"In FP16, as on a phone's GPU, it keeps {found.fp16_agreement:.1%} of its answers "
+                f"for {'them' if found.images else 'random images'}."
+            )
+        return "\n".join(lines + _score_table(found))
 
 
-def _accuracy_table(scores: Verification) -> list[str]:
-    headings = (
-        ["top-1 (95% interval)", "top-5"] if scores.classes > TOP else ["top-1 (95% interval)"]
-    )
-    rows: dict[str, list[float | None]] = {
-        "Keras": [scores.keras_top1, scores.keras_top5],
-        "TFLite": [scores.top1, scores.top5],
-    }
-    if not scores.stretch:
-        rows["TFLite, MediaPipe resize"] = [scores.phone_resize_top1]
-    lines = [f"  {'':<25}" + "".join(heading.rjust(22) for heading in headings)]
-    for name, row in rows.items():
-        cells = (f"{x:.1%} ({interval_text(x or 0, scores.images)})" for x in row[: len(headings)])
-        lines.append(f"  {name:<25}" + "".join(cell.rjust(22) for cell in cells))
-    if scores.stretch:
+def _score_table(found: Verification) -> list[str]:
+    metrics = [metric for metric in found.metrics if metric.is_shown]
+    rows = {"": [metric.title for metric in metrics]}
+    for run, name in ROWS.items():
+        values = [(metric, found.scores.get(run + metric.key)) for metric in metrics]
+        cells = [metric.text(value, found.images) for metric, value in values if value is not None]
+        if cells and not (run == PHONE and found.stretch):
+            rows[name] = cells
+    if len(rows) == 1:
+        return []
+    lines = [f"  {name:<25}" + "".join(c.rjust(22) for c in row) for name, row in rows.items()]
+    if metrics[0].is_proportion:
+        lines.append("Ranges are 95% confidence intervals.")
+    if found.stretch:
         lines.append("Photos were resized as MediaPipe does it, so TFLite's figure is the app's.")
     return lines

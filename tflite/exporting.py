@@ -1,47 +1,41 @@
-"""Converts a classifier, proves the result in LiteRT, and only then writes it."""
+"""Converts a model, proves the result in LiteRT, and only then writes it."""
 
-from functools import partial
 from pathlib import Path
-from typing import TYPE_CHECKING
 
 import keras
 import numpy as np
 
-import nin_keras.models
+from nin_keras.data import Dataset, Split
 from nin_keras.errors import InputError
-from nin_keras.evaluation import KerasPredictor
 from nin_keras.files import check_writable
 from nin_keras.logs import get_logger
-from tflite.changes import is_clear_loss, is_clearly_low
-from tflite.converter import check_quantization, convert_function, inference
+from tflite.classification.exporting import ClassifierExport
 from tflite.export_result import ExportResult
-from tflite.gate import DEFAULT_MODE, Candidate, mode_name, safer_mode, write_best
+from tflite.gate import Candidate, Gate
 from tflite.graph.layer_errors import LayerError, worst_layers
+from tflite.lowering import check_quantization
 from tflite.quantization import ACTIVATION_TYPES
-from tflite.verification import DIAGNOSIS_IMAGES, LARGE_DROP, Verification, verify, verify_on_noise
+from tflite.task import Answers, ExportTask
+from tflite.verification import DIAGNOSIS_IMAGES, verify, verify_on_noise
 
-if TYPE_CHECKING:
-    from nin_keras.data import Dataset, Split
-
-__all__ = ["ExportResult", "export"]
+__all__ = ["ExportResult", "export", "export_task"]
 
 log = get_logger(__name__)
 
-CALIBRATION_IMAGES = 200
+DEFAULT_MODE = "int8"
+FALLBACKS = ("dynamic", "float16", "none")
+SAFER_MODES = {"int8": "dynamic", "dynamic": "float16", "int16x8": "float16", "float16": "none"}
 
 
 def export(
     model: keras.Model,
     output: str | Path,
-    dataset: "Dataset | None" = None,
+    dataset: Dataset | None = None,
     *,
     quantization: str | None = None,
     min_agreement: float | None = None,
     class_maps: bool = False,
     seed: int = 0,
-    _ranked: np.ndarray | None = None,
-    _max_latency_ms: float | None = None,
-    _max_size_mb: float | None = None,
 ) -> ExportResult:
     """Writes a classifier as a verified TFLite file.
 
@@ -59,55 +53,58 @@ def export(
         class_maps: Whether the file gives the class maps as a second output.
         seed: Chooses the images.
     """
-    output = Path(output).expanduser()
+    check_request(Path(output).expanduser(), quantization, min_agreement, dataset is not None)
+    task = ClassifierExport(model, class_maps)
+    return export_task(
+        task, output, dataset, quantization=quantization, min_agreement=min_agreement, seed=seed
+    )
+
+
+def export_task(
+    task: ExportTask,
+    output: str | Path,
+    dataset: Dataset | None = None,
+    *,
+    quantization: str | None = None,
+    min_agreement: float | None = None,
+    seed: int = 0,
+    known: Answers | None = None,
+    max_latency_ms: float | None = None,
+    max_size_mb: float | None = None,
+) -> ExportResult:
+    """Like `export`, for a model of any task.
+
+    Args:
+        known: The model's answers for the validation images, if it has been run on them already.
+        max_latency_ms, max_size_mb: The budget that a fallback must keep to.
+    """
+    output, mode = Path(output).expanduser(), quantization or DEFAULT_MODE
     check_request(output, quantization, min_agreement, dataset is not None)
-    classifier = nin_keras.models.load_classifier(model)
-    function, reference = inference(classifier, class_maps), KerasPredictor(classifier)
-    labels, rule = reference.labels, reference.resize_rule
     if dataset is not None:
-        calibrate = (quantization or DEFAULT_MODE) in ACTIVATION_TYPES
-        training, validation = _divide(dataset, calibrate, seed)
-    culprits: list[LayerError] = []
+        count = task.calibration_images if mode in ACTIVATION_TYPES else 0
+        calibration, validation = _divide(dataset, count, seed)
+        known = known if validation is dataset.validation else None
 
-    def cause(content: bytes) -> str:
-        if quantization == "none":
-            return ""
-        some = validation.sample(min(DIAGNOSIS_IMAGES, len(validation)), seed)
-        images = [rule.apply(some.image(index)) for index in range(len(some))]
-        exact = convert_function(function, labels, rule, "none")
-        culprits.extend(worst_layers(content, exact, images))
-        layers = ", ".join(f"{culprit.layer} ({culprit.error:.1%})" for culprit in culprits)
-        return f"The layers that add the most error: {layers}." if culprits else ""
-
-    def convert(mode: str) -> Candidate[Verification]:
-        log.info("Converting to TFLite (%s)", mode)
-        calibration = None if dataset is None else map(training.image, range(len(training)))
-        content = convert_function(function, labels, rule, mode, calibration)
+    def candidate(mode: str) -> Candidate:
+        log.info("Converting to TFLite (%s) and verifying.", mode)
         if dataset is None:
-            scores = verify_on_noise(content, reference, seed)
-        else:
-            # The trainer has Keras's answers for its validation images already.
-            known = _ranked if validation is dataset.validation else None
-            scores = verify(content, reference, validation, dataset.labels, seed=seed, known=known)
-        return Candidate(
-            content=content,
-            quantization=mode,
-            scores=scores,
-            agreement=scores.agreement,
-            broken=is_clearly_low(scores.changes.changed, scores.images),
-            disagreement=(
-                f"The {mode_name(mode)} file agrees with Keras on only "
-                f"{scores.agreement or 0:.1%} of the images"
-            ),
-            loss=_loss(scores, mode),
-            cause=partial(cause, content),
-            remedy=safer_mode(mode),
-            other_warnings=scores.warnings,
-        )
+            content = task.convert(mode)
+            return Candidate(content, mode, verify_on_noise(content, task, seed))
+        content = task.convert(mode, map(calibration.image, range(len(calibration))))
+        found = verify(content, task, validation, dataset.labels, seed=seed, known=known)
+        return Candidate(content, mode, found)
 
-    budget = _max_latency_ms, _max_size_mb
-    file, scores = write_best(convert, output, quantization, min_agreement, *budget)
-    return ExportResult(**file, verification=scores, worst_layers=tuple(culprits))
+    def diagnose() -> list[LayerError]:
+        some = validation.sample(DIAGNOSIS_IMAGES, seed)
+        images = [task.resize_rule.apply(some.image(index)) for index in range(len(some))]
+        return worst_layers(first.content, task.convert("none"), images)
+
+    first, gate = candidate(mode), Gate(min_agreement, max_latency_ms, max_size_mb)
+    if mode == "none":
+        return gate.write_best(output, first)
+    fallbacks = None if quantization else map(candidate, FALLBACKS)
+    remedy = f"Try `quantization={SAFER_MODES[mode]}`."
+    return gate.write_best(output, first, fallbacks, remedy, diagnose)
 
 
 def check_request(
@@ -124,29 +121,18 @@ def check_request(
     check_writable("output", output, output.parent)
 
 
-def _divide(dataset: "Dataset", calibrate: bool, seed: int) -> tuple["Split", "Split"]:
-    """Images to calibrate on, and other images to score."""
+def _divide(dataset: Dataset, count: int, seed: int) -> tuple[Split, Split]:
+    """Returns up to `count` images to calibrate on, and other images to score."""
     train, validation = dataset.train, dataset.validation
     if len(train) and len(validation):
-        return train.sample(min(CALIBRATION_IMAGES, len(train)), seed), validation
+        return train.sample(count, seed), validation
     whole = train if len(train) else validation
-    if calibrate and len(whole) < 2:
+    if count and len(whole) < 2:
         raise InputError(
             "`dataset` needs at least two photos, one to calibrate on and one to verify with. "
             "A few hundred are best."
         )
-    count = min(CALIBRATION_IMAGES, len(whole) // 2) if calibrate else 0
-    if count:
+    if count := min(count, len(whole) // 2):
         log.info("Calibrating on %d of the %d images, verifying on others", count, len(whole))
     order = np.random.default_rng(seed).permutation(len(whole))
     return whole.take(order[:count]), whole.take(order[count:])
-
-
-def _loss(scores: Verification, mode: str) -> str:
-    _, worse, better = scores.changes
-    if worse - better <= LARGE_DROP * scores.images or not is_clear_loss(worse, better):
-        return ""
-    return (
-        f"Conversion to {mode_name(mode)} cut top-1 from {scores.keras_top1:.1%} to "
-        f"{scores.top1:.1%}."
-    )

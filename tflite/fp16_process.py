@@ -6,18 +6,19 @@ and reports on each to standard error, even as the process exits.
 
 import pickle
 import sys
-import weakref
+from queue import Empty, SimpleQueue
 from subprocess import DEVNULL, PIPE, Popen
 from typing import Any
 
 import numpy as np
-from ai_edge_litert.compiled_model import CompiledModel
-from ai_edge_litert.options import Options
 
 # -P keeps this folder's modules from hiding others.
 COMMAND = [sys.executable, "-P", __file__]
 # XNNPACK's flags for signed and unsigned 8-bit operators, and FORCE_FP16.
 FLAGS = 0b111
+
+# A process takes a second to start, so it is used again. It ends when its pipe closes.
+_idle: SimpleQueue[Popen] = SimpleQueue()
 
 
 class NoFP16Error(RuntimeError):
@@ -27,22 +28,33 @@ class NoFP16Error(RuntimeError):
 class FP16Process:
     """Called with the file's input, it returns the `outputs`, which are LiteRT's details."""
 
+    _has_answered = False
+
     def __init__(self, content: bytes, outputs: list[dict[str, Any]]) -> None:
-        self._child: Any = Popen(COMMAND, stdin=PIPE, stdout=PIPE, stderr=DEVNULL)
-        weakref.finalize(self, _stop, self._child)
-        self((content, [np.empty(output["shape"], output["dtype"]) for output in outputs]))
+        self._child: Any = _running_child()
+        self((content, [np.zeros(output["shape"], output["dtype"]) for output in outputs]))
 
     def __call__(self, request: Any) -> list[np.ndarray]:
+        self._has_answered = False
         try:
             _send(request, self._child.stdin)
-            return pickle.load(self._child.stdout)
+            answer = pickle.load(self._child.stdout)
         except (BrokenPipeError, EOFError) as error:
             raise NoFP16Error(f"it ended in FP16 with status {self._child.wait()}") from error
+        self._has_answered = True
+        return answer
+
+    def __del__(self) -> None:
+        if self._has_answered:  # or the next file would get this one's answer
+            _idle.put(self._child)
 
 
-def _stop(child: Popen) -> None:
-    child.kill()
-    child.communicate()
+def _running_child() -> Popen:
+    try:
+        child = _idle.get_nowait()
+    except Empty:
+        return Popen(COMMAND, stdin=PIPE, stdout=PIPE, stderr=DEVNULL)
+    return child if child.poll() is None else _running_child()
 
 
 def _send(message: Any, pipe: Any) -> None:
@@ -51,19 +63,25 @@ def _send(message: Any, pipe: Any) -> None:
 
 
 def _serve() -> None:
-    content, arrays = pickle.load(sys.stdin.buffer)
+    from ai_edge_litert.compiled_model import CompiledModel
+    from ai_edge_litert.options import Options
+
     options = Options()
     options.cpu_options.num_threads = 1
     options.cpu_options.xnnpack_flags = FLAGS
-    model = CompiledModel.from_buffer(content, options=options)
-    inputs, outputs = model.create_input_buffers(0), model.create_output_buffers(0)
     while True:
+        request = pickle.load(sys.stdin.buffer)
+        if isinstance(request, tuple):
+            content, arrays = request
+            model = CompiledModel.from_buffer(content, options=options)
+            inputs, outputs = model.create_input_buffers(0), model.create_output_buffers(0)
+        else:
+            inputs[0].write(request)
+            model.run_by_index(0, inputs, outputs)
+            for array, output in zip(arrays, outputs, strict=True):
+                # As bytes, because a buffer cannot read int16.
+                array.flat = output.read(array.nbytes, np.int8).view(array.dtype)
         _send(arrays, sys.stdout.buffer)
-        inputs[0].write(pickle.load(sys.stdin.buffer))
-        model.run_by_index(0, inputs, outputs)
-        for array, output in zip(arrays, outputs, strict=True):
-            # As bytes, because a buffer cannot read int16.
-            array[...] = output.read(array.nbytes, np.int8).view(array.dtype).reshape(array.shape)
 
 
 if __name__ == "__main__":

@@ -1,21 +1,12 @@
 """Explains why a file's answers change in FP16, in which a phone's GPU computes by default."""
 
-from collections.abc import Callable, Sequence
-from typing import TypeVar
+from collections.abc import Sequence
 
 import numpy as np
 
-from nin_keras.logs import get_logger
-from tflite.fp16_process import NoFP16Error
 from tflite.graph import Graph
 from tflite.graph.layer_errors import worst_layers
 from tflite.graph.probe import Probe
-
-__all__ = ["half_precision_warnings", "if_supported"]
-
-log = get_logger(__name__)
-
-Runs = TypeVar("Runs")
 
 LARGEST = float(np.finfo(np.float16).max)
 REMEDY = (
@@ -24,18 +15,10 @@ REMEDY = (
 )
 
 
-def if_supported(open_in_fp16: Callable[[], Runs]) -> Runs | None:
-    try:
-        return open_in_fp16()
-    except NoFP16Error as error:
-        log.debug("LiteRT says: %s", error)
-        return None
-
-
 def half_precision_warnings(
     content: bytes, agreement: float | None, dropped: bool, images: Sequence[np.ndarray]
 ) -> list[str]:
-    """`agreement` is None if it could not be measured. `images` have the input's size."""
+    """Returns any warning. `agreement` is None if it is unknown. `images` are resized."""
     layer = _too_large(Graph(content), images)
     if dropped:
         if not layer and (worst := worst_layers(content, content, images, count=1, fp16=True)):

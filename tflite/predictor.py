@@ -8,7 +8,7 @@ import numpy as np
 
 from nin_keras.errors import InputError
 from nin_keras.labels import Labels, own_or_given
-from nin_keras.resizing import ResizeRule, as_rgb
+from nin_keras.resizing import ResizeRule, checked_rgb
 from tflite.interpreter import UNNAMED, Runner, read_file
 from tflite.pixels import pixel_encoder
 from tflite.task_metadata import read_metadata
@@ -64,7 +64,7 @@ class TFLiteModel:
 
     def predict(self, frame: np.ndarray) -> Any:
         """Gives the answer for one uint8 RGB frame of any size."""
-        return self(self.resize_rule.apply(as_rgb(frame))[None])[0]
+        return self(self.resize_rule.apply(checked_rgb(frame))[None])[0]
 
     def _own_labels(self, stored: Labels, given: Labels | None) -> Labels:
         return stored

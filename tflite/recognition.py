@@ -5,8 +5,6 @@ import zipfile
 from contextlib import suppress
 from pathlib import Path
 
-__all__ = ["is_tflite", "task_of"]
-
 IDENTIFIER = b"TFL3"
 # Of a zip archive and of HDF5, in which Keras saves its models.
 KERAS_SIGNATURES = (b"PK\3\4", b"\x89HDF")

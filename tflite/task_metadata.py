@@ -2,6 +2,7 @@
 
 import io
 import zipfile
+from collections.abc import Mapping
 from dataclasses import asdict
 from typing import Any, NamedTuple
 
@@ -15,13 +16,39 @@ from tflite.archive import LABEL_FILE, explaining_damage, read_archive, read_det
 from tflite.graph import Graph
 from tflite.recognition import DEFAULT_TASK
 
-__all__ = ["Metadata", "read_metadata", "with_metadata"]
-
-# The standard tables have no place for class ids or a resize rule.
-DETAILS_FILE = "classifier.json"
 EXPORTED_BY = "Exported by nin-keras."
 
-NO_LABELS = Labels((), ())
+
+def features_table(**fields: Any) -> fbs.Table:
+    return fbs.Content(
+        content_properties_type=fbs.FEATURE_PROPERTIES,
+        content_properties=fbs.FeatureProperties(),
+        **fields,
+    )
+
+
+def output_table(name: str, description: str, **fields: Any) -> fbs.Table:
+    fields.setdefault("content", features_table())
+    return fbs.TensorMetadata(name=name, description=description, **fields)
+
+
+def label_file_table(kind: int) -> fbs.Table:
+    description = "Class names in UTF-8, one to a line."
+    return fbs.AssociatedFile(name=LABEL_FILE, description=description, type=kind)
+
+
+class Interface(NamedTuple):
+    """What a task's files are called, and what they give."""
+
+    task: str
+    title: str = "Image model"
+    details_file: str = "nin_keras.json"
+    """One of `DETAILS_FILES`. The standard tables have no place for class ids or a resize rule."""
+    outputs: Mapping[str, fbs.Table] = {"output": output_table("output", "The model's output.")}
+    """In order, by the tensors' names. A file may lack the last ones."""
+    output_group: fbs.Table | None = None
+    main_output: int = 0
+    """The one that int8 should keep as exact as it can."""
 
 
 class Metadata(NamedTuple):
@@ -35,25 +62,34 @@ class Metadata(NamedTuple):
     """The values for black and for white, in all channels or in each."""
 
 
-def with_metadata(graph: Graph, labels: Labels, rule: ResizeRule) -> bytes:
-    """A classifier's finished file."""
-    tables = _classifier_table(rule, class_maps=len(graph.main.outputs) > 1)
-    details: dict[str, Any] = {"task": "classification", "resize": asdict(rule)}
-    if rule.stretch:
-        details["format"] = 2
-    else:
-        del details["resize"]["stretch"]  # so that releases which know only format 1 open it
-    return packaged(graph, tables, labels, DETAILS_FILE, details)
-
-
-def packaged(
-    graph: Graph, tables: fbs.Table, labels: Labels, details_file: str, details: dict[str, Any]
-) -> bytes:
-    """The graph, its metadata, and a zip of the files that this names."""
+def with_metadata(graph: Graph, interface: Interface, labels: Labels, rule: ResizeRule) -> bytes:
+    """Returns the finished file: the graph, its metadata, and a zip of the files named there."""
+    outputs, group = list(interface.outputs.values()), interface.output_group
+    subgraph = fbs.SubGraphMetadata(
+        input_tensor_metadata=[_image_table(rule)],
+        output_tensor_metadata=outputs[: len(graph.main.outputs)],
+        **{"output_tensor_groups": [group]} if group else {},
+    )
+    details_file = fbs.AssociatedFile(
+        name=interface.details_file, description="Details for nin-keras.", type=fbs.DESCRIPTIONS
+    )
+    tables = fbs.ModelMetadata(
+        name=interface.title,
+        description=f"{EXPORTED_BY} It was verified on {rule.describe()}.",
+        subgraph_metadata=[subgraph],
+        associated_files=[details_file],
+        min_parser_version="1.2.0" if group else "1.0.0",
+    )
     buffer = graph.add_buffer(fbs.pack(tables))
     graph.model.metadata = [schema.MetadataT(name="TFLITE_METADATA", buffer=buffer)]
 
-    return with_archive(graph.serialize(), labels, details_file, details)
+    details: dict[str, Any] = {"task": interface.task}
+    if rule.stretch:
+        details |= {"format": 2, "resize": asdict(rule)}
+    elif not isinstance(rule, SmoothStretch):
+        details["resize"] = asdict(rule)
+        del details["resize"]["stretch"]  # so that releases which know only format 1 open it
+    return with_archive(graph.serialize(), labels, interface.details_file, details)
 
 
 def read_metadata(content: bytes, source: str) -> Metadata:
@@ -71,13 +107,13 @@ def read_metadata(content: bytes, source: str) -> Metadata:
 
 
 def require_archive(content: bytes, source: str) -> None:
-    """A file of ours whose end is lost has lost its checksum too, and must not pass for older."""
+    """Refuses a file of ours whose end is lost. It has lost its checksum too."""
     with explaining_damage(source):
         if EXPORTED_BY.encode() in _metadata_buffer(content):
             zipfile.ZipFile(io.BytesIO(content)).close()
 
 
-def image_table(rule: ResizeRule) -> fbs.Table:
+def _image_table(rule: ResizeRule) -> fbs.Table:
     # The model does its own normalisation.
     unchanged = fbs.NormalizationOptions(mean=0.0, std=1.0)
     return fbs.TensorMetadata(
@@ -89,54 +125,6 @@ def image_table(rule: ResizeRule) -> fbs.Table:
         ),
         process_units=[fbs.ProcessUnit(options_type=fbs.NORMALIZATION_OPTIONS, options=unchanged)],
         stats=fbs.Stats(max=255.0, min=0.0),
-    )
-
-
-def features_table(**fields: Any) -> fbs.Table:
-    return fbs.Content(
-        content_properties_type=fbs.FEATURE_PROPERTIES,
-        content_properties=fbs.FeatureProperties(),
-        **fields,
-    )
-
-
-def label_file_table(kind: int) -> fbs.Table:
-    description = "Class names in UTF-8, one to a line."
-    return fbs.AssociatedFile(name=LABEL_FILE, description=description, type=kind)
-
-
-def _classifier_table(rule: ResizeRule, class_maps: bool) -> fbs.Table:
-    probabilities = fbs.TensorMetadata(
-        name="probabilities",
-        description="The probability of each class.",
-        content=features_table(),
-        stats=fbs.Stats(max=1.0, min=0.0),
-        associated_files=[label_file_table(fbs.TENSOR_AXIS_LABELS)],
-    )
-    maps = fbs.TensorMetadata(
-        name="class_maps",
-        description="A map for each class, whose mean is that class's logit.",
-        content=features_table(),
-    )
-    subgraph = fbs.SubGraphMetadata(
-        input_tensor_metadata=[image_table(rule)],
-        output_tensor_metadata=[probabilities, maps] if class_maps else [probabilities],
-    )
-    details = fbs.AssociatedFile(
-        name=DETAILS_FILE, description="Class ids and the resize rule.", type=fbs.DESCRIPTIONS
-    )
-    view = (
-        "the whole of each photo, stretched to the input's shape"
-        if rule.stretch
-        else "the centre of each photo, cut to the input's shape and spanning "
-        f"{rule.crop_fraction:.1%} of the tighter side"
-    )
-    return fbs.ModelMetadata(
-        name="Image classifier",
-        description=f"{EXPORTED_BY} It was verified on {view}.",
-        subgraph_metadata=[subgraph],
-        associated_files=[details],
-        min_parser_version="1.0.0",
     )
 
 

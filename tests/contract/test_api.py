@@ -11,7 +11,8 @@ from PIL import Image
 from nin_keras.data.wording import LeftOut
 from nin_keras.models.costs import CostTable, LayerCost
 from tflite.graph.layer_errors import LayerError
-from tflite.verification import Verification
+from tflite.task import Metric
+from tflite.verification import Verification, score_keys
 from trainers.__main__ import COMMANDS
 from trainers.runs.lifecycle import RunResult
 
@@ -67,7 +68,9 @@ def test_signatures(snapshot):
                 method = getattr(value, member, None)
                 lines.append(f"    {member}{parameters(method) if callable(method) else ''}")
     assert not members
-    values = [CostTable, LayerCost, LeftOut, Verification, LayerError, RunResult]
+    scores = score_keys([Metric("top1", ""), Metric("top5", "")])
+    verification = Verification([], {run + each.key: 1 for run, each in scores}, None, (), False)
+    values = [CostTable, LayerCost, LeftOut, verification, LayerError, RunResult]
     for cls, (name, own, _) in zip(values, table("Value"), strict=True):
         assert all(has_attribute(cls, member) for member in own), name
         lines += [name, *(f"    {member}" for member in own)]

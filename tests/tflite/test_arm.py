@@ -14,8 +14,9 @@ import nin_keras
 from nin_keras.data import read_image
 from nin_keras.models.load_classifier import load_model
 from tests.lrn_googlenet import CLASSES, lrn_googlenet
-from tflite.converter import QUANTIZATIONS, convert
-from tflite.detection.converter import convert_detector
+from tflite.converter import convert
+from tflite.detection.exporting import DetectorExport
+from tflite.lowering import QUANTIZATIONS
 
 ROOT = Path(__file__).parents[2]
 STORED = ROOT / "tests/contract/stored"
@@ -75,7 +76,7 @@ def classified(googlenet, tmp_path_factory):
 def detected(tmp_path_factory):
     model = load_model(STORED / "v1-detector/model.keras")
     photos = [read_image(path) for path in sorted(STORED.glob("shapes/train/*.png"))]
-    files = {mode: convert_detector(model, mode, photos) for mode in QUANTIZATIONS}
+    files = {mode: DetectorExport(model).convert(mode, photos) for mode in QUANTIZATIONS}
     squares = [Image.fromarray(photo).resize((model.image_size,) * 2) for photo in photos]
     return answers(tmp_path_factory.mktemp("detector"), files, np.stack(squares))
 

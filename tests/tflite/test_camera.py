@@ -22,7 +22,7 @@ ON_A_DEVICE = """
 import json, sys
 from importlib.metadata import packages_distributions
 
-INSTALLED = {"ai_edge_litert", "flatbuffers", "ml_dtypes", "numpy", "PIL", "nin_keras", "tflite"}
+INSTALLED = {"ai_edge_litert", "flatbuffers", "numpy", "PIL", "nin_keras", "tflite"}
 for name in set(packages_distributions()) - INSTALLED - sys.stdlib_module_names:
     sys.modules.setdefault(name, None)
 

@@ -44,7 +44,7 @@ def test_export_takes_a_plain_keras_model(command, files, colour_photos, tmp_pat
     flags = "--input_range=0,255", "--from_logits", f"--labels={files}/labels.txt"
     paths = f"--model={files}/plain.keras", f"--data={colour_photos}"
     outcome = command("export", *flags, *paths, f"--output={tmp_path}/m.tflite")
-    assert "agrees with Keras on 100.0% of 24 images" in outcome.stdout
+    assert "agreement with Keras is 100.0%, on 24 images" in outcome.stdout
     assert TFLitePredictor(tmp_path / "m.tflite").labels.names[1] == "緑"
 
 

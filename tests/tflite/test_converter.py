@@ -12,9 +12,10 @@ from nin_keras.labels import Labels
 from nin_keras.models import load_classifier
 from nin_keras.resizing import ResizeRule, resize
 from tflite.benchmark.latency import operators_outside_xnnpack
-from tflite.converter import QUANTIZATIONS, convert, convert_function
+from tflite.converter import convert, convert_function
 from tflite.graph import Graph
 from tflite.interpreter import open_interpreter
+from tflite.lowering import QUANTIZATIONS
 from tflite.runtime import TFLitePredictor
 
 # The greatest error in a logit, as a fraction of the logits' spread.

@@ -11,12 +11,13 @@ from nin_keras import Classifier
 from nin_keras.data import Split, load_dataset
 from nin_keras.data.targets import Classes
 from nin_keras.errors import InputError
-from nin_keras.evaluation import KerasPredictor, evaluate
+from nin_keras.evaluation import Evaluation, KerasPredictor, evaluate, rank
 from nin_keras.labels import Labels
 from nin_keras.resizing import ResizeRule
 from tflite import exporting
+from tflite.classification.exporting import ClassifierExport, probabilities_of
 from tflite.converter import convert, convert_function
-from tflite.exporting import export
+from tflite.exporting import export, export_task
 from tflite.runtime import TFLitePredictor
 from tflite.verification import verify
 
@@ -44,7 +45,7 @@ def test_a_model_that_int8_ruins_falls_back_and_says_so(
     assert evaluate(file, colour_data.validation, colour_data.labels).top1 == 1
     assert Interpreter(str(result.path)).get_input_details()[0]["dtype"] == np.float32
     assert result.worst_layers[0].layer == "fragile"
-    for part in ("int8 cut top-1 from 100.0%", "most error: fragile", "input is now float32"):
+    for part in ("int8 worsened top-1 from 100.0%", "most error: fragile", "input is now float32"):
         assert part in result.warnings[-1]
         assert part in caplog.text
 
@@ -54,8 +55,8 @@ def test_a_model_that_int8_ruins_falls_back_and_says_so(
     [
         ({"quantization": "int8"}, "Try `quantization=dynamic`. No file was written"),
         ({"quantization": "int8", "min_agreement": 0.95}, "below `min_agreement=0.95`"),
-        ({"_max_size_mb": 1e-4}, "none is over `max_size_mb`"),
-        ({"_max_latency_ms": 1e-9}, "dynamic is over `max_latency_ms`"),
+        ({"max_size_mb": 1e-4}, "none is over `max_size_mb`"),
+        ({"max_latency_ms": 1e-9}, "dynamic is over `max_latency_ms`"),
     ],
 )
 def test_a_broken_file_with_no_way_out_leaves_an_earlier_one_alone(
@@ -63,7 +64,9 @@ def test_a_broken_file_with_no_way_out_leaves_an_earlier_one_alone(
 ):
     output = tmp_path / "m.tflite"
     output.write_bytes(b"earlier")
-    result = export(colour_model(outlier=1e5), output, colour_data, **options)
+    result = export_task(
+        ClassifierExport(colour_model(outlier=1e5)), output, colour_data, **options
+    )
     assert (result.quantization, result.passed) == ("int8", False)
     assert output.read_bytes() == b"earlier"
     assert message in result.warnings[-1]
@@ -96,8 +99,8 @@ def test_a_file_that_gives_nan_agrees_on_nothing(colour_model, colour_data):
         model.resize_rule,
         "none",
     )
-    scores = verify(content, KerasPredictor(model), colour_data.validation, colour_data.labels)
-    assert (scores.agreement, scores.top1, scores.changes.changed) == (0, 0, 24)
+    scores = verify(content, ClassifierExport(model), colour_data.validation, colour_data.labels)
+    assert (scores.agreement, scores.top1, scores.worse, scores.broken) == (0, 0, 24, True)
 
 
 def test_a_stretching_model_is_scored_once_as_the_app_runs_it(colour_model, colour_data, tmp_path):
@@ -133,7 +136,7 @@ def test_no_image_both_calibrates_and_verifies(colour_data):
     for dataset in (colour_data, whole):
         first, second = (
             {split.name(index) for index in range(len(split))}
-            for split in exporting._divide(dataset, calibrate=True, seed=0)
+            for split in exporting._divide(dataset, count=200, seed=0)
         )
         assert len(first) == 12
         assert len(second) >= 12
@@ -159,7 +162,18 @@ def test_a_given_evaluation_stands_in_for_keras(colour_model, colour_data, tmp_p
     model, output = colour_model(), tmp_path / "m.tflite"
     known = evaluate(KerasPredictor(model), colour_data.validation, colour_data.labels)
     known.ranked[:6] = known.ranked[:6, ::-1]
-    assert export(model, output, colour_data, _ranked=known.ranked).verification.agreement == 0.75
+    result = export_task(
+        ClassifierExport(model), output, colour_data, known=probabilities_of(known)
+    )
+    assert result.verification.agreement == 0.75
+
+
+def test_answers_that_are_rebuilt_from_an_evaluation_rank_as_they_did():
+    original = np.float32([[0.1, 0.3, 0.1, 0.05, 0.2, 0.15, 0.1], [0, 0, 0, 0, 0, 0, 1]])
+    known = Evaluation(Labels.from_names("abcdefg"), np.zeros(2, int), *rank(original))
+    rebuilt = np.array(probabilities_of(known))
+    np.testing.assert_equal(rank(rebuilt), rank(original))
+    assert (rebuilt > original - 1e-6).all()
 
 
 def test_a_tilde_is_the_home_folder(colour_model, tmp_path, monkeypatch):
@@ -170,8 +184,9 @@ def test_a_tilde_is_the_home_folder(colour_model, tmp_path, monkeypatch):
 
 def test_verification_says_how_many_images_it_reached(colour_model, colour_data):
     model = colour_model()
-    arguments = KerasPredictor(model), colour_data.validation, colour_data.labels
-    scores = verify(convert(model, "none"), *arguments, most_images=10)
+    task = ClassifierExport(model)
+    task.verification_images = 10
+    scores = verify(convert(model, "none"), task, colour_data.validation, colour_data.labels)
     assert (scores.images, scores.available_images, scores.top1) == (10, 24, 1)
 
 
@@ -184,7 +199,7 @@ def test_random_labels_score_chance_in_top_5_in_int8(colour_data):
     many = photos.take(np.arange(1000) % len(photos))
     many = Split(many._images, many._rows, Classes(np.random.default_rng(0).integers(0, 100, 1000)))
     content = convert(model, "int8", map(photos.image, range(len(photos))))
-    assert 0.03 < verify(content, KerasPredictor(model), many, labels).top5 < 0.07
+    assert 0.03 < verify(content, ClassifierExport(model), many, labels).top5 < 0.07
 
 
 def test_a_model_that_gives_nan_does_not_pass(colour_model, colour_data, tmp_path):

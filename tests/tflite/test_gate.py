@@ -1,5 +1,6 @@
 """Which file is written. Real classifiers meet the gate in test_exporting.py."""
 
+from dataclasses import replace
 from pathlib import Path
 
 import keras
@@ -14,14 +15,17 @@ from nin_keras.detection.scoring import evaluate
 from tflite import gate
 from tflite.benchmark.latency import Latency
 from tflite.changes import is_clear_loss, is_clearly_low
-from tflite.detection.exporting import agreement, export_detector, is_broken
+from tflite.detection.exporting import DetectorExport
 from tflite.detection.runtime import TFLiteDetector
+from tflite.exporting import FALLBACKS, export_task
+from tflite.task import Metric
+from tflite.verification import Verification
 
 STORED = Path(__file__).parents[1] / "contract/stored"
 KINDS = {
     "sound": {"agreement": 0.96, "broken": False},
     "exact": {"agreement": 1.0, "broken": False},
-    "lossy": {"agreement": 0.92, "broken": False, "loss": "It lost accuracy."},
+    "lossy": {"agreement": 0.92, "broken": False, "loses": True},
     "broken": {"agreement": 0.1, "broken": True},
 }
 
@@ -48,15 +52,15 @@ def test_modes_are_tried_in_order_and_no_further_than_needed(
     left, path = kinds.split(), tmp_path / "m.tflite"
 
     def convert(name):
-        common = {"content": name.encode(), "scores": name, "disagreement": "It differs"}
-        return gate.Candidate(quantization=name, **common, **KINDS[left.pop(0)])
+        found = Verification([Metric("f1", "F1")], {"f1": 0.8, "keras_f1": 0.9}, None, (), False)
+        return gate.Candidate(name.encode(), name, replace(found, **KINDS[left.pop(0)]))
 
-    record, scores = gate.write_best(convert, path, mode, least)
+    fallbacks = None if mode else map(convert, FALLBACKS)
+    result = gate.Gate(least).write_best(path, convert("int8"), fallbacks)
 
     assert not left
     assert (path.read_text() if path.exists() else None) == written
-    assert record["passed"] == bool(written)
-    assert record["quantization"] == scores == (written or "int8")
+    assert (result.passed, result.quantization) == (bool(written), written or "int8")
 
 
 @pytest.mark.parametrize("images", [3, 10, 30, 100, 1000])
@@ -84,8 +88,8 @@ def test_other_boxes_break_a_detector_unless_they_are_near_ties_or_few(scores, p
         [Detections(boxes + shift, np.zeros(2, int), np.array(scores))] * photos
         for shift in (0, 0.25)
     )
-    assert agreement(first, second) == 0
-    assert is_broken(first, second) == broken
+    difference = DetectorExport.compare(first, second)
+    assert (difference.agreement, difference.is_broken) == (0, broken)
 
 
 def test_a_detector_that_int8_ruins_falls_back(tmp_path, monkeypatch):
@@ -100,7 +104,10 @@ def test_a_detector_that_int8_ruins_falls_back(tmp_path, monkeypatch):
 
     monkeypatch.setattr(Detector, "features", with_an_outlier)
     data, path = load_detection_dataset(str(STORED / "shapes"), None), tmp_path / "m.tflite"
-    found = export_detector(model, path, data, quantization=None, min_agreement=None, seed=0)
+    result = export_task(DetectorExport(model), path, data)
+    found = result.to_json()
+    assert result.worst_layers[0].error > 0.5
+    assert "mAP at 0.5" in result.summary()
     assert found["quantization"] != "int8"
     assert "input is now float32" in found["warnings"][-1]
     file = evaluate(TFLiteDetector(path), data.validation, data.labels)

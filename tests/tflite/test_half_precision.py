@@ -2,6 +2,7 @@
 
 import sys
 from pathlib import Path
+from queue import SimpleQueue
 
 import keras
 import numpy as np
@@ -16,21 +17,23 @@ from nin_keras.detection.networks import Detector
 from nin_keras.detection.suppression import suppress
 from nin_keras.resizing import ResizeRule
 from tflite import fp16_process
-from tflite.converter import convert, to_graph
-from tflite.detection.exporting import export_detector
-from tflite.exporting import export
+from tflite.converter import convert, convert_function
+from tflite.detection.exporting import DetectorExport
+from tflite.exporting import export, export_task
 from tflite.graph import Graph
 from tflite.graph.probe import Probe
 from tflite.interpreter import Runner
+from tflite.lowering import to_file
 from tflite.runtime import TFLitePredictor
+from tflite.task import NO_LABELS
 
 STORED = Path(__file__).parents[1] / "contract/stored"
 
 
-def in_fp16(function, images, outputs=("y",)):
-    graph = to_graph(function, ResizeRule(*images.shape[1:3]), "none", None, outputs)
-    runner = Runner(graph.serialize(), fp16=True)
-    return map(runner, images)
+def in_fp16(function, images):
+    interface = DetectorExport.interface  # which has room for several outputs
+    content = to_file(function, interface, NO_LABELS, ResizeRule(*images.shape[1:3]), "none", None)
+    return map(Runner(content, fp16=True), images)
 
 
 def hard_images(side):
@@ -78,7 +81,7 @@ def test_suppression_keeps_the_same_boxes_in_the_last_of_many_classes():
         kept, classes, _, count = suppress(boxes * one, scores * one)
         return kept, classes, tf.cast(count, tf.float32)[None]
 
-    ((kept, classes, count),) = in_fp16(function, np.ones((1, 2, 2, 3)), "abc")
+    ((kept, classes, count),) = in_fp16(function, np.ones((1, 2, 2, 3)))
     assert (count, classes[0]) == (6, 199)
     np.testing.assert_array_equal(kept[:6], boxes[::2])
 
@@ -150,7 +153,7 @@ def test_inner_tensors_are_read_in_fp16_whatever_their_names_and_types():
     def function(image):
         return tf.tanh(tf.nn.conv2d(image, kernel, 1, "SAME"))
 
-    graph = Graph(to_graph(function, ResizeRule(8, 8), "int16x8", images, "y").serialize())
+    graph = Graph(convert_function(function, NO_LABELS, ResizeRule(8, 8), "int16x8", images))
     tensors = graph.activations()
     for tensor in tensors:
         graph.tensors[tensor].name = b"same"
@@ -169,9 +172,10 @@ def test_the_detectors_export_names_a_layer_that_overflows(tmp_path, monkeypatch
             return ops.sqrt(large * large) / 1024
 
     monkeypatch.setattr(Detector, "features", squared_and_rooted)
-    options = {"quantization": "float16", "min_agreement": None, "seed": 0}
     data = load_detection_dataset(str(STORED / "shapes"), None)
-    found = export_detector(model, tmp_path / "m.tflite", data, **options)
+    found = export_task(
+        DetectorExport(model), tmp_path / "m.tflite", data, quantization="float16"
+    ).to_json()
     assert found["fp16_map50"] < found["map50"] - 0.1
     assert "The layer fragile" in found["warnings"][0]
 
@@ -189,6 +193,7 @@ def test_a_cpu_without_fp16_still_exports_and_says_so(
 ):
     refuse = "raise RuntimeError('failed to force FP16 inference')"
     monkeypatch.setattr(fp16_process, "COMMAND", [sys.executable, "-c", refuse])
+    monkeypatch.setattr(fp16_process, "_idle", SimpleQueue())
     result = export(colour_model(), tmp_path / "m.tflite", colour_data, quantization="none")
     assert (result.passed, result.verification.fp16_agreement) == (True, None)
     assert "cannot run the file in FP16 on this CPU" in result.warnings[0]

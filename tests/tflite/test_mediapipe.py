@@ -7,7 +7,8 @@ import tensorflow as tf
 import nin_keras
 from nin_keras.labels import Labels
 from nin_keras.resizing import ResizeRule, phone_resize
-from tflite.converter import QUANTIZATIONS, convert, convert_function
+from tflite.converter import convert, convert_function
+from tflite.lowering import QUANTIZATIONS
 from tflite.runtime import TFLitePredictor
 
 RANDOM = np.random.default_rng(0)

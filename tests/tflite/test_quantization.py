@@ -4,8 +4,9 @@ import tensorflow as tf
 
 from nin_keras.labels import Labels
 from nin_keras.resizing import ResizeRule
-from tflite.converter import QUANTIZATIONS, convert_function
+from tflite.converter import convert_function
 from tflite.graph import Graph
+from tflite.lowering import QUANTIZATIONS
 from tflite.runtime import TFLitePredictor
 
 IMAGES = np.random.default_rng(0).integers(0, 256, (6, 8, 8, 3), np.uint8)

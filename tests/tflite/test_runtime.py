@@ -11,6 +11,7 @@ from nin_keras.errors import InputError
 from nin_keras.labels import Labels
 from nin_keras.resizing import ResizeRule
 from tflite import metadata_schema, task_metadata
+from tflite.classification.exporting import ClassifierExport
 from tflite.converter import convert_function
 from tflite.graph import Graph
 from tflite.runtime import TFLitePredictor
@@ -52,7 +53,7 @@ def test_given_labels_name_numbered_classes_and_rename_no_others(content):
 def test_a_file_from_elsewhere_gets_its_own_labels_and_normalisation(content, monkeypatch):
     options = metadata_schema.NormalizationOptions(mean=127.5, std=127.5)
     monkeypatch.setattr(metadata_schema, "NormalizationOptions", lambda **_: options)
-    content = task_metadata.with_metadata(Graph(content), LABELS, RULE)
+    content = task_metadata.with_metadata(Graph(content), ClassifierExport.interface, LABELS, RULE)
     monkeypatch.undo()
     predictor = TFLitePredictor(with_files(content, {"labels.txt": "\ufeffa\r\nb\r\nc"}))
     assert (predictor.labels.names, predictor.resize_rule) == (("a", "b", "c"), ResizeRule(4, 6))

@@ -15,8 +15,9 @@ from nin_keras.labels import Labels
 from nin_keras.resizing import ResizeRule, phone_resize
 from tests.web.conftest import BLUE, ROOT, STORED, colour_classifier, photo, upload
 from tflite.archive import with_archive
-from tflite.converter import QUANTIZATIONS, convert
+from tflite.converter import convert
 from tflite.detection.runtime import TFLiteDetector
+from tflite.lowering import QUANTIZATIONS
 from tflite.runtime import TFLitePredictor
 from trainers import api
 

@@ -13,8 +13,6 @@ from ai_edge_litert.interpreter import Interpreter
 
 from tflite.interpreter import open_interpreter
 
-__all__ = ["Latency", "cpu_name", "latencies", "latency", "operators_outside_xnnpack"]
-
 TURNS = 5
 
 

@@ -11,8 +11,6 @@ from tflite.benchmark.micro_fit import MicroFit, micro_fit
 from tflite.benchmark.peak_memory import peak_memory
 from tflite.interpreter import open_interpreter, read_file
 
-__all__ = ["Benchmark", "benchmark", "download_bytes"]
-
 # The default of gzip itself and of most web servers.
 GZIP_LEVEL = 6
 

@@ -12,8 +12,6 @@ from dataclasses import dataclass
 from importlib.util import find_spec
 from pathlib import Path
 
-__all__ = ["MicroFit", "micro_fit"]
-
 # Far beyond any microcontroller. Only the part that is used takes memory.
 LARGEST_ARENA = 2**30
 ALIGNMENT = 16

@@ -6,8 +6,6 @@ from pathlib import Path
 
 from ai_edge_litert.interpreter import Interpreter
 
-__all__ = ["peak_memory"]
-
 # `getrusage` would report the peak of the parent, which a child inherits.
 STATUS = Path("/proc/self/status")
 

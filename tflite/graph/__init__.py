@@ -7,8 +7,6 @@ import numpy as np
 from ai_edge_litert import schema_py_generated as schema
 from ai_edge_litert.tools import flatbuffer_utils
 
-__all__ = ["Graph", "Operator"]
-
 Operator = Any
 ABSENT = -1
 """In place of an optional input."""

@@ -8,8 +8,6 @@ import numpy as np
 from tflite.graph import Graph
 from tflite.graph.probe import Probe
 
-__all__ = ["LayerError", "worst_layers"]
-
 
 @dataclass(frozen=True)
 class LayerError:

@@ -8,8 +8,6 @@ from ai_edge_litert import schema_py_generated as schema
 from tflite.graph import Graph, Operator
 from tflite.quantization.selection import has_weights
 
-__all__ = ["narrow_bands", "widen_pixels"]
-
 # XNNPACK's int8 kernels read input channels eight at a time, and its float ones write sixteen.
 CHANNELS_READ = 8
 CHANNELS_WRITTEN = 16

@@ -15,8 +15,6 @@ from tflite.quantization.selection import (
 )
 from tflite.quantization.weights import quantize_kernel_and_bias
 
-__all__ = ["quantize_activations"]
-
 LOGISTIC_RANGE = (0.0, 255 / 256)  # fixed by the specification
 # Other photos go beyond the calibration's extremes, and sixteen bits have two to spare.
 HEADROOM = {"int8": 1, "int16": 4}

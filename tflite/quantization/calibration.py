@@ -13,8 +13,6 @@ from tflite.quantization.moments import Moments
 from tflite.quantization.ranges import Histogram, Range
 from tflite.quantization.selection import has_weights
 
-__all__ = ["Statistics", "calibrate"]
-
 PIXELS_COUNTED = 256
 
 

@@ -15,8 +15,6 @@ from tflite.graph.probe import Probe
 from tflite.quantization.selection import has_weights
 from tflite.quantization.weights import channel_axis, is_clustered
 
-__all__ = ["equalize_residuals"]
-
 # A channel that the calibration photos hardly excite may be strong in others.
 LARGEST_GAIN = 32
 # These commute with a positive gain.

@@ -7,8 +7,6 @@ import numpy as np
 from tflite.graph import Graph
 from tflite.quantization.ranges import Range
 
-__all__ = ["Learnt", "remove_fake_quantization"]
-
 
 @dataclass(frozen=True)
 class Learnt:

@@ -4,8 +4,6 @@ from collections.abc import Sequence
 
 import numpy as np
 
-__all__ = ["Histogram", "Range", "least_squares_range"]
-
 Range = tuple[float, float]
 
 # A float32's sign, exponent and first five bits, so a bin spans at most 3% of its value.

@@ -4,8 +4,6 @@ import re
 
 from tflite.graph import Graph, Operator
 
-__all__ = ["SAME_SCALE", "VERSIONS", "WEIGHTED", "has_weights", "integer_operators", "normalizes"]
-
 # Each kind's first version to take int8 and, if it can, int16. Any other kind stays in float.
 WEIGHTED = {
     "CONV_2D": {"int8": 3, "int16": 4},

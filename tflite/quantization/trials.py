@@ -14,8 +14,6 @@ from tflite.quantization.calibration import Statistics, calibrate
 from tflite.quantization.equalization import equalize_residuals
 from tflite.quantization.fake_quantization import Learnt
 
-__all__ = ["best_int8"]
-
 log = get_logger(__name__)
 
 IMAGES_KEPT = 200

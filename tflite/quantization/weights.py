@@ -7,14 +7,6 @@ from tflite.quantization.compensation import round_kernel
 from tflite.quantization.fake_quantization import Learnt
 from tflite.quantization.selection import WEIGHTED, has_weights
 
-__all__ = [
-    "channel_axis",
-    "is_clustered",
-    "quantize_kernel_and_bias",
-    "quantize_weights_only",
-    "store_as_float16",
-]
-
 MOST_CLUSTERS = 64
 # Some CPUs only approximate the square root by which the converter folds in batch normalisation.
 FOLDING_ERROR = 1e-6

@@ -10,8 +10,8 @@ from nin_keras.detection.data.load_detection_dataset import load_detection_datas
 from nin_keras.detection.networks import Detector
 from nin_keras.errors import InputError
 from nin_keras.models.model_file import load_model
-from tflite.detection.exporting import export_detector
-from tflite.exporting import ExportResult, check_request, export
+from tflite.detection.exporting import DetectorExport
+from tflite.exporting import ExportResult, check_request, export, export_task
 from trainers.inference.classifiers import Classifiers
 from trainers.inference.paths import check_model_file, is_tflite
 from trainers.runs.leakage import split_as_trained, warn_of_leakage
@@ -74,6 +74,7 @@ def export_saved_detector(
             "detector was trained on."
         )
     warn_of_leakage(model, dataset)
-    return export_detector(
-        detector, output, dataset, quantization=quantization, min_agreement=min_agreement, seed=seed
-    )
+    task = DetectorExport(detector)
+    return export_task(
+        task, output, dataset, quantization=quantization, min_agreement=min_agreement, seed=seed
+    ).to_json()

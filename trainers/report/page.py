@@ -12,7 +12,7 @@ from nin_keras.evaluation.statistics import interval_text
 from nin_keras.files import write_atomically
 from nin_keras.labels import Labels
 from tflite.changes import LOW_AGREEMENT
-from tflite.gate import mode_name
+from tflite.lowering import mode_name
 from trainers.engine.variables import moving_statistics
 from trainers.report.charts import budget_charts, learning_curves, threshold_chart
 from trainers.report.confusion import class_rows, commonest_confusions, confusion_matrix

@@ -20,7 +20,7 @@ from nin_keras.detection.rcnn.region_batches import LabelledRegions, label_regio
 from nin_keras.detection.regions import pool_regions
 from nin_keras.detection.suppression import detections_of
 from nin_keras.detection.warping import warp_region
-from tflite.detection.exporting import agreement
+from tflite.detection.exporting import DetectorExport
 from trainers.tasks.detection.losses import giou_loss, proposal_losses, region_losses
 
 LABELS = Labels.from_names(["a", "b"])
@@ -94,9 +94,14 @@ def test_fusion_averages_boxes_whatever_the_order_of_classes():
 
 def test_agreement_counts_both_sides():
     keras_boxes = found((A, 0, 0.9), (B, 0, 0.8))
-    assert agreement([keras_boxes], [found((A, 0, 0.8), (B, 0, 0.45))]) == 1
-    assert agreement([keras_boxes], [found((A, 0, 0.8), (B, 1, 0.8), (C, 0, 0.7))]) == 2 / 5
-    assert agreement([found((A, 0, 0.1))], [found((B, 0, 0.1))]) == 0
+    assert DetectorExport.compare([keras_boxes], [found((A, 0, 0.8), (B, 0, 0.45))]).agreement == 1
+    assert (
+        DetectorExport.compare(
+            [keras_boxes], [found((A, 0, 0.8), (B, 1, 0.8), (C, 0, 0.7))]
+        ).agreement
+        == 2 / 5
+    )
+    assert DetectorExport.compare([found((A, 0, 0.1))], [found((B, 0, 0.1))]).agreement == 0
 
 
 def test_giou_by_hand():

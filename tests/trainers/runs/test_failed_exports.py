@@ -7,7 +7,7 @@ from pathlib import Path
 
 import pytest
 
-from tflite import gate
+from tflite.verification import verify
 
 STORED = Path(__file__).parents[2] / "contract/stored"
 TRAIN = ["train", "--data=sample", "--width=0.25", "--precision=float32"]
@@ -27,11 +27,10 @@ def finished(tmp_path):
 
 @pytest.fixture
 def poor_agreement(monkeypatch):
-    def judge(convert, *arguments):
-        return gate.write_best(lambda mode: replace(convert(mode), agreement=0.5), *arguments)
+    def poorly(*arguments, **options):
+        return replace(verify(*arguments, **options), agreement=0.5)
 
-    for module in ("tflite.exporting", "tflite.detection.exporting"):
-        monkeypatch.setattr(f"{module}.write_best", judge)
+    monkeypatch.setattr("tflite.exporting.verify", poorly)
     return "--min_agreement=0.9"
 
 
@@ -65,7 +64,7 @@ def test_an_export_that_is_interrupted_keeps_the_file(command, finished, monkeyp
     def interrupt(*_):
         raise KeyboardInterrupt
 
-    monkeypatch.setattr("tflite.detection.exporting.convert_detector", interrupt)
+    monkeypatch.setattr("tflite.task.to_file", interrupt)
     folder, before = finished("v1-detector")
     flags = ["--epochs=30", f"--output_dir={folder}", "--quantization=none"]
     assert command(*DETECT, *flags).status == 130

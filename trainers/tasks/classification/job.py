@@ -21,7 +21,8 @@ from nin_keras.models.build import rebuilt
 from nin_keras.models.precision import copy_of
 from nin_keras.models.restore import stored_network
 from nin_keras.models.unknown import with_unknown
-from tflite.exporting import export
+from tflite.classification.exporting import ClassifierExport, probabilities_of
+from tflite.exporting import export_task
 from trainers.engine.distribute.cluster import Cluster
 from trainers.recipes.recipe import Recipe
 from trainers.report import write_report
@@ -187,17 +188,16 @@ class ClassificationJob(Job):
             )
 
         def write_phone_file(path: Path) -> dict[str, Any]:
-            log.info("Exporting to TFLite and verifying.")
-            return export(
-                model,
+            return export_task(
+                ClassifierExport(model),
                 path,
                 dataset,
                 quantization=options.quantization,
                 min_agreement=options.min_agreement,
                 seed=options.seed,
-                _max_latency_ms=options.max_latency_ms,
-                _max_size_mb=options.max_size_mb,
-                _ranked=evaluation.ranked,
+                max_latency_ms=options.max_latency_ms,
+                max_size_mb=options.max_size_mb,
+                known=probabilities_of(evaluation),
             ).to_json()
 
         report = partial(write_report, model=model, split=dataset.validation, evaluation=evaluation)

@@ -14,8 +14,8 @@ from nin_keras.logs import get_logger
 from nin_keras.models.build import rebuilt
 from nin_keras.models.parts import preprocessing
 from nin_keras.models.unknown import unknown_layer
-from tflite.converter import inference
-from tflite.exporting import CALIBRATION_IMAGES
+from tflite.lowering import inference
+from tflite.task import ExportTask
 from trainers.engine.distribute.cluster import Cluster
 from trainers.recipes.compression import CompressionRecipe
 from trainers.report import write_report
@@ -129,7 +129,7 @@ class CompressionJob(Job):
         return Outputs(model, model.labels, scores, export, report, extra={"stages": rows})
 
     def _calibration(self, recipe: CompressionRecipe) -> Iterator[Any]:
-        some = self.dataset.train.sample(CALIBRATION_IMAGES, self.options.seed)
+        some = self.dataset.train.sample(ExportTask.calibration_images, self.options.seed)
         batches = evaluation_batches(some, self.model.resize_rule, recipe.batch_size)
         return (images for images, _ in batches)
 

@@ -3,6 +3,7 @@
 from collections.abc import Iterator
 from dataclasses import replace
 from functools import cached_property, partial
+from pathlib import Path
 from typing import Any
 
 from nin_keras.detection import libraries
@@ -15,7 +16,8 @@ from nin_keras.detection.scoring import evaluate
 from nin_keras.errors import InputError
 from nin_keras.logs import get_logger
 from nin_keras.models.restore import stored_network
-from tflite.detection.exporting import export_detector
+from tflite.detection.exporting import DetectorExport
+from tflite.exporting import export_task
 from trainers.engine.distribute.cluster import Cluster
 from trainers.recipes import papers
 from trainers.recipes.detection import detection
@@ -150,15 +152,18 @@ class DetectionJob(Job):
         log.info("Scoring the validation images.")
         predictor = KerasDetector(model) if isinstance(model, Detector) else RCNN([model])
         scores = evaluate(predictor, dataset.validation, dataset.labels)
-        export = partial(
-            export_detector,
-            model,
-            dataset=dataset,
-            known=scores,
-            quantization=options.quantization,
-            min_agreement=options.min_agreement,
-            seed=options.seed,
-        )
+
+        def export(path: Path) -> dict[str, Any]:
+            return export_task(
+                DetectorExport(model),
+                path,
+                dataset,
+                known=scores.detections,
+                quantization=options.quantization,
+                min_agreement=options.min_agreement,
+                seed=options.seed,
+            ).to_json()
+
         return Outputs(
             model,
             dataset.labels,
