@@ -5,7 +5,7 @@ from pathlib import Path
 from typing import Any
 
 from nin_keras.evaluation.statistics import interval
-from tflite.graph.layer_errors import LayerError
+from tflite.layer_errors import LayerError
 from tflite.lowering import mode_name
 from tflite.verification import FILE, FP16, KERAS, PHONE, Verification, score_keys
 

@@ -12,7 +12,7 @@ from nin_keras.logs import get_logger
 from tflite.classification.exporting import ClassifierExport
 from tflite.export_result import ExportResult
 from tflite.gate import Candidate, Gate
-from tflite.graph.layer_errors import LayerError, worst_layers
+from tflite.layer_errors import LayerError, worst_layers
 from tflite.lowering import check_quantization
 from tflite.quantization import ACTIVATION_TYPES
 from tflite.task import Answers, ExportTask

@@ -10,7 +10,7 @@ from nin_keras.logs import get_logger
 from tflite.benchmark.latency import cpu_name, latency
 from tflite.changes import LOW_AGREEMENT
 from tflite.export_result import ExportResult
-from tflite.graph.layer_errors import LayerError
+from tflite.layer_errors import LayerError
 from tflite.lowering import mode_name
 from tflite.verification import FILE, KERAS, Verification
 

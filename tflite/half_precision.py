@@ -5,8 +5,8 @@ from collections.abc import Sequence
 import numpy as np
 
 from tflite.graph import Graph
-from tflite.graph.layer_errors import worst_layers
-from tflite.graph.probe import Probe
+from tflite.layer_errors import worst_layers
+from tflite.probe import Probe
 
 LARGEST = float(np.finfo(np.float16).max)
 REMEDY = (

@@ -15,10 +15,10 @@ from nin_keras.labels import Labels
 from nin_keras.models import as_float32
 from nin_keras.resizing import ResizeRule, checked_rgb
 from tflite.graph import Graph
-from tflite.graph.speedups import narrow_bands, widen_pixels
 from tflite.quantization import ACTIVATION_TYPES, quantize, remove_fake_quantization
 from tflite.quantization.selection import WEIGHTED
 from tflite.quiet import without_notices
+from tflite.speedups import narrow_bands, widen_pixels
 from tflite.task_metadata import Interface, with_metadata
 
 QUANTIZATIONS = ("int8", "dynamic", "float16", "int16x8", "none")

@@ -10,7 +10,7 @@ from PIL import Image
 
 from nin_keras.data.wording import LeftOut
 from nin_keras.models.costs import CostTable, LayerCost
-from tflite.graph.layer_errors import LayerError
+from tflite.layer_errors import LayerError
 from tflite.task import Metric
 from tflite.verification import Verification, score_keys
 from trainers.__main__ import COMMANDS

@@ -8,7 +8,7 @@ from nin_keras.labels import numbered_labels
 from nin_keras.resizing import ResizeRule
 from tflite.converter import convert_function
 from tflite.graph import Graph
-from tflite.graph.probe import Probe
+from tflite.probe import Probe
 from tflite.quantization import trials
 from tflite.quantization.calibration import calibrate
 from tflite.quantization.equalization import equalize_residuals

@@ -21,9 +21,9 @@ from tflite.converter import convert, convert_function
 from tflite.detection.exporting import DetectorExport
 from tflite.exporting import export, export_task
 from tflite.graph import Graph
-from tflite.graph.probe import Probe
 from tflite.interpreter import Runner
 from tflite.lowering import to_file
+from tflite.probe import Probe
 from tflite.runtime import TFLitePredictor
 from tflite.task import NO_LABELS
 

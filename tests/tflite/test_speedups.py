@@ -7,9 +7,9 @@ from nin_keras.layers import LocalResponseNormalization
 from nin_keras.resizing import ResizeRule
 from tflite.converter import convert_function
 from tflite.graph import Graph
-from tflite.graph.probe import Probe
-from tflite.graph.speedups import widen_pixels
+from tflite.probe import Probe
 from tflite.runtime import TFLitePredictor
+from tflite.speedups import widen_pixels
 
 LABELS = Labels.from_names("ab")
 

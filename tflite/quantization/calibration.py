@@ -8,7 +8,7 @@ import numpy as np
 from nin_keras.errors import InputError
 from nin_keras.progress import progress
 from tflite.graph import Graph
-from tflite.graph.probe import Probe
+from tflite.probe import Probe
 from tflite.quantization.moments import Moments
 from tflite.quantization.ranges import Histogram, Range
 from tflite.quantization.selection import has_weights

@@ -11,7 +11,7 @@ import numpy as np
 from ai_edge_litert import schema_py_generated as schema
 
 from tflite.graph import Graph, Operator
-from tflite.graph.probe import Probe
+from tflite.probe import Probe
 from tflite.quantization.selection import has_weights
 from tflite.quantization.weights import channel_axis, is_clustered
 

@@ -8,7 +8,7 @@ import numpy as np
 
 from nin_keras.logs import get_logger
 from tflite.graph import Graph
-from tflite.graph.probe import Probe
+from tflite.probe import Probe
 from tflite.quantization.activations import quantize_activations
 from tflite.quantization.calibration import Statistics, calibrate
 from tflite.quantization.equalization import equalize_residuals

@@ -1,3 +1,5 @@
+"""Reads the inner tensors of a graph as it runs."""
+
 from collections.abc import Sequence
 
 import numpy as np

@@ -6,7 +6,7 @@ from dataclasses import dataclass
 import numpy as np
 
 from tflite.graph import Graph
-from tflite.graph.probe import Probe
+from tflite.probe import Probe
 
 
 @dataclass(frozen=True)
