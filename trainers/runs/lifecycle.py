@@ -13,7 +13,7 @@ import tensorflow as tf
 from nin_keras.data.changed_files import changed_files
 from nin_keras.data.wording import lines
 from nin_keras.errors import InputError
-from nin_keras.logs import WarningLog, collecting_warnings, get_logger
+from nin_keras.logs import collecting_warnings, get_logger
 from trainers.engine.best_epoch import best_epoch, has_stalled
 from trainers.engine.devices import cause_of, counted, warn_of_unusable_gpu
 from trainers.engine.distribute.cluster import Cluster
@@ -26,7 +26,7 @@ from trainers.recipes.recipe import Recipe
 from trainers.runs.folder import SPLIT, RunFolder
 from trainers.runs.job import Job
 from trainers.runs.lineage import FOLDERS
-from trainers.runs.outputs import Outputs, check_finished_file, describe_data, write_outputs
+from trainers.runs.outputs import check_finished_file, describe_data, write_outputs
 from trainers.runs.plan import Plan
 from trainers.runs.resume import recipe_flags, resumed
 from trainers.runs.run_split import RunSplit
@@ -58,49 +58,40 @@ class RunResult:
 
 def run_job(job: Job) -> RunResult:
     """Starts the run in the job's folder, resumes it, or finds that it is already finished."""
-    options, model = job.options, None
-
-    def run() -> dict[str, Any]:
-        nonlocal model
-        result = _run_here(job)
-        model = result.model
-        return result.metrics
-
-    metrics = take_part(options.strategy, options.worker_timeout, run)
-    if model is not None:
-        FOLDERS[model] = options.folder.resolve()
-    return RunResult(options.folder, metrics, model)
+    options, run = job.options, _Run(job)
+    metrics = take_part(options.strategy, options.worker_timeout, run.carry_out)
+    if run.model is not None:
+        FOLDERS[run.model] = options.folder.resolve()
+    return RunResult(options.folder, metrics, run.model)
 
 
-def _run_here(job: Job) -> RunResult:
-    options = job.options
-    if not options.export and options.min_agreement is not None:
-        raise InputError("`min_agreement` judges the TFLite file. Drop it, or `export=False`.")
-    with collecting_warnings() as warnings, closing(RunFolder(options.folder)) as folder:
-        cluster = connect(
-            options.strategy, options.cpu_replicas, options.worker_timeout, options.all_reduce
-        )
-        if not cluster.servers:
-            warn_of_unusable_gpu()
-        with _with_advice(cluster):
-            cluster.on_all(job.load)
-            run = _Run(job, folder, cluster, warnings)
-            # The caller's global precision is for their own model, and must not reach a saved one.
-            with computing_in("float32"), run.naming_changed_photos():
-                return run.carry_out()
-
-
-@dataclass(frozen=True)
 class _Run:
-    """A job whose data has just been loaded."""
+    """One worker's part in a run."""
 
-    job: Job
-    folder: RunFolder
-    cluster: Cluster
-    warnings: WarningLog
-    loaded_at: float = field(default_factory=time.time)
+    def __init__(self, job: Job) -> None:
+        self.job = job
+        self.folder = RunFolder(job.options.folder)
+        self.model: keras.Model | None = None
 
-    def carry_out(self) -> RunResult:
+    def carry_out(self) -> dict[str, Any]:
+        """Returns the metrics. The chief then has the `model`."""
+        options = self.job.options
+        if not options.export and options.min_agreement is not None:
+            raise InputError("`min_agreement` judges the TFLite file. Drop it, or `export=False`.")
+        with collecting_warnings() as self.warnings, closing(self.folder):
+            self.cluster = connect(
+                options.strategy, options.cpu_replicas, options.worker_timeout, options.all_reduce
+            )
+            if not self.cluster.servers:
+                warn_of_unusable_gpu()
+            with _with_advice(self.cluster):
+                self.cluster.on_all(self.job.load)
+                self.loaded_at = time.time()
+                # The caller's global precision must not reach a saved model.
+                with computing_in("float32"), self._naming_changed_photos():
+                    return self._start_or_resume()
+
+    def _start_or_resume(self) -> dict[str, Any]:
         job, options, folder, cluster = self.job, self.job.options, self.folder, self.cluster
         cluster.on_chief(lambda: folder.require_outside(options))
         cluster.on_chief(folder.lock)
@@ -112,8 +103,8 @@ class _Run:
         restarts = job.learns_classes and cluster.on_chief(split.has_other_classes)
         may_be_finished = earlier and not restarts
         if may_be_finished and (done := cluster.on_chief(lambda: _if_finished(job, folder, plan))):
-            model = job.open_model(folder.path / "model.keras") if cluster.is_chief else None
-            return RunResult(folder.path, done, model)
+            self.model = job.open_model(folder.path / "model.keras") if cluster.is_chief else None
+            return done
         return self._complete(plan, lambda: self._begin(plan, split, earlier, restarts))
 
     def _plan(self, earlier: dict[str, Any] | None) -> Plan:
@@ -140,7 +131,7 @@ class _Run:
         return self.job.precision("float32" if self.cluster.servers else fastest_precision())
 
     @contextmanager
-    def naming_changed_photos(self) -> Iterator[None]:
+    def _naming_changed_photos(self) -> Iterator[None]:
         """TensorFlow has many errors for a file that it cannot read, and most do not name it."""
         try:
             yield
@@ -157,20 +148,13 @@ class _Run:
         splits = self.job.dataset.train, self.job.dataset.validation
         return [path for split in splits for path in changed_files(split, self.loaded_at)]
 
-    def _complete(self, plan: Plan, begin: Callable[[], None]) -> RunResult:
+    def _complete(self, plan: Plan, begin: Callable[[], None]) -> dict[str, Any]:
         """Builds, trains and writes the results. The chief calls `begin` before it trains."""
-        job, cluster, precision, model = self.job, self.cluster, self._precision, None
+        job, cluster, precision = self.job, self.cluster, self._precision
         keras.utils.set_random_seed(job.options.seed)
         # The model comes first, so that a mistake in it deletes nothing.
         with cluster.strategy.scope(), computing_in(precision):
             job.build(plan)
-
-        def finish() -> dict[str, Any]:
-            nonlocal model
-            outputs = job.outputs()
-            model = outputs.model
-            return self._finish(plan, outputs, facts)
-
         cluster.on_chief(begin)
         facts = plan.to_json() | _train(job, plan, cluster, precision)
         facts["settings"] |= {"precision": precision}
@@ -178,8 +162,7 @@ class _Run:
         self.warnings.on_warning = None
         for of_worker in cluster.gather_json(self.warnings.messages):
             self.warnings.add(of_worker)
-        metrics = cluster.on_chief(finish)
-        return RunResult(self.folder.path, metrics, model)
+        return cluster.on_chief(lambda: self._finish(plan, facts))
 
     def _begin(
         self, plan: Plan, split: RunSplit, earlier: dict[str, Any] | None, restarts: bool
@@ -199,8 +182,9 @@ class _Run:
         photos.write(folder.path / SPLIT)
         folder.write_config(config_text(options.command, plan.chosen | job.config(folder)))
 
-    def _finish(self, plan: Plan, outputs: Outputs, facts: dict[str, Any]) -> dict[str, Any]:
-        job, folder = self.job, self.folder
+    def _finish(self, plan: Plan, facts: dict[str, Any]) -> dict[str, Any]:
+        job, folder, outputs = self.job, self.folder, self.job.outputs()
+        self.model = outputs.model
         if changed := self._changed_files():
             log.warning(
                 "Photos were deleted or changed during the run, which may have used either "

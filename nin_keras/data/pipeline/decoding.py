@@ -136,9 +136,19 @@ def resize_by_rule(images: tf.Tensor, rule: ResizeRule) -> tf.Tensor:
 def area_view(
     reader: Reader, index: tf.Tensor, window: tf.Tensor, rule: ResizeRule, draw: tf.Tensor
 ) -> tf.Tensor:
-    """A window of an image at the rule's size, resized by the method that `draw` picks."""
-    part = reader.window(index, window, tf.constant([rule.height, rule.width]))
-    return stretch(part, rule, draw)
+    """Returns a window of an image at the rule's size, resized by the method that `draw` picks."""
+    size = [rule.height, rule.width]
+    part = reader.window(index, window, tf.constant(size))
+
+    def resize(method: str, antialias: bool) -> tf.Tensor:
+        # The other two read each pixel several times, and would convert it each time.
+        pixels = part if method == "bilinear" else tf.cast(part, tf.float32)
+        return tf.image.resize(pixels, size, method, antialias=antialias)
+
+    resizes = [partial(resize, method, smooth) for smooth in (False, True) for method in METHODS]
+    aliases = tf.reduce_any(tf.shape(part)[:2] > LARGEST_PLAIN_SHRINK * tf.constant(size))
+    chosen = pick(draw, len(METHODS)) + len(METHODS) * tf.cast(aliases, tf.int32)
+    return tf.ensure_shape(tf.switch_case(chosen, resizes), [*size, part.shape[-1]])
 
 
 def frame_view(
@@ -152,21 +162,6 @@ def frame_view(
         lambda: tf.raw_ops.ResizeBilinear(images=part[None], size=size)[0],
         lambda: tf.image.resize(part, size, antialias=True),
     )
-
-
-def stretch(image: tf.Tensor, rule: ResizeRule, draw: tf.Tensor) -> tf.Tensor:
-    """Resizes the whole image to the rule's size, by the method that `draw` picks."""
-    size = [rule.height, rule.width]
-
-    def resize(method: str, antialias: bool) -> tf.Tensor:
-        # The other two read each pixel several times, and would convert it each time.
-        pixels = image if method == "bilinear" else tf.cast(image, tf.float32)
-        return tf.image.resize(pixels, size, method, antialias=antialias)
-
-    resizes = [partial(resize, method, smooth) for smooth in (False, True) for method in METHODS]
-    aliases = tf.reduce_any(tf.shape(image)[:2] > LARGEST_PLAIN_SHRINK * tf.constant(size))
-    chosen = pick(draw, len(METHODS)) + len(METHODS) * tf.cast(aliases, tf.int32)
-    return tf.ensure_shape(tf.switch_case(chosen, resizes), [*size, image.shape[-1]])
 
 
 def _cut(image: tf.Tensor, window: tf.Tensor) -> tf.Tensor:
