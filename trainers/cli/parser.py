@@ -8,7 +8,7 @@ from typing import Any, NoReturn
 
 from trainers import __version__
 from trainers.options.commands import COMMANDS
-from trainers.options.table import GROUPS, Option
+from trainers.options.option import Option
 from trainers.options.validation import checked_value, nearest
 
 FORMS: dict[str, dict[str, Any]] = {
@@ -19,18 +19,18 @@ FORMS: dict[str, dict[str, Any]] = {
 
 
 class Parser(argparse.ArgumentParser):
-    """The parser of one of `COMMANDS`."""
+    """The parser of one of `COMMANDS`, or of another name for it, as "detector predict" is."""
 
     def __init__(self, command: str, description: str | None) -> None:
         # An abbreviation that works today would break when a flag is added.
         super().__init__(_program(command), None, description, allow_abbrev=False)
-        self.command = command
-        groups = {title: self.add_argument_group(title) for title in GROUPS}
-        for name, option in COMMANDS[command].items():
-            group = next((groups[title] for title in GROUPS if name in GROUPS[title]), self)
+        self.options = COMMANDS.get(command) or COMMANDS[command.split()[-1]]
+        titles = dict.fromkeys(option.group for option in self.options.values())
+        groups = {title: self.add_argument_group(title) if title else self for title in titles}
+        for name, option in self.options.items():
             if option.form != "python":
                 flag = name if option.form == "positional" else f"--{name}"
-                group.add_argument(flag, help=option.help, **_arguments(option))
+                groups[option.group].add_argument(flag, help=option.help, **_arguments(option))
         self.add_argument("--json", action="store_true", help="print only one JSON document")
         self.add_argument("--verbose", action="store_true", help="show TensorFlow's own messages")
         self.add_argument("--version", action="version", version=f"nin-keras {__version__}")
@@ -40,7 +40,7 @@ class Parser(argparse.ArgumentParser):
         if any(word.partition("=")[0] == "--config" for word in words):
             # The file may give these, and must not lose to a default. `validated` settles them.
             for action in self._actions:
-                if action.dest in COMMANDS[self.command]:
+                if action.dest in self.options:
                     action.required, action.default = False, None
         return super().parse_intermixed_args(words, namespace)
 
@@ -87,7 +87,7 @@ def _program(command: str) -> str:
 
 def _arguments(option: Option) -> dict[str, Any]:
     if option.form == "flag":
-        return {"action": "store_true"}
+        return {"action": "store_true", "default": None}
     shared: dict[str, Any] = {"metavar": option.metavar, "choices": option.choices}
     shared["type"] = _converter(option)
     if option.form != "positional":

@@ -2,7 +2,7 @@
 
 import re
 
-from trainers.options.table import OPTIONS
+from trainers.options.commands import OPTIONS
 
 # Arguments of the library that a command fills from a flag of another name.
 FLAGS_OF_ARGUMENTS = {

@@ -1,147 +1,169 @@
 """Which options each command takes."""
 
+import os
 from dataclasses import replace
 from typing import Any
 
 from trainers.options import values
-from trainers.options.table import DEVICES, LARGEST_IMAGE, NETWORK, OPTIONS, RECIPE, RUN, Option
+from trainers.options.option import Option, flag, options_of
+from trainers.recipes import recipe
+from trainers.recipes.compression import Compression
+from trainers.runs import options as run
+
+MOST_THREADS = 256
+
+ANY_TASK = (
+    *(run.Run, run.Start, recipe.Network, recipe.Length, recipe.Augmentation),
+    *(recipe.Optimization, recipe.Freezing, run.Export, run.Distribution),
+)
+CLASSIFICATION = (
+    *(*ANY_TASK, run.Arithmetic, run.Custom, run.Budget),
+    *(recipe.Head, recipe.Regularization, recipe.Caching, recipe.Calibration),
+)
+
+OPTIONS = options_of(*CLASSIFICATION, Compression) | {
+    "config": Option(values.path, "FILE", "a YAML file of flags, which those given here override"),
+    "output": Option(values.path, "FILE", "the file to write"),
+    "crops": Option(values.positive_int, None, "views of each image (1)", choices=[1, 10, 144]),
+    "labels": Option(
+        values.labels, "FILE", "for a model from elsewhere: its class names, one to a line"
+    ),
+    "from_logits": flag("for a Keras model from elsewhere: it ends without a softmax or a sigmoid"),
+    "class_maps": flag("add them as a second output; the Task Library refuses such a file"),
+    "images": Option(
+        values.image, "IMAGE", "photos, or folders of them", "positional", required=True
+    ),
+    "top": Option(values.positive_int, "N", "classes to list (5)"),
+    "maps": Option(values.path, "FOLDER", "draw each listed class's map over the photo"),
+    "min_score": Option(values.fraction, "SCORE", "the lowest kept (0, or 0.5 for a box)"),
+    "compare": Option(values.model, "FILE", "a second model, to score on the same images"),
+    "runtime": Option(values.path, "FOLDER", "a local copy of @litertjs/core, to put in the site"),
+    "serve": flag("serve the site until Ctrl-C"),
+    "host": Option(values.name, "ADDRESS", "to listen on; 0.0.0.0 lets a phone in (127.0.0.1)"),
+    "port": Option(values.whole(0, 65_535), "N", "to listen on; 0: any that is free (8000)"),
+    "threads": Option(
+        values.list_of(values.whole(1, MOST_THREADS)),
+        "N,N",
+        "the thread counts to time (1,2,4, as far as there are cores)",
+        default=[count for count in (1, 2, 4) if count <= (os.cpu_count() or 1)],
+    ),
+    "seconds": Option(
+        values.positive_float, "S", "spent on each file at each thread count (2)", default=2.0
+    ),
+}
 
 
-def _options(*names: str, without: str = "", **changes: dict[str, Any]) -> dict[str, Option]:
-    """`names` and `without` are lists with spaces. An option in `changes` is taken too."""
-    taken = [*changes, *" ".join(names).split()]
+def _options(groups: Any, names: str, **changes: dict[str, Any]) -> dict[str, Option]:
+    """Returns the options of `groups`, and those in `names` or `changes`, with the changes made."""
+    grouped = options_of(*groups)
+    single = {name: replace(OPTIONS[name], group=None) for name in [*changes, *names.split()]}
     return {
-        name: replace(OPTIONS[name], **changes.get(name, {}))
-        for name in taken
-        if name not in without.split()
+        name: replace(option, **changes.get(name, {}))
+        for name, option in (single | grouped).items()
     }
 
 
-def _required(help: str | None = None) -> dict[str, Any]:
-    return {"required": True} | ({"help": help} if help else {})
+def _required(help: str, **changes: Any) -> dict[str, Any]:
+    return {"required": True, "help": help, **changes}
 
 
-_TRAINING = (
-    "arch weights output_dir epochs max_steps batch_size image_size seed validation_fraction",
-    "quantization min_agreement",
-    *RUN | NETWORK | RECIPE | DEVICES,
-)
-_OWN_NETWORK = {"form": "value", "help": "your own network, as a .keras file or a run's folder"}
+_DATA = {"required": True}
+_SQUARE = {"check": values.whole(1, recipe.LARGEST_IMAGE), "help": "the side of the input"}
 _FOREIGN = "arch image_size input_range labels from_logits"
-_ENSEMBLE = {"help": "a .keras or .tflite file, or a run's folder; repeat it for an ensemble"}
-_IN_PLACE_OF_MODEL = {"help": "with --arch, in place of --model: imagenet, or a file"}
-_HELD_OUT: dict[str, Any] = {
-    "validation_fraction": {
-        "check": values.above_zero_up_to(1),
-        "help": "of data with no splits, score this much; 1: all (what the model did not train on)",
+_MODELS: dict[str, Any] = {
+    "model": {
+        "form": "repeated",
+        "help": "a .keras or .tflite file, or a run's folder; repeat it for an ensemble",
     },
-    "seed": {"help": "with --validation_fraction: chooses the images (0)"},
-}
-_BOXES = _required(
-    "a folder, .zip or .tar with photos and their boxes (YOLO, Pascal VOC, COCO, labelme or CSV), "
-    "or one data.yaml, COCO .json or .csv file"
-) | {"check": values.path_or_name}
-_SQUARE = {"check": values.whole(1, LARGEST_IMAGE), "help": "the side of the input"}
-_BOX_AGREEMENT = {"help": "fail unless the TFLite file and Keras agree on this fraction of boxes"}
-_EXPORTED: dict[str, Any] = {
-    "output": _required("the .tflite file to write"),
-    "validation_fraction": {
-        "default": 0.2,
-        "help": "of data with no splits, verify on this much (0.2), unless the model trained on it",
-    },
+    "weights": {"help": "with --arch, in place of --model: imagenet, or a file"},
 }
 
 COMMANDS = {
-    "train": _options("input_range label_column", *_TRAINING, data=_required(), model=_OWN_NETWORK),
-    "imagenet": _options("data input_range label_column", *_TRAINING, model=_OWN_NETWORK),
+    "train": _options(CLASSIFICATION, "config", data=_DATA),
+    "imagenet": _options(CLASSIFICATION, "config"),
+    "detector train": _options(
+        ANY_TASK,
+        "config precision",
+        data=_required(
+            "a folder, .zip or .tar with photos and their boxes (YOLO, Pascal VOC, COCO, labelme "
+            "or CSV), or one data.yaml, COCO .json or .csv file",
+            check=values.path_or_name,
+        ),
+        image_size=_SQUARE,
+        recipe={"choices": ["rcnn"], "help": "the paper's method, in place of the fast one"},
+    ),
+    "compress": _options(
+        (run.Run, Compression, run.Distribution),
+        "config batch_size label_column",
+        model=_required("a run's folder, or its model.keras", check=values.path, form="repeated"),
+        data=_DATA,
+        output_dir=_required("a folder for the results"),
+        epochs={"help": "passes over the training images, in each stage"},
+        max_steps={"help": "train each stage for at most N updates"},
+        learning_rate={"help": "default: in proportion to the model's weights"},
+        min_agreement={"help": "of --model's answers, which the TFLite file must give"},
+    ),
     "evaluate": _options(
-        _FOREIGN,
-        "crops label_column",
-        data=_required(),
-        model=_ENSEMBLE,
-        weights=_IN_PLACE_OF_MODEL,
+        (),
+        f"{_FOREIGN} crops label_column compare",
+        data=_DATA,
+        **_MODELS,
         batch_size={"help": "the most images that a model gets at once"},
-        output={"help": "a .csv file to write, with a row for each image"},
-        compare={},
-        **_HELD_OUT,
+        output={"check": values.file_ending_in(".csv"), "help": "a .csv file, for each image's row"},
+        validation_fraction={
+            "check": values.above_zero_up_to(1),
+            "help": "of data with no splits, score this much; 1: all (what was not trained on)",
+        },
+        seed={"help": "with --validation_fraction: chooses the images (0)"},
     ),
     "predict": _options(
-        _FOREIGN,
-        "images crops top maps",
-        model=_ENSEMBLE,
-        weights=_IN_PLACE_OF_MODEL,
-        output={"help": "a .csv or .json file to write"},
-        min_score={"default": None, "help": "list only classes that score at least this"},
+        (),
+        f"{_FOREIGN} images crops top maps min_score",
+        **_MODELS,
+        output={"check": values.file_ending_in(".csv", ".json"), "help": "a .csv or .json file"},
+        output_dir={"help": "for a detector's pictures and detections.json (detections)"},
     ),
     "export": _options(
-        "model weights",
-        _FOREIGN,
-        "data label_column quantization min_agreement seed class_maps",
-        **_EXPORTED,
+        (),
+        f"{_FOREIGN} data label_column quantization min_agreement seed class_maps",
+        model={"form": "repeated", "help": "a .keras file, or a run's folder"},
+        weights=_MODELS["weights"],
+        output=_required("the .tflite file to write", check=values.file_ending_in(".tflite")),
+        validation_fraction={
+            "default": 0.2,
+            "help": "of data with no splits, verify on this much (0.2), if it was not trained on",
+        },
     ),
     "audit": _options(
+        (),
         "label_column seed",
-        data=_required(),
+        data=_DATA,
         arch={"help": "the network whose features judge the photos (mobilenet_v4)"},
         weights={"help": "its weights: imagenet (the default), or a file"},
         output_dir={"help": "for the page and the table"},
     ),
     "web": _options(
+        (),
         "runtime serve host port",
-        model=_required("a .tflite file, or a run's folder")
-        | {"check": values.path, "form": "value"},
+        model=_required("a .tflite file, or a run's folder", check=values.path),
         output_dir={"help": "the site's folder"},
         data={"help": "photos for the device check, in place of generated images"},
     ),
     "benchmark": _options(
+        (),
         "threads seconds",
-        model=_required("a .tflite file or a run's folder; repeat it to compare several")
-        | {"check": values.path},
+        model=_required(
+            "a .tflite file or a run's folder; repeat it to compare several",
+            check=values.path,
+            form="repeated",
+        ),
     ),
     "devices": _options(
+        (),
         "cpu_replicas",
         image_size=_SQUARE | {"default": 224, "help": "of the images (224)"},
         batch_size={"default": 32, "help": "for each replica (32)"},
         width={"default": 1.0, "help": "of the network, which is GoogLeNet (1)"},
         seconds={"default": 5.0, "help": "spent timing each case (5)"},
-    ),
-    "compress": _options(
-        "stages sparsity clusters batch_size seed validation_fraction label_column",
-        "accept_changed_data all_reduce",
-        "config checkpoint_seconds overwrite on_epoch strategy cpu_replicas worker_timeout",
-        model=_required("a run's folder, or its model.keras") | {"check": values.path},
-        data=_required(),
-        output_dir=_required("a folder for the results"),
-        epochs={"help": "passes over the training images, in each stage"},
-        max_steps={"help": "train each stage for at most N updates"},
-        learning_rate={"help": "default: in proportion to the model's weights"},
-        min_agreement={
-            "help": "fail unless the TFLite file picks --model's class for this fraction of images"
-        },
-    ),
-    "detector train": _options(
-        *_TRAINING,
-        without="max_latency_ms max_size_mb label_smoothing dropout head aux_heads cutout "
-        "cached_views calibrate unknown unknown_keep xla",
-        data=_BOXES,
-        image_size=_SQUARE,
-        recipe={"choices": ["rcnn"], "help": "the paper's method, in place of the fast one"},
-        min_agreement=_BOX_AGREEMENT,
-    ),
-    "detector evaluate": _options(
-        model=_required() | _ENSEMBLE | {"check": values.path}, data=_BOXES, **_HELD_OUT
-    ),
-    "detector predict": _options(
-        "images min_score",
-        model=_required() | _ENSEMBLE | {"check": values.path},
-        output_dir={"default": "detections", "help": "for the pictures (detections)"},
-        output={"help": "a .json or .csv file (detections.json in --output_dir)"},
-    ),
-    "detector export": _options(
-        "quantization seed",
-        model=_required("a detector's .keras file, or its run's folder") | {"check": values.path},
-        data=_BOXES,
-        min_agreement=_BOX_AGREEMENT,
-        **_EXPORTED,
     ),
 }

@@ -6,7 +6,7 @@ from typing import Any
 
 from trainers.options.commands import COMMANDS
 from trainers.options.config_file import read_config
-from trainers.options.table import Option
+from trainers.options.option import Option
 from trainers.options.values import refusal
 
 
@@ -33,7 +33,8 @@ def validated(command: str, given: Mapping[str, Any]) -> dict[str, Any]:
 def checked_value(option: Option, value: Any) -> Any:
     result = option.check(value)
     if option.choices and result not in option.choices:
-        raise refusal(f"one of {', '.join(map(str, option.choices))}", value)
+        names = list(map(str, option.choices))
+        raise ValueError(f"{refusal('one of ' + ', '.join(names), value)}.{hint(str(value), names)}")
     return result
 
 
@@ -41,12 +42,16 @@ def nearest(name: str, known: Iterable[str]) -> str | None:
     return next(iter(get_close_matches(name.lower(), list(known), 1, 0.7)), None)
 
 
+def hint(name: str, known: Iterable[str]) -> str:
+    """Returns a sentence that offers the nearest known name, or nothing."""
+    return f" Is it meant to be {close!r}?" if (close := nearest(name, known)) else ""
+
+
 def _checked(table: Mapping[str, Option], given: Mapping[str, Any], where: str) -> dict[str, Any]:
     result = {}
     for name, value in given.items():
         if name not in table:
-            hint = f" Is it meant to be {close!r}?" if (close := nearest(name, table)) else ""
-            raise ValueError(f"{where}{name!r} is not an option of this command.{hint}")
+            raise ValueError(f"{where}{name!r} is not an option of this command.{hint(name, table)}")
         option = table[name]
         several = option.form in ("repeated", "positional")
         listed = list(value) if several and isinstance(value, list | tuple) else [value]

@@ -56,6 +56,7 @@ positive_float = number(float, "a number above 0, up to 1e30", lambda value: val
 non_negative_float = number(float, "a number from 0 to 1e30", lambda value: value >= 0)
 fraction = number(float, "a number from 0 to 1", lambda value: 0 <= value <= 1)
 proper_fraction = number(float, "a number above 0 and below 1", lambda value: 0 < value < 1)
+strength = number(float, "a number from 0 to 2", lambda value: 0 <= value <= 2)
 below_one = number(float, "a number from 0 to below 1", lambda value: 0 <= value < 1)
 
 
@@ -92,6 +93,15 @@ def path(value: Any) -> Path:
         raise ValueError(f"{value} names no user's home. Yours is ~/") from None
 
 
+def file_ending_in(*suffixes: str) -> Check:
+    def check(value: Any) -> Path:
+        if (file := path(value)).suffix.lower() not in suffixes or file.is_dir():
+            raise refusal(f"a file that ends in {' or '.join(suffixes)}", str(value))
+        return file
+
+    return check
+
+
 def path_or_name(value: Any) -> str:
     checked = path(value)
     return value if isinstance(value, str) and not value.startswith("~") else str(checked)
@@ -107,8 +117,15 @@ def _refuse_address(text: str) -> None:
 
 
 def data(value: Any) -> Any:
-    """Python may give a loaded `Dataset`."""
-    return value if hasattr(value, "fingerprint") else path_or_name(value)
+    """Python may give a loaded `Dataset`, or a pair of images and labels."""
+    is_pair = isinstance(value, tuple | list) and len(value) == 2
+    return value if is_pair or hasattr(value, "fingerprint") else path_or_name(value)
+
+
+def image(value: Any) -> Any:
+    """Python may give an array or a Pillow image."""
+    is_pixels = hasattr(value, "__array__") or hasattr(value, "getpixel")
+    return value if is_pixels else path(value)
 
 
 def model(value: Any) -> Any:
@@ -132,6 +149,10 @@ def items(value: Any) -> list[Any]:
     if isinstance(value, str):
         return [part.strip() for part in value.strip("()[] ").split(",")]
     return list(value) if isinstance(value, Sequence) else [value]
+
+
+def joined(value: Any) -> str:
+    return ",".join(map(str, items(value)))
 
 
 def list_of(check: Check) -> Check:

@@ -1,51 +1,138 @@
+"""What a user asks of a run besides its recipe, in groups."""
+
 import re
 from collections.abc import Callable, Mapping
 from dataclasses import dataclass, field, fields
 from pathlib import Path
-from typing import Any, Self
+from typing import Annotated, Any, Self
 
-from trainers.recipes.compression import CompressionRecipe
+from trainers.options import values
+from trainers.options.option import Option, choice, flag, switch
+from trainers.recipes.papers import PAPER_RECIPES
+
+MOST_CPU_REPLICAS = 64
+NOT_IN_CONFIG = ("command", "overrides", "output_dir", "overwrite", "accept_changed_data")
 
 
 @dataclass(frozen=True, kw_only=True)
-class RunOptions:
-    """What a user asks of a run. `trainers.options` describes and checks each field."""
+class Run:
+    data: Annotated[
+        Any, Option(values.data, None, "sample, a folder, a table, an archive or tfds:NAME")
+    ] = None
+    """Python may also give a `Dataset`, or images and labels."""
+    output_dir: Annotated[Path | None, Option(values.path, "FOLDER", "the run's folder")] = None
+    seed: Annotated[
+        int, Option(values.whole(0, 2**31 - 1), None, "fixes every random choice (0)", default=0)
+    ] = 0
+    validation_fraction: Annotated[
+        float, Option(values.proper_fraction, "FRACTION", "held out of data with no splits (0.2)")
+    ] = 0.2
+    checkpoint_seconds: Annotated[
+        float, Option(values.non_negative_float, "S", "between checkpoints (300)")
+    ] = 300
+    overwrite: Annotated[bool, flag("replace the run in --output_dir")] = False
+    accept_changed_data: Annotated[bool, flag("go on although photos have changed")] = False
+    on_epoch: Annotated[
+        Callable[[dict[str, Any]], Any] | None,
+        Option(values.function, None, "gets each epoch's row; True stops", "python"),
+    ] = None
 
+
+@dataclass(frozen=True, kw_only=True)
+class Start:
+    weights: Annotated[
+        str | None,
+        Option(values.path_or_name, None, "imagenet, a run's folder, or a file of weights"),
+    ] = None
+    recipe: Annotated[str | None, choice(list(PAPER_RECIPES), "a paper's own recipe")] = None
+
+
+@dataclass(frozen=True, kw_only=True)
+class Custom:
+    """For the user's own network, loss or table."""
+
+    model: Annotated[
+        Any, Option(values.model, "FILE", "your own network, as a .keras file or a run's folder")
+    ] = None
+    input_range: Annotated[
+        str | None,
+        Option(values.joined, "LOW,HIGH", "a model from elsewhere takes these pixels, such as -1,1"),
+    ] = None
+    loss: Annotated[
+        Callable[[Any, Any], Any] | None,
+        Option(values.function, None, "gets one-hot targets and logits", "python"),
+    ] = None
+    label_column: Annotated[
+        str | None, Option(values.name, "HEADING", "the column of a table that has the classes")
+    ] = None
+
+
+@dataclass(frozen=True, kw_only=True)
+class Budget:
+    max_latency_ms: Annotated[
+        float | None, Option(values.positive_float, "MS", "fine-tune a model this fast")
+    ] = None
+    max_size_mb: Annotated[
+        float | None, Option(values.positive_float, "MB", "fine-tune a model this small")
+    ] = None
+
+
+@dataclass(frozen=True, kw_only=True)
+class Export:
+    export: Annotated[bool, switch("false: write no TFLite file, as in a sweep")] = True
+    quantization: Annotated[
+        str | None,
+        choice(
+            ["int8", "dynamic", "float16", "int16x8", "none"],
+            "how the TFLite file stores numbers (int8, or the next that agrees with Keras)",
+        ),
+    ] = None
+    min_agreement: Annotated[
+        float | None,
+        Option(values.fraction, "FRACTION", "of Keras's answers, which the TFLite file must give"),
+    ] = None
+
+
+@dataclass(frozen=True, kw_only=True)
+class Distribution:
+    strategy: Annotated[
+        str,
+        choice(
+            ["auto", "one_device", "mirrored", "multi_worker", "parameter_server"],
+            "auto: what TF_CONFIG describes, or else mirrored on several GPUs",
+        ),
+    ] = "auto"
+    cpu_replicas: Annotated[
+        int | None, Option(values.whole(1, MOST_CPU_REPLICAS), "N", "to try mirrored without GPUs")
+    ] = None
+    all_reduce: Annotated[
+        str, choice(["auto", "nccl", "ring"], "auto: NCCL for GPUs on separate machines")
+    ] = "auto"
+    worker_timeout: Annotated[
+        float, Option(values.positive_float, "S", "the wait for other workers (300)")
+    ] = 300
+
+
+@dataclass(frozen=True, kw_only=True)
+class Arithmetic:
+    precision: Annotated[
+        str, choice(["auto", "float32", "bfloat16", "float16"], "auto: 16 bits where they are faster")
+    ] = "auto"
+    xla: Annotated[bool, switch("compile each step, which may be faster on a GPU (false)")] = False
+
+
+@dataclass(frozen=True, kw_only=True)
+class RunOptions(Run, Start, Custom, Budget, Export, Distribution, Arithmetic):
     command: str = "train"
-    data: Any = None
-    """A path or a name, or a loaded `Dataset`."""
-    label_column: str | None = None
-    model: Any = None
-    input_range: str | None = None
-    weights: str | None = None
-    recipe: str | None = None
     overrides: Mapping[str, Any] = field(default_factory=dict)
     """Fields of the recipe."""
-    output_dir: Path | None = None
-    seed: int = 0
-    validation_fraction: float = 0.2
-    max_latency_ms: float | None = None
-    max_size_mb: float | None = None
-    export: bool = True
-    quantization: str | None = None
-    min_agreement: float | None = None
-    strategy: str = "auto"
-    cpu_replicas: int | None = None
-    precision: str = "auto"
-    xla: bool = False
-    all_reduce: str = "auto"
-    worker_timeout: float = 300
-    checkpoint_seconds: float = 300
-    overwrite: bool = False
-    accept_changed_data: bool = False
-    on_epoch: Callable[[dict[str, Any]], Any] | None = None
 
     @classmethod
     def of(cls, command: str, options: Mapping[str, Any]) -> Self:
-        in_recipe = {each.name for each in fields(CompressionRecipe)}
-        overrides = {name: value for name, value in options.items() if name in in_recipe}
-        others = {name: value for name, value in options.items() if name not in in_recipe}
-        return cls(command=command, overrides=overrides, **others)
+        """Takes a command's checked options. Those that are not the run's are its recipe's."""
+        own = {each.name for each in fields(cls)} & options.keys()
+        overrides = {name: value for name, value in options.items() if name not in own}
+        return cls(command=command, overrides=overrides, **{name: options[name] for name in own})
 
     @property
     def source(self) -> str:
@@ -75,18 +162,10 @@ class RunOptions:
     def to_config(self) -> dict[str, Any]:
         """The options that repeat the run from any working folder, as far as a file can."""
         usual = type(self)()
-        left_out = (
-            "command",
-            "overrides",
-            "output_dir",
-            "overwrite",
-            "accept_changed_data",
-            "on_epoch",
-        )
         given = {
             name: value
             for name, value in vars(self).items()
-            if name not in left_out and value != getattr(usual, name)
+            if name not in (*NOT_IN_CONFIG, "on_epoch", "loss") and value != getattr(usual, name)
         }
         for name, names in (("data", "sample"), ("weights", "imagenet")):
             if not isinstance(given.get(name), str):
