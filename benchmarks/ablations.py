@@ -12,7 +12,7 @@ from typing import Any
 import numpy as np
 
 from benchmarks.trials import Trial, outcomes
-from trainers.recipes.recipe import Recipe
+from trainers.options.recipe import Recipe
 
 # One recipe for all, and none tuned for. Without batch normalisation, such short runs stall.
 RECIPE = Recipe(

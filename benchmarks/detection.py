@@ -77,7 +77,8 @@ def seconds_a_photo(folder: Path, data: Path) -> dict[str, np.ndarray]:
     """From pixels to boxes, in each round. R-CNN searches afresh, as it must for a new photo."""
     environment.prepare(verbose=False)
     from nin_keras.detection.data.load_detection_dataset import load_detection_dataset
-    from trainers.inference.detectors import open_detectors
+    from trainers.inference.models import Models
+    from trainers.tasks.detection.inference import open_detectors
 
     def timed(detector: Any, photos: list[np.ndarray]) -> float:
         start = time.perf_counter()
@@ -89,7 +90,7 @@ def seconds_a_photo(folder: Path, data: Path) -> dict[str, np.ndarray]:
     )
     files = {"rcnn": "rcnn/model.keras", "fast": "fast/model.keras", "int8": "fast/model.tflite"}
     detectors = {
-        name: open_detectors([folder / file], cached=False) for name, file in files.items()
+        name: open_detectors(Models([folder / file]), cached=False) for name, file in files.items()
     }
     rounds = [
         [

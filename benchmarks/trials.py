@@ -11,7 +11,7 @@ from typing import Any
 
 import numpy as np
 
-from trainers.recipes.recipe import Recipe
+from trainers.options.recipe import Recipe
 
 HELD_OUT = 5_000
 
@@ -59,6 +59,7 @@ def _run(trial: Trial) -> Outcome:
     from trainers.engine.loop import Loop
     from trainers.engine.precision import computing_in, fastest_precision
     from trainers.engine.schedule import Schedule
+    from trainers.tasks.classification.feeds import LiveFeed
     from trainers.tasks.classification.task import Classification
     from trainers.tasks.networks import build_network
 
@@ -75,10 +76,11 @@ def _run(trial: Trial) -> Outcome:
     cluster, schedule = connect("one_device"), Schedule(trial.recipe, len(scored.train))
     # The loop validates after every epoch, which here would only cost time.
     unscored = replace(scored, validation=scored.validation.take([0, 1]))
-    task = Classification(model, unscored, trial.recipe, cluster, trial.seed)
+    feed = LiveFeed(model, unscored, trial.recipe, cluster, trial.seed)
+    task = Classification(feed)
     with tempfile.TemporaryDirectory() as folder:
         progress = Loop(task, schedule, cluster, Path(folder)).run()
     task.refresh_statistics(schedule.steps)
-    task.dataset = scored
+    task.feed = replace(feed, dataset=scored)
     costs = cost_table(model)
     return Outcome(task.validate()["top1"], costs.parameters, costs.multiply_adds, progress.seconds)

@@ -1,4 +1,4 @@
-"""Keeps the routine notices of LiteRT and of the converter off standard error."""
+"""Keeps the routine notices of TensorFlow, its converter and LiteRT off standard error."""
 
 import os
 import re
@@ -10,8 +10,10 @@ from contextlib import contextmanager
 STDERR = 2
 NOTICES = re.compile(
     rb"INFO: Created TensorFlow Lite XNNPACK delegate for CPU\.\n"
+    rb"|WARNING: All log messages before absl::InitializeLog\(\) is called are written to STDERR\n"
     rb"|[IW]\d{4} [\d:. ]+ "
-    rb"(devices|single_machine|tf_tfl_flatbuffer_helpers|flatbuffer_export)\.cc:\d+\] .*\n"
+    rb"(port|cudart_stub|"
+    rb"devices|single_machine|tf_tfl_flatbuffer_helpers|flatbuffer_export)\.cc:\d+\] .*\n"
 )
 
 _redirecting = threading.RLock()

@@ -4,9 +4,10 @@ import sys
 from importlib import import_module
 
 from trainers import __version__
-from trainers.cli.command import USER_MISTAKE, run
+from trainers.cli.command import run
 from trainers.options import commands
 from trainers.options.validation import nearest
+from trainers.report.result import USER_MISTAKE
 
 COMMANDS = tuple(dict.fromkeys(name.split()[0] for name in commands.COMMANDS))
 

@@ -1,7 +1,7 @@
 """The commands as functions. Their keywords are the commands' flags, and are checked alike.
 
-Import this module before Keras or TensorFlow, so that it can turn oneDNN on. A mistake raises
-`nin_keras.InputError`.
+Import this module before Keras or TensorFlow, so that it can turn oneDNN on and the logs down.
+A mistake raises `nin_keras.InputError`.
 
 Example:
     >>> from trainers import api
@@ -21,11 +21,13 @@ from typing import TYPE_CHECKING, Any
 
 from tqdm import tqdm
 
+from tflite.quiet import without_notices
+from trainers.options.run import RunOptions
 from trainers.options.validation import validated
+from trainers.report.result import Result
 
 if TYPE_CHECKING:
     from tflite.export_result import ExportResult
-    from trainers.runs.job import Job
     from trainers.runs.lifecycle import RunResult
 
 __all__ = [
@@ -50,6 +52,8 @@ PACKAGES = ("nin_keras", "tflite", "trainers")
 # TensorFlow turns oneDNN on by itself only on some of the CPUs that gain from it.
 if "tensorflow" not in sys.modules:
     os.environ.setdefault("TF_ENABLE_ONEDNN_OPTS", "1")
+    # It logs the lack of a GPU as an error. Real errors are raised as exceptions.
+    os.environ.setdefault("TF_CPP_MIN_LOG_LEVEL", "3")
 # Or it would reserve nearly all of each GPU's memory.
 os.environ.setdefault("TF_FORCE_GPU_ALLOW_GROWTH", "true")
 
@@ -58,67 +62,73 @@ def train(data: Any, *, model: Any = None, **options: Any) -> "RunResult":
     """Trains a classifier, or resumes its run, then exports it and writes a report.
 
     Args:
-        data: A path, "sample", "tfds:NAME" or a `Dataset`.
+        data: A path, "sample", "tfds:NAME", a `Dataset`, or `(images, labels)` in memory.
         model: Your own network: a Keras model, a .keras file, or a function from `Labels` to a
             model. A copy is trained. It gets RGB in 0–255 unless `input_range` says otherwise.
-        **options: The flags of `trainers.train`, and `on_epoch`: a function that gets each
-            epoch's row of the history, and returns True to stop the run there.
+        **options: The flags of `trainers.train`, and two more. `loss` is a Keras loss, or a
+            function of one-hot targets and probabilities. `on_epoch` gets each epoch's row of the
+            history, and returns True to stop the run there.
 
     Returns:
         A result with `model`, `folder`, and `metrics`, which is the contents of metrics.json.
     """
-    with _command("train", data=data, model=model, **options) as checked:
-        from trainers.tasks.classification.job import ClassificationJob
-
-        return _run(ClassificationJob, "train", checked)
+    return _train("classification", "train", data=data, model=model, **options)
 
 
 def imagenet(data: Any, *, model: Any = None, **options: Any) -> "RunResult":
     """`train`, with the defaults for ImageNet whatever the size of the images."""
-    with _command("imagenet", data=data, model=model, **options) as checked:
-        from trainers.tasks.classification.job import ClassificationJob
+    return _train("classification", "imagenet", data=data, model=model, **options)
 
-        return _run(ClassificationJob, "imagenet", checked)
+
+def train_detector(data: Any, **options: Any) -> "RunResult":
+    """Trains an object detector. The result is as `train`'s."""
+    return _train("detection", "detector train", data=data, **options)
 
 
 def compress(data: Any, *, model: Any, **options: Any) -> "RunResult":
     """Prunes, clusters and trains a saved model for quantisation. The result is as `train`'s."""
     with _command("compress", data=data, model=model, **options) as checked:
+        from trainers.runs.lifecycle import run_job
         from trainers.tasks.compression.job import CompressionJob
 
-        return _run(CompressionJob, "compress", checked)
-
-
-def train_detector(data: Any, **options: Any) -> "RunResult":
-    """Trains an object detector. The result is as `train`'s."""
-    with _command("detector train", data=data, **options) as checked:
-        from trainers.tasks.detection.job import DetectionJob
-
-        return _run(DetectionJob, "detector train", checked)
+        return run_job(CompressionJob(RunOptions.of("compress", checked)))
 
 
 def evaluate(data: Any, *, model: Any = None, **options: Any) -> dict[str, Any]:
-    """Scores a Keras model, a file or a run's folder, or a list of them as an ensemble."""
-    with _command("evaluate", data=data, model=model, **options) as checked:
-        from trainers.inference.evaluation import score_classifiers
-
-        return score_classifiers(**checked)
+    """Scores any task's Keras model, file or run's folder, or a list of them as an ensemble."""
+    return result_of("evaluate", data=data, model=model, **options).document
 
 
-def predict(images: Any, *, model: Any = None, **options: Any) -> list[dict[str, Any]]:
-    """Labels an image file or a folder, or a list of them. An unreadable file gets an "error"."""
-    with _command("predict", images=images, model=model, **options) as checked:
-        from trainers.inference.predictions import label_files
+def predict(images: Any, *, model: Any = None, **options: Any) -> Any:
+    """Runs any task's model on files, folders, arrays or Pillow images.
 
-        return label_files(**checked)
+    A classifier gives a list of answers, in which an unreadable file gets an "error". A detector
+    gives a COCO document.
+    """
+    return result_of("predict", images=images, model=model, **options).document
 
 
 def export(output: Any, *, model: Any = None, **options: Any) -> "ExportResult":
-    """Writes a classifier as a verified .tflite file."""
+    """Writes any task's Keras model as a verified .tflite file."""
     with _command("export", output=output, model=model, **options) as checked:
-        from trainers.inference.export import export_classifier
+        from trainers.tasks import commands
 
-        return export_classifier(**checked)
+        return commands.export(**checked)
+
+
+def evaluate_detector(data: Any, *, model: Any, **options: Any) -> dict[str, Any]:
+    """Another name for `evaluate`."""
+    return evaluate(data, model=model, **options)
+
+
+def predict_detector(images: Any, *, model: Any, **options: Any) -> dict[str, Any]:
+    """Another name for `predict`."""
+    return predict(images, model=model, **options)
+
+
+def export_detector(output: Any, *, model: Any, **options: Any) -> dict[str, Any]:
+    """`export`, with its result as JSON."""
+    return export(output, model=model, **options).to_json()
 
 
 def audit(data: Any, **options: Any) -> dict[str, Any]:
@@ -155,41 +165,32 @@ def devices(**options: Any) -> dict[str, Any]:
         return check_devices(**checked)
 
 
-def evaluate_detector(data: Any, *, model: Any, **options: Any) -> dict[str, Any]:
-    """Scores a saved detector, or a list of them as an ensemble."""
-    with _command("detector evaluate", data=data, model=model, **options) as checked:
-        from trainers.inference.evaluation import score_detectors
+def result_of(command: str, /, **options: Any) -> Result:
+    """Runs `evaluate`, `predict` or `export`, and returns what its command prints."""
+    if command == "export":
+        exported = export(**options)
+        return Result(exported.to_json(), exported.summary(), status=0 if exported.passed else 1)
+    with _command(command, **options) as checked:
+        from trainers.tasks import commands
 
-        return score_detectors(**checked)
-
-
-def predict_detector(images: Any, *, model: Any, **options: Any) -> dict[str, Any]:
-    """Finds objects in image files. It writes pictures, and the COCO document that it returns."""
-    with _command("detector predict", images=images, model=model, **options) as checked:
-        from trainers.inference.detections import detect_in_files
-
-        return detect_in_files(**checked)
+        return (
+            commands.evaluate(**checked) if command == "evaluate" else commands.predict(**checked)
+        )
 
 
-def export_detector(output: Any, *, model: Any, **options: Any) -> dict[str, Any]:
-    """Writes a saved detector as a verified .tflite file."""
-    with _command("detector export", output=output, model=model, **options) as checked:
-        from trainers.inference.export import export_saved_detector
+def _train(task: str, command: str, /, **options: Any) -> "RunResult":
+    with _command(command, **options) as checked:
+        from trainers.runs.lifecycle import run_job
+        from trainers.tasks.table import TASKS
 
-        return export_saved_detector(**checked)
-
-
-def _run(kind: "type[Job]", command: str, options: dict[str, Any]) -> "RunResult":
-    from trainers.runs.lifecycle import run_job
-    from trainers.runs.options import RunOptions
-
-    return run_job(kind(RunOptions.of(command, options)))
+        return run_job(TASKS[task].job(RunOptions.of(command, checked)))
 
 
 @contextmanager
 def _command(command: str, /, **given: Any) -> Iterator[dict[str, Any]]:
     """Yields the checked options, and shows the work's messages unless logging is set up."""
-    import keras
+    with without_notices():
+        import keras
 
     from nin_keras.errors import InputError
 

@@ -5,8 +5,9 @@ from collections.abc import Mapping
 from typing import Any
 
 from trainers import api
-from trainers.cli.command import Result, run
+from trainers.cli.command import run
 from trainers.cli.parser import Parser, options_of
+from trainers.report.result import Result
 
 __all__ = ["main", "parser"]
 

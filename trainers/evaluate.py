@@ -3,9 +3,9 @@
 from argparse import Namespace
 
 from trainers import api
-from trainers.cli import summaries
-from trainers.cli.command import Result, run
+from trainers.cli.command import run
 from trainers.cli.parser import Parser, options_of
+from trainers.report.result import Result
 
 __all__ = ["main", "parser"]
 
@@ -15,8 +15,7 @@ def parser() -> Parser:
 
 
 def main(flags: Namespace) -> Result:
-    scores = api.evaluate(**options_of(flags))
-    return Result(scores, summaries.classification_scores(scores, len(flags.model or [])))
+    return api.result_of("evaluate", **options_of(flags))
 
 
 if __name__ == "__main__":

@@ -1,10 +1,11 @@
-"""Convert a Keras classifier to a TFLite file for phones, and verify it in LiteRT."""
+"""Convert a Keras model to a TFLite file for phones, and verify it in LiteRT."""
 
 from argparse import Namespace
 
 from trainers import api
-from trainers.cli.command import Result, run
+from trainers.cli.command import run
 from trainers.cli.parser import Parser, options_of
+from trainers.report.result import Result
 
 __all__ = ["main", "parser"]
 
@@ -14,8 +15,7 @@ def parser() -> Parser:
 
 
 def main(flags: Namespace) -> Result:
-    result = api.export(**options_of(flags))
-    return Result(result.to_json(), result.summary(), status=0 if result.passed else 1)
+    return api.result_of("export", **options_of(flags))
 
 
 if __name__ == "__main__":

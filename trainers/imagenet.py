@@ -4,8 +4,9 @@ from argparse import Namespace
 
 from trainers import api
 from trainers.cli import summaries
-from trainers.cli.command import Result, run
+from trainers.cli.command import run
 from trainers.cli.parser import Parser, options_of
+from trainers.report.result import Result
 
 __all__ = ["main", "parser"]
 

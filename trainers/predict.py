@@ -1,11 +1,11 @@
-"""Label photos or folders of them, and draw where in each photo the model sees its answers."""
+"""Label photos or find the objects in them, and draw where the model sees its answers."""
 
 from argparse import Namespace
 
 from trainers import api
-from trainers.cli import summaries
-from trainers.cli.command import USER_MISTAKE, Result, run
+from trainers.cli.command import run
 from trainers.cli.parser import Parser, options_of
+from trainers.report.result import Result
 
 __all__ = ["main", "parser"]
 
@@ -15,10 +15,7 @@ def parser() -> Parser:
 
 
 def main(flags: Namespace) -> Result:
-    answers = api.predict(**options_of(flags))
-    status = USER_MISTAKE if any("error" in answer for answer in answers) else 0
-    summary = summaries.label_counts if flags.output else summaries.predictions
-    return Result(answers, summary(answers), status)
+    return api.result_of("predict", **options_of(flags))
 
 
 if __name__ == "__main__":

@@ -19,8 +19,9 @@ from trainers.engine.distribute.strategies import connect
 from trainers.engine.loop import Loop
 from trainers.engine.precision import computing_in
 from trainers.engine.schedule import Schedule
-from trainers.recipes import defaults
-from trainers.recipes.recipe import Recipe
+from trainers.options.recipe import Recipe
+from trainers.tasks.classification import defaults
+from trainers.tasks.classification.feeds import LiveFeed
 from trainers.tasks.classification.task import Classification
 from trainers.tasks.networks import build_network
 
@@ -59,7 +60,7 @@ def train(work: Work, precision: str, tick: Tick) -> None:
         model = network(work)
     # No epoch ends, so only its classes are read.
     dataset: Any = replace(load_dataset("sample"), labels=model.labels)
-    task = FromMemory(model, dataset, recipe, cluster, seed=0)
+    task = FromMemory(LiveFeed(model, dataset, recipe, cluster, seed=0))
     with tempfile.TemporaryDirectory() as folder:
         schedule = Schedule(recipe, ENDLESS)
         Loop(task, schedule, cluster, Path(folder), checkpoint_seconds=ENDLESS).run()

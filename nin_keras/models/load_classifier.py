@@ -1,6 +1,5 @@
 """Opens any Keras 3 image classifier as a `Classifier`: RGB in 0–255 in, probabilities out."""
 
-import math
 from collections.abc import Sequence
 from pathlib import Path
 from typing import Any
@@ -13,11 +12,11 @@ from nin_keras.labels import Labels, numbered_labels, own_or_given
 from nin_keras.layers.two_classes import TwoClasses
 from nin_keras.logs import get_logger
 from nin_keras.models.classifier import Classifier, as_labels
-from nin_keras.models.description import DETECTION
+from nin_keras.models.description import CLASSIFICATION
 from nin_keras.models.foreign.inference_mode import in_inference_mode, run_for_inference
 from nin_keras.models.foreign.output_activation import LOGITS, UNKNOWN, output_activation
 from nin_keras.models.model_file import load_model, task_of
-from nin_keras.resizing import height_and_width
+from nin_keras.resizing import RANGE_EXAMPLES, height_and_width, parse_input_range
 
 log = get_logger(__name__)
 
@@ -37,6 +36,7 @@ def load_classifier(
     labels: Labels | Sequence[str] | None = None,
     from_logits: bool = False,
     image_size: int | str | None = None,
+    _file: Path | None = None,
 ) -> Classifier:
     """Returns a `Classifier` that takes RGB in 0–255 at a fixed size and gives probabilities.
 
@@ -51,10 +51,10 @@ def load_classifier(
         from_logits: Says that a plain Keras model ends without a softmax or a sigmoid.
         image_size: For a model that takes images of any size: a side, or "WIDTHxHEIGHT".
     """
-    origin = f"The model '{model.name}'" if isinstance(model, keras.Model) else str(model)
     if not isinstance(model, keras.Model):
-        model = load_model(Path(model).expanduser())
-    refuse_detector(model, origin)
+        model, _file = load_model(Path(model).expanduser()), Path(model)
+    origin = str(_file or f"The model '{model.name}'")
+    require_classifier(model, origin)
     ours = model if isinstance(model, Classifier) else None
     height, width, channels = _input_shape(model, origin, image_size)
     low, high = _input_range(ours, origin, input_range)
@@ -100,12 +100,9 @@ def load_classifier(
     return adapted
 
 
-def refuse_detector(model: keras.Model, origin: str) -> None:
-    if task_of(model) == DETECTION:
-        raise InputError(
-            f"{origin} is a detector, and this is for classifiers. `python -m trainers.detector` "
-            "exports, scores and runs it."
-        )
+def require_classifier(model: keras.Model, origin: str) -> None:
+    if (task := task_of(model)) != CLASSIFICATION:
+        raise InputError(f"{origin} is a model for {task}. Give one for {CLASSIFICATION}.")
 
 
 def _input_shape(model: keras.Model, origin: str, size: int | str | None) -> tuple[int, int, int]:
@@ -149,16 +146,11 @@ def _input_range(ours: Classifier | None, origin: str, given: Any) -> tuple[floa
     # An ensemble passes the same range to all of its models, so ours must not mind it.
     if ours is not None and (given is None or ours.builder or ours.layers[0].name == RGB_INPUT):
         return PIXEL_RANGE
-    examples = "`input_range=0,255`, `input_range=0,1` or `input_range=-1,1`"
     if given is None:
-        raise InputError(f"{origin} does not say what pixel values it expects. Give {examples}.")
-    try:
-        low, high = map(float, given.strip("()[] ").split(",") if isinstance(given, str) else given)
-    except (TypeError, ValueError):
-        low = high = math.nan
-    if not -math.inf < low < high < math.inf:
-        raise InputError(f"`input_range={given}` is not LOW,HIGH, as in {examples}.")
-    return low, high
+        raise InputError(
+            f"{origin} does not say what pixel values it expects. Give {RANGE_EXAMPLES}."
+        )
+    return parse_input_range(given)
 
 
 def _probed_activation(

@@ -10,7 +10,7 @@ import numpy as np
 import pytest
 
 import nin_keras
-from trainers.recipes import defaults
+from trainers.tasks.classification import defaults
 
 FLAGS = ["--data=sample", "--width=0.25", "--precision=float32"]
 STORED = Path(__file__).with_name("stored")

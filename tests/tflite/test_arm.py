@@ -12,7 +12,7 @@ from PIL import Image
 
 import nin_keras
 from nin_keras.data import read_image
-from nin_keras.models.load_classifier import load_model
+from nin_keras.models.model_file import load_model
 from tests.lrn_googlenet import CLASSES, lrn_googlenet
 from tflite.converter import convert
 from tflite.detection.exporting import DetectorExport

@@ -9,7 +9,7 @@ import tensorflow as tf
 
 from nin_keras.data import load_dataset
 from nin_keras.labels import Labels
-from nin_keras.models.load_classifier import load_model
+from nin_keras.models.model_file import load_model
 from nin_keras.resizing import ResizeRule
 from tests.lrn_googlenet import lrn_googlenet
 from tflite.benchmark import micro_fit as module

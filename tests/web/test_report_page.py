@@ -8,7 +8,7 @@ import pytest
 import nin_keras
 from nin_keras.evaluation import Evaluation, rank
 from nin_keras.labels import numbered_labels
-from trainers.report import write_report
+from trainers.tasks.classification.report.page import write_report
 
 PHONE = {"width": 390, "height": 720}
 

@@ -20,8 +20,8 @@ from trainers.auditing import copies, labels
 from trainers.auditing.findings import COLUMNS, Findings, Outlier, Suspect
 from trainers.auditing.folder import AuditFolder
 from trainers.auditing.page import audit_page
+from trainers.options.run import RunOptions
 from trainers.report.page import distinct_names
-from trainers.runs.options import RunOptions
 from trainers.tasks.classification.probe import features
 from trainers.tasks.datasets import open_dataset
 from trainers.tasks.networks import architecture

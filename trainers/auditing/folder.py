@@ -9,7 +9,7 @@ from typing import Any
 
 from nin_keras.errors import InputError
 from nin_keras.files import atomic_path, check_writable
-from trainers.report.spreadsheet import write_csv
+from trainers.report.spreadsheet import csv_bytes
 
 # The page has the hash of its table, which tells whether anybody has since made notes in that.
 MARK = re.compile(rb'<meta name="nin-keras-audit" content="(\w+)">')
@@ -29,7 +29,7 @@ class AuditFolder:
     ) -> None:
         """`page` is given the table's hash, for its `MARK`."""
         with atomic_path(self.table) as new_table, atomic_path(self.page) as new_page:
-            write_csv(new_table, header, rows)
+            new_table.write_bytes(csv_bytes(header, rows))
             new_page.write_bytes(page(_digest(new_table)))
             self._require_no_other_work()
             # So that a crash between the two never leaves a page with another audit's table.

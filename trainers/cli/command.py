@@ -7,23 +7,13 @@ import os
 import sys
 from collections.abc import Callable
 from contextlib import redirect_stdout
-from dataclasses import dataclass
 from typing import Any, NoReturn
 
 from trainers.cli import environment
 from trainers.cli.spelling import with_flags
+from trainers.report.result import USER_MISTAKE, Result
 
-USER_MISTAKE = 2
 INTERRUPTED = 130
-
-
-@dataclass(frozen=True)
-class Result:
-    document: Any
-    """Printed with `--json`."""
-    text: str
-    """Printed without it."""
-    status: int = 0
 
 
 Main = Callable[[argparse.Namespace], Result]

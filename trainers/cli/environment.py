@@ -18,8 +18,9 @@ def prepare(verbose: bool) -> None:
     # Native code writes to descriptors 1 and 2 whatever the log level, so Python gets its own.
     sys.stdout, sys.stderr = _reopen(sys.stdout), _reopen(sys.stderr)
     faulthandler.enable(sys.stderr)
-    if not verbose:
-        os.environ.setdefault("TF_CPP_MIN_LOG_LEVEL", "2")
+    if verbose:
+        os.environ["TF_CPP_MIN_LOG_LEVEL"] = "0"
+    else:
         os.dup2(os.open(os.devnull, os.O_WRONLY), 2)
         warnings.simplefilter("ignore")
     os.dup2(2, 1)

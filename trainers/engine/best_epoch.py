@@ -8,22 +8,20 @@ import tensorflow as tf
 Row = dict[str, Any]
 
 
-def best_epoch(history: Sequence[Row]) -> Row:
-    """By accuracy, then by loss or by the stricter mAP. Of equals, the first."""
+def best_epoch(history: Sequence[Row], monitored: Sequence[str]) -> Row:
+    """Returns the row that a task's `monitored` metrics rank highest. Of equals, the first."""
 
-    def merit(row: Row) -> tuple[float, float]:
-        if "val_map50" in row:
-            return row["val_map50"], row["val_map"]
-        return row["val_top1"], -row["val_loss"]
+    def merit(row: Row) -> list[float]:
+        return [-row[f"val_{x[1:]}"] if x[0] == "-" else row[f"val_{x}"] for x in monitored]
 
     return max(history, key=merit)
 
 
-def has_stalled(history: Sequence[Row], patience: int | None) -> bool:
-    """It needs only the history, so a resumed run decides as an unbroken one does."""
+def has_stalled(history: Sequence[Row], monitored: Sequence[str], patience: int | None) -> bool:
+    """Returns whether to stop early. It goes by the history, so a resumed run decides alike."""
     if not (patience and history):
         return False
-    return bool(history[-1]["epoch"] - best_epoch(history)["epoch"] >= patience)
+    return bool(history[-1]["epoch"] - best_epoch(history, monitored)["epoch"] >= patience)
 
 
 class BestWeights:
@@ -33,8 +31,8 @@ class BestWeights:
         self._sources = variables
         self.variables = [tf.Variable(source.numpy(), trainable=False) for source in variables]
 
-    def update(self, history: Sequence[Row]) -> None:
-        if self.variables and best_epoch(history) is history[-1]:
+    def update(self, history: Sequence[Row], monitored: Sequence[str]) -> None:
+        if self.variables and best_epoch(history, monitored) is history[-1]:
             for copy, source in zip(self.variables, self._sources, strict=True):
                 copy.assign(source.numpy())
 

@@ -124,7 +124,9 @@ class Loop:
         return progress
 
     def _is_over(self, progress: Progress) -> bool:
-        stalled = has_stalled(progress.history, self._schedule.recipe.patience)
+        stalled = has_stalled(
+            progress.history, self._task.monitored, self._schedule.recipe.patience
+        )
         return stalled or (progress.step >= self._schedule.steps and not progress.epoch_sums)
 
     def _awaits_validation(self, progress: Progress) -> bool:
@@ -168,7 +170,7 @@ class Loop:
                 if not self._awaits_validation(progress):
                     stop = self._advance(progress, feed, monitor, stop_requested)
                 if epoch_over := self._awaits_validation(progress):
-                    monitor.epoch(self._close_epoch(progress))
+                    monitor.epoch(self._close_epoch(progress), self._task.monitored[0].lstrip("-"))
                 self._save(progress)
                 if stop:
                     self._cluster.gather(b"")  # a worker that left now would end the chief's save
@@ -232,7 +234,7 @@ class Loop:
             "images_per_second": steps * self._schedule.recipe.batch_size / seconds,
         }
         progress.history.append(row)
-        self._best.update(progress.history)
+        self._best.update(progress.history, self._task.monitored)
         return row
 
     @contextmanager

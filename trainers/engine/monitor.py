@@ -51,10 +51,10 @@ class Monitor:
                 100 * self._waiting / self._seconds,
             )
 
-    def epoch(self, row: dict[str, Any]) -> None:
+    def epoch(self, row: dict[str, Any], score: str) -> None:
         self._summarize("epoch", row["step"], row)
         self._writer.flush()
-        shown = [name for name in row if name.removeprefix("val_") in ("loss", "top1", "map50")]
+        shown = [name for name in row if name.removeprefix("val_") in ("loss", score)]
         metrics = "  ".join(f"{name} {row[name]:.4f}" for name in shown)
         log.info(
             "%s  %s  %.0f images/s", self._epoch(row["epoch"]), metrics, row["images_per_second"]

@@ -9,7 +9,7 @@ from contextlib import AbstractContextManager
 import tensorflow as tf
 
 from trainers.engine.muon import orthogonalized, suits_muon
-from trainers.recipes.recipe import Recipe
+from trainers.options.recipe import Recipe
 
 ADAM_SECOND_MOMENTUM = 0.999
 ADAM_EPSILON = 1e-8
@@ -22,7 +22,7 @@ def zeros_like(variable: tf.Variable) -> tf.Variable:
 def beside(variable: tf.Variable) -> AbstractContextManager[None]:
     """Operations in this block run where the variable is, so that a server need not send it."""
     argument = tf.identity(variable.handle).op.inputs[0]
-    return tf.compat.v1.colocate_with(argument.op)
+    return tf.compat.v1.get_default_graph().colocate_with(argument.op)
 
 
 class Optimizer:

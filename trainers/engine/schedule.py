@@ -3,7 +3,7 @@
 import math
 from dataclasses import dataclass
 
-from trainers.recipes.recipe import Recipe
+from trainers.options.recipe import Recipe
 
 # GoogLeNet's schedule: 4% less every 8 epochs.
 EXPONENTIAL_FACTOR = 0.96

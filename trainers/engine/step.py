@@ -8,7 +8,7 @@ from trainers.engine.averaging import PolyakAverage
 from trainers.engine.optimizer import Optimizer, zeros_like
 from trainers.engine.precision import LossScale
 from trainers.engine.task import Task
-from trainers.recipes.recipe import Recipe
+from trainers.options.recipe import Recipe
 
 Metrics = dict[str, float]
 """The task's, as means over the global batch; "diverged", which is above 0 if the weights are no

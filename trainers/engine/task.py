@@ -8,7 +8,7 @@ from typing import Any
 import tensorflow as tf
 
 from nin_keras.data import Augmentation
-from trainers.recipes.recipe import Recipe
+from trainers.options.recipe import Recipe
 
 
 def augmentation_of(recipe: Recipe) -> Augmentation:
@@ -24,6 +24,9 @@ class Task(ABC):
     """The variables to train, each with the multiplier of its learning rate."""
     statistics: Sequence[tf.Variable] = ()
     """Variables that each replica updates from its own images, and that the loop averages."""
+
+    monitored: Sequence[str] = ("-loss",)
+    """The metrics of `validate` that rank epochs, in order. After "-", lower is better."""
 
     @abstractmethod
     def batches(self, start: int, shard: int, shards: int) -> tf.data.Dataset:

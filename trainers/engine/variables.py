@@ -9,7 +9,7 @@ import tensorflow as tf
 
 from nin_keras.layers.dropout import ReplicaDropout
 from nin_keras.models.sublayers import all_layers, own_state
-from trainers.recipes.recipe import Recipe
+from trainers.options.recipe import Recipe
 
 # Far more than the gaps between seeds that people choose for their layers.
 REPLICA_SEED_STRIDE = 1_000_003

@@ -1,1 +1,1 @@
-"""What `evaluate`, `predict` and `export` do with saved models."""
+"""What `evaluate`, `predict` and `export` need for any task: models, photos and outputs."""

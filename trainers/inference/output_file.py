@@ -1,8 +1,8 @@
-"""The tables and pictures that `evaluate` and both `predict` commands write."""
+"""The tables and pictures that `evaluate` and `predict` write."""
 
 import json
 import os
-import tempfile
+import re
 from collections.abc import Iterable, Sequence
 from pathlib import Path
 from typing import Any
@@ -11,19 +11,24 @@ from PIL import Image
 
 from nin_keras import own_files
 from nin_keras.errors import InputError
+from nin_keras.evaluation.matching import fold
 from nin_keras.files import check_writable
-from trainers.report.spreadsheet import write_csv
+from nin_keras.logs import get_logger
+from trainers.inference.photos import Photo
+from trainers.report.spreadsheet import csv_bytes
+
+log = get_logger(__name__)
 
 COLUMNS = ("path", "label", "score")
 """The first in every table: a photo, the model's answer and its score."""
+# Of each of the two parts of a picture's name. File systems allow 255 in all.
+NAME_BYTES = 100
+NOT_IN_FILE_NAMES = re.compile(r'[\x00-\x20/\\:*?"<>|]+')
 
 
-def check_output(output: Path, suffixes: Sequence[str] = (".csv", ".json")) -> None:
+def check_output(output: Path) -> None:
     """Refuses, before any work, an `output` that cannot be written or would cost a user's file."""
     check_writable("output", output, output.parent)
-    if output.is_dir() or output.suffix.lower() not in suffixes:
-        endings = " or ".join(suffixes)
-        raise InputError(f"`output` must name a file that ends in {endings}. Received {output}.")
     is_empty = output.is_file() and not output.stat().st_size
     if os.path.lexists(output) and not is_empty and not own_files.is_own_table(output):
         raise _refusal(output, "output")
@@ -35,14 +40,17 @@ def check_picture(path: Path, option: str) -> None:
         raise _refusal(path, option)
 
 
-def write_rows(output: Path, header: Sequence[str], rows: Iterable[Sequence[Any]]) -> None:
-    with tempfile.TemporaryDirectory() as folder:
-        write_csv(table := Path(folder, "table.csv"), header, rows)
-        _write(output, table.read_bytes())
-
-
-def write_json(output: Path, document: Any) -> None:
-    _write(output, f"{json.dumps(document, indent=1)}\n".encode())
+def write_table(
+    output: Path, document: Any, header: Sequence[str], rows: Iterable[Sequence[Any]]
+) -> None:
+    """Writes the rows if `output` is a CSV file, and otherwise the document as JSON."""
+    if output.suffix.lower() == ".csv":
+        content = csv_bytes(header, rows)
+    else:
+        content = f"{json.dumps(document, indent=1)}\n".encode()
+    check_output(output)  # again, since it may have been edited during the work
+    own_files.write_table(output, content)
+    log.info("Wrote %s.", output)
 
 
 def write_picture(path: Path, picture: Image.Image, option: str, **settings: Any) -> None:
@@ -50,13 +58,17 @@ def write_picture(path: Path, picture: Image.Image, option: str, **settings: Any
     own_files.write_picture(path, picture, **settings)
 
 
-def is_csv(output: Path) -> bool:
-    return output.suffix.lower() == ".csv"
+def distinct_stems(photos: Sequence[Photo]) -> list[str]:
+    """Returns names for pictures, numbered if cats/1.jpg and dogs/1.jpg would share one."""
+    stems = [for_file_name(Path(photo.name).stem) for photo in photos]
+    if len(set(map(fold, stems))) == len(photos):
+        return stems
+    return [f"{number}-{stem}" for number, stem in enumerate(stems, 1)]
 
 
-def _write(output: Path, content: bytes) -> None:
-    check_output(output)  # again, since it may have been edited during the work
-    own_files.write_table(output, content)
+def for_file_name(text: str) -> str:
+    safe = NOT_IN_FILE_NAMES.sub("_", text)
+    return safe.encode(errors="replace")[:NAME_BYTES].decode(errors="ignore")
 
 
 def _refusal(path: Path, option: str) -> InputError:

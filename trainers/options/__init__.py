@@ -1,1 +1,1 @@
-"""What each command takes, as flags, as keywords or from a YAML file. It imports no TensorFlow."""
+"""What each command takes, and the recipes that options override. It imports no TensorFlow."""

@@ -4,11 +4,9 @@ import os
 from dataclasses import replace
 from typing import Any
 
-from trainers.options import values
+from trainers.options import recipe, run, values
+from trainers.options.compression import Compression
 from trainers.options.option import Option, flag, options_of
-from trainers.recipes import recipe
-from trainers.recipes.compression import Compression
-from trainers.runs import options as run
 
 MOST_THREADS = 256
 
@@ -109,7 +107,10 @@ COMMANDS = {
         data=_DATA,
         **_MODELS,
         batch_size={"help": "the most images that a model gets at once"},
-        output={"check": values.file_ending_in(".csv"), "help": "a .csv file, for each image's row"},
+        output={
+            "check": values.file_ending_in(".csv"),
+            "help": "a .csv file, for each image's row",
+        },
         validation_fraction={
             "check": values.above_zero_up_to(1),
             "help": "of data with no splits, score this much; 1: all (what was not trained on)",

@@ -20,6 +20,8 @@ def validated(command: str, given: Mapping[str, Any]) -> dict[str, Any]:
     options = _checked(table, given, "")
     if path := options.pop("config", None):
         stored = read_config(path, command)
+        if (loss := stored.pop("loss", None)) and "loss" not in options:
+            raise ValueError(f"{path} is of a run with the `loss` {loss}. Give it, from Python.")
         in_files = {name: table[name] for name in table if name not in ("config", "on_epoch")}
         options = _checked(in_files, stored, f"{path}: ") | options
     defaults = {name: option.default for name, option in table.items()}
@@ -34,7 +36,9 @@ def checked_value(option: Option, value: Any) -> Any:
     result = option.check(value)
     if option.choices and result not in option.choices:
         names = list(map(str, option.choices))
-        raise ValueError(f"{refusal('one of ' + ', '.join(names), value)}.{hint(str(value), names)}")
+        raise ValueError(
+            f"{refusal('one of ' + ', '.join(names), value)}.{hint(str(value), names)}"
+        )
     return result
 
 
@@ -51,7 +55,9 @@ def _checked(table: Mapping[str, Option], given: Mapping[str, Any], where: str) 
     result = {}
     for name, value in given.items():
         if name not in table:
-            raise ValueError(f"{where}{name!r} is not an option of this command.{hint(name, table)}")
+            raise ValueError(
+                f"{where}{name!r} is not an option of this command.{hint(name, table)}"
+            )
         option = table[name]
         several = option.form in ("repeated", "positional")
         listed = list(value) if several and isinstance(value, list | tuple) else [value]

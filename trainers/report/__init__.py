@@ -1,5 +1,1 @@
-"""A run's report: one HTML file that needs no network and runs no script."""
-
-from trainers.report.page import write_report
-
-__all__ = ["write_report"]
+"""What a run or a command shows: a page that needs no network or script, and printed text."""

@@ -7,16 +7,7 @@ from typing import Any, Self
 
 import numpy as np
 
-from nin_keras.evaluation import Evaluation
-
 MOST_INTERVALS = 5
-CURVES = {
-    "Top-1 accuracy": {"top1": "training", "val_top1": "validation"},
-    "mAP at 0.5": {"val_map50": "validation"},
-    "Loss": {"loss": "training", "val_loss": "validation"},
-    "Learning rate": {"learning_rate": "at the end of each epoch"},
-}
-COSTS = {"latency_ms": "Latency on this machine, ms", "size_mb": "File size, MB"}
 
 
 @dataclass(frozen=True)
@@ -70,70 +61,25 @@ class Chart:
     """Where on the x axis the budget ends."""
 
 
-def learning_curves(history: Sequence[Mapping[str, Any]]) -> list[Chart]:
+def learning_curves(history: Sequence[Mapping[str, Any]], scores: Mapping[str, str]) -> list[Chart]:
+    """Charts the `scores`, which are fractions, the loss and the rate. Each key has its title."""
     charts = []
-    for title, columns in CURVES.items():
-        series = [
-            Series(name, "blue" if key.startswith("val_") else "amber", points)
-            for key, name in columns.items()
-            if (points := _by_epoch(history, key))
+    for key, title in {**scores, "loss": "Loss", "learning_rate": "Learning rate"}.items():
+        is_rate = key == "learning_rate"
+        lines = [
+            Series(
+                "at the end of each epoch" if is_rate else "training",
+                "amber",
+                _by_epoch(history, key),
+            ),
+            Series("validation", "blue", _by_epoch(history, f"val_{key}")),
         ]
-        points = [point for line in series for point in line.points]
-        values = [point.y for point in points]
+        values = [point.y for line in lines for point in line.points]
         # A schedule that runs its course within each epoch would pass for a constant rate.
-        flat_rate = "learning_rate" in columns and len(set(values)) == 1
-        if points and not flat_rate:
-            y = _accuracy_axis(values) if "top1" in columns else _axis_from_zero(values)
-            charts.append(Chart(title, *_time_axis(history), y, series))
+        if values and not (is_rate and len(set(values)) == 1):
+            y = percent_axis(values) if key in scores else axis_from_zero(values)
+            charts.append(Chart(title, *_time_axis(history), y, [x for x in lines if x.points]))
     return charts
-
-
-def budget_charts(budget: Mapping[str, Any]) -> list[Chart]:
-    """The probe's accuracy against each cost, for the candidates that were probed."""
-    probed = [cut for cut in budget["candidates"] if cut["probe_top1"] is not None]
-    if not probed:
-        return []
-    chosen = [cut for cut in probed if cut["chosen"]]
-    groups = {
-        ("over budget", "hollow"): [cut for cut in probed if not cut["fits"]],
-        ("fits", "blue"): [cut for cut in probed if cut["fits"] and not cut["chosen"]],
-        (f"chosen: {', '.join(map(_name, chosen))}", "amber large"): chosen,
-    }
-    y = _accuracy_axis([cut["probe_top1"] for cut in probed])
-    charts = []
-    for cost, x_title in COSTS.items():
-        limit = budget[f"max_{cost}"]
-        series = [
-            Series(name, style, [_candidate(cut, cost) for cut in cuts], joined=False)
-            for (name, style), cuts in groups.items()
-            if cuts
-        ]
-        costs = [cut[cost] for cut in probed]
-        # A limit far beyond every candidate would squeeze them all into a corner.
-        limit = limit if limit and limit < 3 * max(costs) else None
-        x = _axis_from_zero([*costs, limit or 0])
-        charts.append(Chart("Top-1 of the probe", x_title, x, y, series, limit))
-    return charts
-
-
-def precision_chart(title: str, precision: Sequence[float]) -> Chart:
-    """`precision` is given for evenly spaced recalls from 0 to 1."""
-    axis = _accuracy_axis([0, 1])
-    points = [Point(n / (len(precision) - 1), value, "") for n, value in enumerate(precision)]
-    return Chart(title, "Recall", axis, axis, [Series("precision", "blue", points)])
-
-
-def threshold_chart(evaluation: Evaluation) -> Chart:
-    rows = [evaluation.at_threshold(hundredths / 100) for hundredths in range(100)]
-    series = [
-        Series(name, style, [Point(r["min_score"], r[key], "") for r in rows if r[key] is not None])
-        for name, style, key in [
-            ("answered", "amber", "answered"),
-            ("right, of those", "blue", "top1"),
-        ]
-    ]
-    y = _accuracy_axis([1, *(point.y for line in series for point in line.points)])
-    return Chart("Images", "Minimum score", _axis_from_zero([1]), y, series)
 
 
 def _time_axis(history: Sequence[Mapping[str, Any]]) -> tuple[str, Axis]:
@@ -156,19 +102,11 @@ def _by_epoch(history: Sequence[Mapping[str, Any]], key: str) -> list[Point]:
     return points
 
 
-def _candidate(cut: Mapping[str, Any], cost: str) -> Point:
-    return Point(cut[cost], cut["probe_top1"], _name(cut))
-
-
-def _name(cut: Mapping[str, Any]) -> str:
-    return f"{cut['last_module']} at {cut['image_size']} px"
-
-
-def _accuracy_axis(values: Sequence[float]) -> Axis:
+def percent_axis(values: Sequence[float]) -> Axis:
     return Axis.around(values, "{:.0%}".format, least_step=0.01)
 
 
-def _axis_from_zero(values: Sequence[float]) -> Axis:
+def axis_from_zero(values: Sequence[float]) -> Axis:
     return Axis.around([0, *values], _plain, least_step=1e-12 if any(values) else 1)
 
 

@@ -1,82 +1,40 @@
-"""Gathers what the report shows and fills in its template."""
+"""Fills in the templates of a run's report and of other pages."""
 
 from collections import Counter
 from collections.abc import Mapping
 from pathlib import Path
-from typing import TYPE_CHECKING, Any
+from typing import Any
 
 import jinja2
 
-from nin_keras.evaluation import Evaluation
 from nin_keras.evaluation.statistics import interval_text
 from nin_keras.files import write_atomically
 from nin_keras.labels import Labels
 from tflite.changes import LOW_AGREEMENT
 from tflite.lowering import mode_name
-from trainers.engine.variables import moving_statistics
-from trainers.report.charts import budget_charts, learning_curves, threshold_chart
-from trainers.report.confusion import class_rows, commonest_confusions, confusion_matrix
-from trainers.report.final_score import final_score_reasons
-from trainers.report.findings import findings
-from trainers.report.pictures import class_map_pictures, condition_pictures, worst_mistakes
-
-if TYPE_CHECKING:
-    from nin_keras.data import Split
-    from nin_keras.models import Classifier
+from trainers.report.charts import learning_curves
 
 ABSENT = "–"
 
 
-def write_report(
+def write_page(
     path: str | Path,
-    *,
+    template: str,
     title: str,
     metrics: Mapping[str, Any],
-    model: "Classifier",
-    split: "Split",
-    evaluation: Evaluation,
+    scores: Mapping[str, str],
+    **parts: Any,
 ) -> None:
-    """Writes the report.
+    """Writes a run's report, from page.html or a template that extends it.
 
     Args:
-        path: The HTML file.
-        title: The run's name.
-        metrics: The contents of metrics.json.
-        model: Gives the class maps.
-        split: The images that were scored.
-        evaluation: The model's answers for `split`.
+        scores: For `learning_curves`.
+        **parts: `findings`, which is an `Assessment`, and what else the template needs.
     """
-    budget = metrics.get("budget")
-    write_page(
-        path,
-        "classifier.html",
-        title,
-        metrics,
-        evaluation=evaluation,
-        stretch=model.resize_rule.stretch,
-        reasons=final_score_reasons(metrics, has_batch_norm=bool(moving_statistics(model))),
-        names=distinct_names(evaluation.labels),
-        budget=budget,
-        budget_charts=budget_charts(budget) if budget else [],
-        stages=metrics.get("stages"),
-        threshold_chart=threshold_chart(evaluation),
-        classes=class_rows(evaluation),
-        matrix=confusion_matrix(evaluation),
-        confusions=commonest_confusions(evaluation),
-        mistakes=worst_mistakes(split, evaluation),
-        conditions=condition_pictures(model, split, evaluation, metrics.get("conditions", [])),
-        maps=class_map_pictures(model, split, evaluation),
-    )
-
-
-def write_page(
-    path: str | Path, template: str, title: str, metrics: Mapping[str, Any], **parts: Any
-) -> None:
     phone = metrics["tflite"]
     mode = phone and mode_name(phone["quantization"])
-    curves = learning_curves(metrics["history"])
+    curves = learning_curves(metrics["history"], scores)
     parts |= {"title": title, "metrics": metrics, "phone": phone, "mode": mode, "curves": curves}
-    parts["findings"] = findings(metrics["keras"], metrics["data"]["classes"])
     parts |= {"warnings": metrics.get("warnings", []), "low_agreement": LOW_AGREEMENT}
     write_atomically(path, render(template, **parts))
 

@@ -1,93 +1,15 @@
-"""Chooses the report's pictures and embeds them."""
+"""Embeds pictures in a page."""
 
 import base64
 import io
-from collections import Counter
-from collections.abc import Sequence
-from dataclasses import dataclass
-from typing import TYPE_CHECKING, Any
+from typing import Any
 
-import numpy as np
 from PIL import Image
 
-from nin_keras.evaluation import Evaluation, KerasPredictor, map_classes
-from nin_keras.evaluation.conditions import CONDITIONS
-
-if TYPE_CHECKING:
-    from nin_keras.data import Split
-    from nin_keras.models import Classifier
-
-MISTAKES = 18
-CLASS_MAPS = 6
 # Enough to fill a phone's screen when it is enlarged. In WebP such a photo takes about 30 kB.
 LONG_SIDE = 640
 # Up to this size the page shows each pixel, and a lossy format's artefacts would show too.
 PIXELATED_SIDE = 64
-
-
-@dataclass(frozen=True)
-class Picture:
-    uri: str
-    pixelated: bool
-    file: str
-    true: int
-    predicted: int
-    score: float
-
-
-def worst_mistakes(split: "Split", evaluation: Evaluation) -> list[Picture]:
-    """The wrong answers that the model was surest of."""
-    order = np.argsort(-evaluation.scores[:, 0], kind="stable")
-    worst = order[~evaluation.correct[order]][:MISTAKES].tolist()
-    return [_picture(Image.fromarray(split.image(i)), split, evaluation, i) for i in worst]
-
-
-def class_map_pictures(
-    model: "Classifier", split: "Split", evaluation: Evaluation
-) -> list[Picture]:
-    """Maps of the surest right answers, a class at a time. A dense head has none."""
-    predictor = KerasPredictor(model)
-    if not predictor.has_class_maps:
-        return []
-    pictures = []
-    for index in _surest_of_each_class(evaluation)[:CLASS_MAPS]:
-        [found] = map_classes(predictor, split.image(index), [evaluation.ranked[index, 0]])
-        pictures.append(_picture(found.draw(LONG_SIDE), split, evaluation, index))
-    return pictures
-
-
-def condition_pictures(
-    model: "Classifier", split: "Split", evaluation: Evaluation, scores: Sequence[dict[str, Any]]
-) -> list[dict[str, Any]]:
-    """Gives each of `score_conditions`'s rows a title, and one photo under that condition."""
-    photo = split.image(_surest_of_each_class(evaluation)[0])
-    rows = []
-    for row in scores:
-        condition = CONDITIONS[row["name"]]
-        example = Image.fromarray(condition.apply(photo, model.resize_rule))
-        # Strong compression would smooth the noise away.
-        rows.append(row | {"title": condition.title, "uri": data_uri(example, "webp", quality=90)})
-    return rows
-
-
-def _surest_of_each_class(evaluation: Evaluation) -> list[int]:
-    """Right answers first: each class's surest, then each class's second, and so on."""
-    seen: Counter[int] = Counter()
-    turns = {}
-    for index in np.lexsort((-evaluation.scores[:, 0], ~evaluation.correct)).tolist():
-        seen[predicted := evaluation.ranked[index, 0]] += 1
-        turns[index] = (predicted != evaluation.targets[index], seen[predicted])
-    return sorted(turns, key=turns.__getitem__)
-
-
-def _picture(image: Image.Image, split: "Split", evaluation: Evaluation, index: int) -> Picture:
-    return Picture(
-        **embedded(image),
-        file=split.name(index),
-        true=int(evaluation.targets[index]),
-        predicted=int(evaluation.ranked[index, 0]),
-        score=float(evaluation.scores[index, 0]),
-    )
 
 
 def embedded(image: Image.Image, long_side: int = LONG_SIDE) -> dict[str, Any]:

@@ -7,22 +7,18 @@ from collections.abc import Iterable, Sequence
 from pathlib import Path
 from typing import Any
 
-from nin_keras.files import write_atomically
-
 # Spreadsheets pass over leading space, and East Asian ones take the full-width signs too.
 FORMULA = re.compile(r"[\t\r\n]|\s*[=+\-@\uff1d\uff0b\uff0d\uff20]")
 
 
-def write_csv(path: str | Path, header: Sequence[str], rows: Iterable[Sequence[Any]]) -> None:
-    """Text is quoted, and gets an apostrophe if it starts like a formula. Numbers stay bare."""
+def csv_bytes(header: Sequence[str], rows: Iterable[Sequence[Any]]) -> bytes:
+    """Returns a CSV file. Text is quoted, and gets an apostrophe if it starts like a formula."""
     table = io.StringIO()
     csv.writer(table).writerow(map(_inert, header))
     csv.writer(table, quoting=csv.QUOTE_NONNUMERIC).writerows(map(_inert, row) for row in rows)
     text = table.getvalue()
     # Excel needs a byte order mark to read more than ASCII. A file's name need not be Unicode.
-    write_atomically(
-        path, text.encode("ascii" if text.isascii() else "utf-8-sig", "backslashreplace")
-    )
+    return text.encode("ascii" if text.isascii() else "utf-8-sig", "backslashreplace")
 
 
 def _inert(cell: Any) -> Any:

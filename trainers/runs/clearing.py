@@ -8,7 +8,7 @@ from contextlib import ExitStack, suppress
 from pathlib import Path
 
 from nin_keras.errors import InputError
-from trainers.recipes.compression import STAGES
+from trainers.options.compression import STAGES
 
 CHECKPOINT = re.compile(r"step-\d{9,}\.(npz|damaged)")
 EVENTS = re.compile(r"events\.out\.tfevents\..*")

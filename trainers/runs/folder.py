@@ -17,8 +17,8 @@ from nin_keras.own_files import RUN_KEYS
 from tflite.interpreter import Runner, read_file
 from trainers.engine.checkpoints import Checkpoints
 from trainers.options.config_file import CONFIG, START
+from trainers.options.run import RunOptions
 from trainers.runs import clearing
-from trainers.runs.options import RunOptions
 
 log = get_logger(__name__)
 
@@ -88,11 +88,11 @@ class RunFolder:
         """The contents of metrics.json, if a run of this length has all of its files whole."""
         if not (metrics := self._metrics()):
             return None
-        selection, phone = metrics.get("selection", {}), metrics["tflite"]
+        selection, tflite = metrics.get("selection", {}), metrics["tflite"]
         planned = selection["planned_steps"] if selection.get("stopped_early") else metrics["steps"]
-        if planned != steps or (phone and not phone["passed"]):
+        if planned != steps or (tflite and not tflite["passed"]):
             return None
-        files = [name for name in FILES if phone or name != "model.tflite"]
+        files = [name for name in FILES if tflite or name != "model.tflite"]
         return metrics if all(map(self._is_whole, files)) else None
 
     def export_after(self, steps: int) -> dict[str, Any] | None:

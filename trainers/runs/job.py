@@ -4,16 +4,18 @@ from abc import ABC, abstractmethod
 from collections.abc import Callable, Iterator, Mapping
 from dataclasses import dataclass
 from pathlib import Path
-from typing import Any
+from typing import Any, ClassVar
 
 import keras
 
 from nin_keras.data import Dataset
 from nin_keras.models.model_file import load_model
+from tflite.exporting import export_task
+from tflite.task import Answers, ExportTask
 from trainers.engine.distribute.cluster import Cluster
 from trainers.engine.task import Task
+from trainers.options.run import RunOptions
 from trainers.runs.folder import RunFolder
-from trainers.runs.options import RunOptions
 from trainers.runs.outputs import Outputs
 from trainers.runs.plan import Plan
 
@@ -34,6 +36,8 @@ class Phase:
 class Job(ABC):
     """What is particular to a kind of run. `run_job` calls the methods in this order."""
 
+    task: ClassVar[str]
+    """The name of its row in `trainers.tasks.table`, which the run and its model record."""
     dataset: Dataset
     """`load` sets it. The lifecycle then settles its split, so keep no other reference to it."""
     keeps_checkpoints = True
@@ -49,7 +53,7 @@ class Job(ABC):
 
     @abstractmethod
     def plan(self, replicas: int, budget: dict[str, Any] | None) -> Plan:
-        """`budget` is what `search` gave, now or when the run began."""
+        """Settles the recipe. `budget` is what `search` gave, now or when the run began."""
 
     def search(self, plan: Plan) -> dict[str, Any] | None:
         """Chooses a network within the user's budget, if there is one."""
@@ -67,7 +71,7 @@ class Job(ABC):
         """Makes the model, under the strategy and the precision."""
 
     def config(self, folder: RunFolder) -> dict[str, Any]:
-        """The options that repeat the run. It may put what they refer to in `folder`."""
+        """Returns the options that repeat the run. It may put what they refer to in `folder`."""
         return self.options.to_config()
 
     @abstractmethod
@@ -75,12 +79,33 @@ class Job(ABC):
 
     @abstractmethod
     def outputs(self) -> Outputs:
-        """Only the chief calls it."""
+        """Scores the trained model. Only the chief calls it."""
 
-    def exports_again(self, phone: Mapping[str, Any] | None) -> bool:
-        """Whether a finished run, with this record of its TFLite file, needs another file."""
-        wanted = self.options.quantization
-        return self.options.export and (not phone or wanted not in (None, phone["quantization"]))
+    @abstractmethod
+    def summary(self, metrics: Mapping[str, Any]) -> list[str]:
+        """Returns the lines that the command prints of the scores in metrics.json."""
 
     def open_model(self, path: Path) -> keras.Model:
+        """Opens the model of a run that had finished before."""
         return load_model(path)
+
+    def exporter(
+        self, task: ExportTask, known: Answers | None = None
+    ) -> Callable[[Path], dict[str, Any]] | None:
+        """Returns `Outputs.export`. `known` is the model's answers for the validation images."""
+        options = self.options
+
+        def export(path: Path) -> dict[str, Any]:
+            return export_task(
+                task,
+                path,
+                self.dataset,
+                quantization=options.quantization,
+                min_agreement=options.min_agreement,
+                seed=options.seed,
+                known=known,
+                max_latency_ms=options.max_latency_ms,
+                max_size_mb=options.max_size_mb,
+            ).to_json()
+
+        return export if options.export else None

@@ -22,7 +22,7 @@ from trainers.engine.distribute.strategies import connect, take_part
 from trainers.engine.loop import UNREADABLE, Loop
 from trainers.engine.precision import computing_in, fastest_precision, warn_without_onednn
 from trainers.options.config_file import config_text
-from trainers.recipes.recipe import Recipe
+from trainers.options.recipe import Recipe
 from trainers.runs.folder import SPLIT, RunFolder
 from trainers.runs.job import Job
 from trainers.runs.lineage import FOLDERS
@@ -49,6 +49,8 @@ class RunResult:
     """The contents of metrics.json."""
     model: Any = field(repr=False)
     """The trained model, as model.keras held it when the run ended. Only the chief has it."""
+    scores: list[str] = field(default_factory=list, repr=False)
+    """The lines that a command prints of the metrics."""
 
     @property
     def is_chief(self) -> bool:
@@ -62,7 +64,7 @@ def run_job(job: Job) -> RunResult:
     metrics = take_part(options.strategy, options.worker_timeout, run.carry_out)
     if run.model is not None:
         FOLDERS[run.model] = options.folder.resolve()
-    return RunResult(options.folder, metrics, run.model)
+    return RunResult(options.folder, metrics, run.model, job.summary(metrics) if metrics else [])
 
 
 class _Run:
@@ -156,7 +158,8 @@ class _Run:
         with cluster.strategy.scope(), computing_in(precision):
             job.build(plan)
         cluster.on_chief(begin)
-        facts = plan.to_json() | _train(job, plan, cluster, precision)
+        facts: dict[str, Any] = {"task": job.task} | plan.to_json()
+        facts |= _train(job, plan, cluster, precision)
         facts["settings"] |= {"precision": precision}
         # What is said of the outputs is said again each time that they are made.
         self.warnings.on_warning = None
@@ -173,7 +176,8 @@ class _Run:
         folder.begin(afresh=not earlier)
         if restarts:
             folder.rewind()
-        record = plan.to_json() | {"flags": recipe_flags(options), "examples": plan.examples}
+        record = {"task": job.task} | plan.to_json()
+        record |= {"flags": recipe_flags(options), "examples": plan.examples}
         # Written at each warning, so that a run which is killed and resumed still reports it.
         warnings.on_warning = lambda: folder.write(
             "run.json", record | {"warnings": warnings.messages}
@@ -211,11 +215,14 @@ def _refuse_what_cannot_run(recipe: Recipe, xla: bool, asynchronous: bool) -> No
 
 
 def _if_finished(job: Job, folder: RunFolder, plan: Plan) -> dict[str, Any] | None:
-    metrics = folder.finished(plan.steps)
-    if not metrics or job.exports_again(metrics["tflite"]):
+    """Returns the metrics of a run that has nothing left to do, such as another export."""
+    if not (metrics := folder.finished(plan.steps)):
         return None
-    if metrics["tflite"]:
-        check_finished_file(folder, metrics["tflite"], job.options.min_agreement)
+    options, tflite = job.options, metrics["tflite"]
+    if options.export and not (tflite and options.quantization in (None, tflite["quantization"])):
+        return None
+    if tflite:
+        check_finished_file(folder, tflite, options.min_agreement)
     can_extend = job.keeps_checkpoints and metrics["steps"] == plan.steps
     extend = "More `epochs` extend it; " if can_extend else ""
     log.info(f"This run is finished. {extend}`overwrite` repeats it.")
@@ -260,10 +267,12 @@ def _train(job: Job, plan: Plan, cluster: Cluster, precision: str) -> dict[str, 
 
     facts = {"steps": steps, "seconds": seconds, "devices": devices, "history": history}
     if recipe.patience or recipe.keep_best:
+        monitored = phase.task.monitored
+        stalled = has_stalled(history, monitored, recipe.patience)
         facts["selection"] = {
-            "best_epoch": best_epoch(history)["epoch"],
+            "best_epoch": best_epoch(history, monitored)["epoch"],
             "kept_best": recipe.keep_best,
-            "stopped_early": steps < plan.steps and has_stalled(history, recipe.patience),
+            "stopped_early": steps < plan.steps and stalled,
             "planned_steps": plan.steps,
         }
     return facts

@@ -14,8 +14,8 @@ from nin_keras.data import Dataset
 from nin_keras.errors import InputError
 from nin_keras.files import atomic_path, write_atomically
 from nin_keras.logs import WarningLog, get_logger
+from trainers.options.run import RunOptions
 from trainers.runs.folder import REMEDY, RunFolder
-from trainers.runs.options import RunOptions
 
 log = get_logger(__name__)
 
@@ -42,22 +42,22 @@ def write_outputs(
     folder: RunFolder, outputs: Outputs, facts: Mapping[str, Any], warnings: WarningLog
 ) -> dict[str, Any]:
     """Returns the metrics of this export. If it failed, the folder may keep an earlier one's."""
-    phone_file, earlier = folder.path / "model.tflite", folder.export_after(facts["steps"])
+    tflite_file, earlier = folder.path / "model.tflite", folder.export_after(facts["steps"])
     with atomic_path(path := folder.path / "model.keras") as scratch:
         outputs.model.save(scratch)
         if not earlier and _weights_digest(scratch) != _weights_digest(path):
             # If the new export fails, a file of other weights must not pass for it.
-            phone_file.unlink(missing_ok=True)
+            tflite_file.unlink(missing_ok=True)
     write_atomically(folder.path / "labels.txt", outputs.labels.as_lines())
-    phone = outputs.export(phone_file) if outputs.export else None
+    tflite = outputs.export(tflite_file) if outputs.export else None
     metrics = {
         **facts,
         "parameters": outputs.model.count_params(),
         "keras": outputs.scores,
-        "tflite": phone,
+        "tflite": tflite,
         **outputs.extra,
     }
-    stored = metrics if phone and phone["passed"] else metrics | {"tflite": earlier or phone}
+    stored = metrics if tflite and tflite["passed"] else metrics | {"tflite": earlier or tflite}
     if earlier and stored["tflite"] is earlier:
         warnings.add(earlier.get("warnings", ()))
     # Making the report may itself cause a warning.
@@ -65,20 +65,20 @@ def write_outputs(
         stored["warnings"] = metrics["warnings"] = list(warnings.messages)
         title = folder.path.resolve().name
         outputs.report(folder.path / "report.html", title=title, metrics=stored)
-    return folder.write("metrics.json", stored) | (metrics if phone else {})
+    return folder.write("metrics.json", stored) | (metrics if tflite else {})
 
 
-def check_finished_file(folder: RunFolder, phone: Mapping[str, Any], least: float | None) -> None:
+def check_finished_file(folder: RunFolder, tflite: Mapping[str, Any], least: float | None) -> None:
     """Judges a finished run's file by its record, so that a stricter threshold never costs it."""
-    if "fp16_agreement" not in phone:
+    if "fp16_agreement" not in tflite:
         log.warning(
             f"An earlier release exported {folder.path / 'model.tflite'}, and it may give wrong "
             "answers on a phone's GPU. Give the run's model.keras to `python -m trainers.export`."
         )
-    if phone["agreement"] < (least or 0):
+    if tflite["agreement"] < (least or 0):
         raise InputError(
             f"The run in {folder.path} is finished, and its file's agreement is "
-            f"{phone['agreement']:.1%}, below `min_agreement={least:g}`. {REMEDY}"
+            f"{tflite['agreement']:.1%}, below `min_agreement={least:g}`. {REMEDY}"
         )
 
 

@@ -8,8 +8,8 @@ from typing import Any, Self
 
 from nin_keras.data import Dataset
 from trainers.engine.schedule import Schedule
-from trainers.recipes.recipe import Recipe
-from trainers.runs.options import RunOptions
+from trainers.options.recipe import Recipe
+from trainers.options.run import RunOptions
 
 
 @dataclass(frozen=True)

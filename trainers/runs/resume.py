@@ -6,8 +6,8 @@ from typing import Any
 
 from nin_keras.errors import InputError
 from trainers.engine.settings import differences
+from trainers.options.run import RunOptions
 from trainers.runs.folder import REMEDY
-from trainers.runs.options import RunOptions
 from trainers.runs.plan import Plan
 
 LENGTH = ("epochs", "max_steps")

@@ -11,10 +11,10 @@ from nin_keras.data.dataset import Dataset, pixel_hashes
 from nin_keras.data.wording import lines, some
 from nin_keras.errors import InputError
 from nin_keras.logs import get_logger
+from trainers.options.run import RunOptions
 from trainers.runs.folder import SPLIT
 from trainers.runs.leakage import leakage
 from trainers.runs.lineage import Origin
-from trainers.runs.options import RunOptions
 from trainers.runs.plan import data_setting
 from trainers.runs.split_record import SplitRecord, other_splits, resplit
 

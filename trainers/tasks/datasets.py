@@ -1,10 +1,17 @@
+"""Opens data that has a class for each image."""
+
+from typing import Any
+
 from nin_keras.data import Dataset, load_dataset
+from nin_keras.data.arrays import from_arrays
 
 
 def open_dataset(
-    data: str | Dataset, validation_fraction: float | None, seed: int, label_column: str | None
+    data: Any, validation_fraction: float | None, seed: int, label_column: str | None = None
 ) -> Dataset:
-    """The option `data`, which Python may give already loaded."""
+    """Opens the option `data`, which Python may give loaded, or as images and labels."""
+    if isinstance(data, tuple | list):
+        return from_arrays(data[0], data[1], validation_fraction, seed)
     if isinstance(data, Dataset):
         return data
     return load_dataset(

@@ -24,8 +24,9 @@ from trainers.engine.distribute.strategies import Mirrored, split_cpu
 from trainers.engine.loop import distributed_batches
 from trainers.engine.precision import POLICIES, computing_in, fastest_precision
 from trainers.engine.step import TrainingStep, as_floats
-from trainers.recipes import defaults
-from trainers.recipes.recipe import Recipe
+from trainers.options.recipe import Recipe
+from trainers.tasks.classification import defaults
+from trainers.tasks.classification.feeds import LiveFeed
 from trainers.tasks.classification.task import Classification
 from trainers.tasks.networks import build_network
 
@@ -55,7 +56,7 @@ class _Trial:
         keras.utils.set_random_seed(0)
         with cluster.strategy.scope(), computing_in(precision):
             model = build_network(recipe, dataset.labels, None)
-        self._task = _OnNoise(model, dataset, recipe, cluster, seed=0)
+        self._task = _OnNoise(LiveFeed(model, dataset, recipe, cluster, seed=0))
         self._step = TrainingStep(self._task, recipe, cluster.strategy, precision == "float16", xla)
         self._batch = next(distributed_batches(self._task, cluster, recipe.batch_size, 0))
 

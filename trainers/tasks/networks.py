@@ -13,7 +13,7 @@ from nin_keras.models.backbones import ARCHITECTURES, Architecture, Stage
 from nin_keras.models.build import build_classifier
 from nin_keras.models.restore import stored_network
 from nin_keras.resizing import height_and_width
-from trainers.recipes.recipe import NETWORK_FIELDS, Recipe
+from trainers.options.recipe import NETWORK_FIELDS, Recipe
 
 
 def architecture(name: str) -> Architecture:

@@ -6,8 +6,8 @@ from typing import Any
 from nin_keras.errors import InputError
 from nin_keras.models.backbones import ARCHITECTURES
 from nin_keras.weights.formats import format_of
-from trainers.recipes.recipe import NETWORK_FIELDS
-from trainers.runs.options import RunOptions
+from trainers.options.recipe import NETWORK_FIELDS
+from trainers.options.run import RunOptions
 from trainers.runs.plan import Plan
 
 IMAGENET = "imagenet"

@@ -9,13 +9,13 @@ from typing import Any
 import numpy as np
 from PIL import Image, ImageDraw, ImageFilter
 
-from nin_keras.data import Dataset, load_dataset, read_image
+from nin_keras.data import Dataset, read_image
 from nin_keras.data.dataset import places_in_class
 from nin_keras.data.layouts.image_files import Walker, has_picture_suffix
-from nin_keras.detection.data.load_detection_dataset import load_detection_dataset
 from nin_keras.errors import InputError
 from nin_keras.logs import get_logger
 from tflite.predictor import TFLiteModel
+from trainers.tasks.table import TASKS
 
 log = get_logger(__name__)
 
@@ -36,8 +36,7 @@ class KnownAnswer:
 
 def known_answers(model: TFLiteModel, data: str | Dataset | None) -> list[KnownAnswer]:
     """Chooses the pictures whose answers are surest and most varied, which show a fault best."""
-    is_detector = model.task == "detection"
-    pictures = _generated() if data is None else map(_shrunk, _photos(data, is_detector))
+    pictures = _generated() if data is None else map(_shrunk, _photos(data, str(model.task)))
     known = [_answer(model, picture) for picture in islice(pictures, CANDIDATES)]
     if not known:
         raise InputError(f"`data={data}` has no photo that can be read. Give another, or drop it.")
@@ -74,8 +73,8 @@ def _generated() -> Iterator[np.ndarray]:
         yield np.asarray(picture.filter(ImageFilter.GaussianBlur(1)))
 
 
-def _photos(data: str | Dataset, is_detector: bool) -> Iterator[np.ndarray]:
-    """In a random order. They need no labels, so a folder may have any layout."""
+def _photos(data: str | Dataset, task: str) -> Iterator[np.ndarray]:
+    """Yields the photos in a random order. They need no labels, so a folder may have any layout."""
     random = np.random.default_rng(0)
     if files := [] if isinstance(data, Dataset) else _photo_files(Path(data).expanduser()):
         for index in random.permutation(len(files)):
@@ -84,12 +83,8 @@ def _photos(data: str | Dataset, is_detector: bool) -> Iterator[np.ndarray]:
             except InputError as error:
                 log.warning("%s", error)
         return
-    if isinstance(data, Dataset):
-        split = data.train
-    elif is_detector:
-        split = load_detection_dataset(data, None).validation
-    else:
-        split = load_dataset(data, validation_fraction=None).validation
+    loaded = TASKS[task].load_data(data, None, 0)
+    split = loaded.train if loaded is data else loaded.validation
     yield from map(split.image, random.permutation(len(split)))
 
 

@@ -7,9 +7,10 @@ from pathlib import Path
 
 import numpy as np
 
-from nin_keras.data.images.photos import UnreadableError, decode
+from nin_keras.data.images.photos import decode
 from nin_keras.data.images.validation import pixel_hash
 from nin_keras.errors import InputError
+from nin_keras.files import UnreadableError
 
 ENCODED_IMAGE = np.dtype(
     [

@@ -5,15 +5,20 @@ import pytest
 
 from trainers.cli import summaries
 from trainers.runs.lifecycle import RunResult
+from trainers.tasks.classification.job import ClassificationJob
+from trainers.tasks.compression.job import CompressionJob
+from trainers.tasks.detection.job import DetectionJob
 
 STORED = Path(__file__).parents[2] / "contract/stored"
+JOBS = {"v1": ClassificationJob, "v1-detector": DetectionJob, "v1-compressed": CompressionJob}
 
 
 def summary(run, classes=10, **phone):
     metrics = json.loads((STORED / run / "metrics.json").read_text())
     metrics["data"]["classes"] = classes
     metrics["tflite"] |= phone
-    return summaries.run_result(RunResult(Path("absent"), metrics, model=run))
+    scores = JOBS[run].summary(None, metrics)
+    return summaries.run_result(RunResult(Path("absent"), metrics, run, scores))
 
 
 def test_top5_is_shown_from_six_classes():

@@ -6,7 +6,7 @@ from trainers.engine.distribute.cluster import Cluster
 from trainers.engine.loop import Loop
 from trainers.engine.schedule import Schedule
 from trainers.engine.task import Task
-from trainers.recipes.recipe import Recipe
+from trainers.options.recipe import Recipe
 
 
 class Regression(Task):

@@ -3,8 +3,8 @@ from hypothesis import given, settings
 from hypothesis import strategies as st
 
 from trainers.engine.schedule import Schedule
-from trainers.recipes.papers import PAPER_RECIPES
-from trainers.recipes.recipe import Recipe
+from trainers.options.papers import PAPER_RECIPES
+from trainers.options.recipe import Recipe
 
 
 def test_nin_on_cifar_drops_tenfold_after_200_and_230_epochs():

@@ -7,7 +7,7 @@ import tensorflow as tf
 from nin_keras.errors import InputError
 from trainers.engine.muon import orthogonalized
 from trainers.engine.optimizer import Optimizer
-from trainers.recipes.recipe import Recipe
+from trainers.options.recipe import Recipe
 
 RATE, STEPS = 0.05, 12
 

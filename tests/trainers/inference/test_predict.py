@@ -165,8 +165,8 @@ def test_large_photos_are_decoded_by_few_threads(models, photos, tmp_path, monke
         threads.add(threading.get_ident())
         return read_image(path)
 
-    monkeypatch.setattr("trainers.inference.photo_files.PIXELS_AT_ONCE", 1000 * 1000)
-    monkeypatch.setattr("trainers.inference.predictions.read_image", read)
+    monkeypatch.setattr("trainers.inference.photos.PIXELS_AT_ONCE", 1000 * 1000)
+    monkeypatch.setattr("trainers.inference.photos.read_image", read)
     Image.new("RGB", (side, side), "red").save(large := tmp_path / "large.jpg")
     answers = api.predict([photos, *[large] * 8], model=models / "ours.tflite")
     assert (len(answers), labels(answers[-1])[0]) == (18, "red")

@@ -1,10 +1,14 @@
 import importlib
 import inspect
+import re
+import subprocess
+import sys
 from pathlib import Path
 
 import pytest
 
 from nin_keras import InputError
+from nin_keras.models.backbones import ARCHITECTURES
 from trainers import api
 from trainers.cli.parser import options_of
 from trainers.options.commands import COMMANDS
@@ -40,8 +44,7 @@ def test_a_file_gives_what_flags_and_keywords_do(read, content):
     from_flags = options_of(parser.parse_intermixed_args([*flags, "--input_range=-1,1"]))
     keywords = {"epochs": 3, "learning_rate": 0.001, "mirror": False, "input_range": (-1, 1)}
     from_keywords = validated("train", {"data": Path("photos"), **keywords})
-    unset = {"overwrite": None, "accept_changed_data": None}
-    assert read(content) == from_keywords == validated("train", from_flags | unset)
+    assert read(content) == from_keywords == validated("train", from_flags)
 
 
 def test_flags_override_the_file_and_defaults_do_not(read, tmp_path):
@@ -97,7 +100,28 @@ def test_rcnn_refuses_crops():
         api.train_detector("photos", recipe="rcnn", min_area=0.5)
 
 
+def test_the_flag_offers_each_architecture():
+    assert COMMANDS["train"]["arch"].choices == tuple(ARCHITECTURES)
+
+
+@pytest.mark.parametrize(
+    ("line", "message"),
+    [
+        ("train --data=sample --arch=googlnet", "meant to be 'googlenet'"),
+        ("export --model=run --output=model.tfilte", "ends in .tflite"),
+        ("evaluate --model=run --data=sample --output=rows.cvs", "ends in .csv"),
+        ("detector predict --model=run a.jpg --output=boxes.jsno", "ends in .csv or .json"),
+    ],
+)
+def test_a_misspelling_is_refused_before_keras_is_imported(line, message):
+    words = [sys.executable, "-X", "importtime", "-m", "trainers", *line.split()]
+    done = subprocess.run(words, cwd=Path(__file__).parents[3], capture_output=True, text=True)
+    assert (done.returncode, message in done.stderr) == (2, True)
+    assert not re.search(r"\| +(keras|tensorflow)$", done.stderr, re.MULTILINE)
+
+
 def test_each_command_has_a_function():
     names = ["_".join(reversed(command.split())) for command in COMMANDS]
+    names += [f"{name}_detector" for name in ("evaluate", "predict", "export")]
     assert sorted(names) == api.__all__
     assert all(inspect.isfunction(getattr(api, name)) for name in names)

@@ -3,7 +3,15 @@ import pytest
 
 from nin_keras.evaluation import Evaluation
 from nin_keras.labels import numbered_labels
-from trainers.report.findings import TOO_FEW, findings
+from trainers.report.findings import TOO_FEW
+from trainers.tasks.classification.report import findings as of_classifier
+from trainers.tasks.detection import findings as of_detector
+
+
+def findings(scores, classes):
+    return (
+        of_detector.assess(scores) if "map50" in scores else of_classifier.assess(scores, classes)
+    )
 
 
 def classifier(matrix, score=None):

@@ -11,10 +11,11 @@ from sklearn.metrics import confusion_matrix as reference_matrix
 import nin_keras
 from nin_keras.evaluation import Evaluation, rank
 from nin_keras.labels import Labels
-from trainers.report import write_report
-from trainers.report.charts import Axis, budget_charts, learning_curves
-from trainers.report.confusion import class_rows, confusion_matrix
+from trainers.report.charts import Axis, learning_curves
 from trainers.report.final_score import final_score_reasons
+from trainers.tasks.classification.report.charts import budget_charts
+from trainers.tasks.classification.report.confusion import class_rows, confusion_matrix
+from trainers.tasks.classification.report.page import write_report
 
 MARKUP = '<script>alert("x")</script>\'"><img src=x>&amp;{{ 7 * 7 }}'
 VOID = ("img", "meta")
@@ -227,7 +228,7 @@ def test_a_perfect_model_has_maps_of_every_class_and_no_mistakes(render):
 def test_keras_stands_beside_tflite_with_what_went_wrong(render):
     failed = {"passed": False, "worst_layers": [{"layer": "conv2", "error": 0.31}]}
     page = render(scored(numbered(10)), tflite=PHONE | failed)
-    assert "Keras 82.2% 70.7–89.8% 96.6% 88.5–99.1% TFLite, int8 81.1%" in page.text["phone"]
+    assert "Keras 82.2% 70.1–89.4% 96.6% 88.6–99.1% TFLite, int8 81.1%" in page.text["phone"]
     assert "as MediaPipe does 73.3%" in page.text["phone"]
     assert "conv2 31.0%" in page.text["phone"]
     assert "No TFLite file was written" in page.text["top"]
@@ -265,7 +266,7 @@ def test_compression_has_a_table_and_curves_by_stage(render):
     assert "Keras, before compression 82.2%" in page.text["phone"]
     assert "start prune qat End of stage" in page.text["curves"]
     assert "Epoch 1 of qat: 2" in page.text["curves"]
-    _, loss = learning_curves(history)
+    _, loss = learning_curves(history, {"top1": "Top-1"})
     assert [loss.x.position(point.x) for point in loss.series[0].points] == [30, 50, 80, 100]
 
 
@@ -309,7 +310,9 @@ def test_an_axis_holds_any_values_between_a_few_ticks(seed):
 
 def test_curves_skip_what_an_epoch_did_not_measure():
     history = [epoch(1, val_loss=float("nan")), epoch(2, val_loss=None), epoch(3)]
-    _, loss = learning_curves(history)  # and no chart of a rate that never changes
+    _, loss = learning_curves(
+        history, {"top1": "Top-1"}
+    )  # and no chart of a rate that never changes
     training, validation = loss.series
     assert [point.x for point in training.points] == [1, 2, 3]
     assert [(point.x, point.y) for point in validation.points] == [(3, 1)]

@@ -3,11 +3,11 @@ from pathlib import Path
 
 import pytest
 
-from trainers.report.spreadsheet import write_csv
+from trainers.report.spreadsheet import csv_bytes
 
 
 def written(folder, *cells):
-    write_csv(folder / "table.csv", ["path", "label"], [cells])
+    (folder / "table.csv").write_bytes(csv_bytes(["path", "label"], [cells]))
     with (folder / "table.csv").open(encoding="utf-8-sig", newline="") as file:
         assert file.readline() == "path,label\r\n"
         [row] = csv.reader(file, quoting=csv.QUOTE_NONNUMERIC)

@@ -6,8 +6,8 @@ from pathlib import Path
 import pytest
 
 from nin_keras import InputError
+from trainers.options.run import RunOptions
 from trainers.runs.folder import RunFolder
-from trainers.runs.options import RunOptions
 
 STORED = Path(__file__).parents[2] / "contract/stored/v1"
 EVENTS = "events.out.tfevents.1.host"

@@ -12,7 +12,7 @@ from nin_keras.data.images.storage import ArrayImages
 from nin_keras.data.splits import Collection, assemble
 from nin_keras.detection.data.load_detection_dataset import load_detection_dataset
 from nin_keras.errors import InputError
-from trainers.runs.options import RunOptions
+from trainers.options.run import RunOptions
 from trainers.runs.plan import data_setting
 from trainers.runs.run_split import RunSplit
 from trainers.runs.split_record import SplitRecord, other_splits, resplit

@@ -8,7 +8,7 @@ from PIL import Image, ImageDraw, ImageFilter, ImageOps
 
 from nin_keras import Labels
 from trainers import api
-from trainers.recipes import defaults
+from trainers.tasks.classification import defaults
 from trainers.tasks.invariance.check import Sample, check_augmentation
 
 SIDE = 48

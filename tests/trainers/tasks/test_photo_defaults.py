@@ -14,7 +14,7 @@ from nin_keras.resizing import ResizeRule
 from tests.nin_keras.weights.conftest import timm_arrays, timm_file  # noqa: F401
 from tflite.runtime import TFLitePredictor
 from trainers import api
-from trainers.runs.options import RunOptions
+from trainers.options.run import RunOptions
 from trainers.tasks.classification.job import ClassificationJob
 from trainers.tasks.detection.job import DetectionJob
 

@@ -22,8 +22,8 @@ from nin_keras.models.unknown import unknown_layer, with_unknown
 from nin_keras.progress import progress
 from tflite.benchmark.latency import cpu_name, latency
 from tflite.converter import convert
-from trainers.recipes.recipe import Recipe
-from trainers.runs.options import RunOptions
+from trainers.options.recipe import Recipe
+from trainers.options.run import RunOptions
 from trainers.tasks.classification.probe import BATCH_SIZE, out_of_fold_logits, run_on_batch
 from trainers.tasks.networks import architecture, build_network
 

@@ -16,7 +16,7 @@ from nin_keras.errors import InputError
 from nin_keras.evaluation.matching import fold
 from nin_keras.labels import UNKNOWN
 from nin_keras.models.unknown import unknown_layer, with_unknown
-from trainers.recipes.recipe import Recipe
+from trainers.options.recipe import Recipe
 from trainers.tasks.classification.probe import (
     IMAGES_FOR_TOP,
     needs_probe,
@@ -34,13 +34,13 @@ MOST_IMAGES = 500
 FEWEST_FOR_TEMPERATURE = 10
 FEWEST_FOR_THRESHOLD = 3
 IMAGES_FOR_EACH_CLASS = 100
-SHARPENING = (0.1, 10.0)
+INVERSE_TEMPERATURES = (0.1, 10.0)
 # In logits, for one standard deviation of likeness.
 SLOPES = np.array([1.0, 10.0])
 
 
 def with_calibration(recipe: Recipe, dataset: Dataset) -> Recipe:
-    """Says how many different photos to set aside, and refuses a class that cannot be added."""
+    """Settles how many different photos to set aside, and refuses a class that cannot be added."""
     if recipe.unknown_keep != Recipe.unknown_keep and not recipe.unknown:
         raise InputError("`unknown_keep` is for the added class. Add `unknown=True`, or drop it.")
     if not (recipe.calibrate or recipe.unknown):
@@ -63,8 +63,8 @@ def with_calibration(recipe: Recipe, dataset: Dataset) -> Recipe:
 
 
 def set_aside(dataset: Dataset, recipe: Recipe, model: Classifier) -> tuple[Dataset, Split]:
-    """As `hold_out`. The recipe's count is the most, since it is settled before the model is."""
-    if not (recipe.unknown or _sharpens(recipe, model)):
+    """Divides as `hold_out` does. The recipe has the most, as it is settled before the model."""
+    if not (recipe.unknown or _fits_temperature(recipe, model)):
         return hold_out(dataset, 0)
     spare = _to_spare(recipe, dataset.train, _refits(recipe, model, len(dataset.train)))
     return hold_out(dataset, min(recipe.calibration_images, max(spare, FEWEST_FOR_TEMPERATURE)))
@@ -78,19 +78,19 @@ def _to_spare(recipe: Recipe, split: Split, refits: bool) -> int:
     return min(round(count), MOST_IMAGES)
 
 
-def _sharpens(recipe: Recipe, model: Classifier) -> bool:
-    """A top that is kept may have learnt any of these images, so none could tell how sure it is."""
+def _fits_temperature(recipe: Recipe, model: Classifier) -> bool:
+    """Returns whether to fit a temperature. A kept last layer may have learnt any of the images."""
     return recipe.calibrate and model.has_new_top
 
 
 def _refits(recipe: Recipe, model: Classifier, images: int) -> bool:
-    """Whether the top is finally fitted to all the training images."""
-    is_free = recipe.probe_top and needs_probe(model) and not recipe.keep_best
+    """Returns whether the last layer is finally fitted to all the training images."""
+    is_free = recipe.probe_top and recipe.refit_top and needs_probe(model) and not recipe.keep_best
     return is_free and images <= IMAGES_FOR_TOP
 
 
 def hold_out(dataset: Dataset, count: int) -> tuple[Dataset, Split]:
-    """The data to train on, and about `count` photos that are left out of it with their copies.
+    """Returns the data to train on, and about `count` photos left out of it with their copies.
 
     They go by their pixels, so a later run on more photos, or with another seed, leaves out much
     the same ones, and the layers below its top have not learnt them from this one.
@@ -113,7 +113,7 @@ def hold_out(dataset: Dataset, count: int) -> tuple[Dataset, Split]:
 def calibrated(
     model: Classifier, task: Classification, held: Split
 ) -> tuple[Classifier, dict[str, Any]]:
-    """`model` with what the recipe asks for, and the record of that.
+    """Returns `model` with what the recipe asks for, and the record of that.
 
     Args:
         model: A copy of the task's, whose top is changed.
@@ -135,8 +135,8 @@ def calibrated(
     once = first_of_each(groups)  # a photo counts once, however many copies it has
     logits, features, targets = logits[once], features[once], targets[once]
     record: dict[str, Any] = {"images": len(held), "refitted": refits}
-    if _sharpens(recipe, task.model) and len(targets) >= FEWEST_FOR_TEMPERATURE:
-        gain = sharpening(logits, targets)
+    if _fits_temperature(recipe, task.model) and len(targets) >= FEWEST_FOR_TEMPERATURE:
+        gain = inverse_temperature(logits, targets)
         for variable in model.top_variables:
             variable.assign(variable * gain)
         logits, record["temperature"] = logits * gain, 1 / gain
@@ -151,8 +151,8 @@ def calibrated(
     return model, record
 
 
-def sharpening(logits: np.ndarray, targets: np.ndarray) -> float:
-    """The factor on the logits that makes these answers likeliest (Guo et al., 2017)."""
+def inverse_temperature(logits: np.ndarray, targets: np.ndarray) -> float:
+    """Returns the factor on the logits that makes these answers likeliest (Guo et al., 2017)."""
     # As in Platt's scaling: a few images that are all right do not show that the model never errs.
     doubt = 1 / (len(targets) + 2)
     runners_up = np.where(np.eye(logits.shape[1], dtype=bool)[targets], -np.inf, logits).argmax(1)
@@ -161,11 +161,11 @@ def sharpening(logits: np.ndarray, targets: np.ndarray) -> float:
         scaled = gain * logits
         return (1 - doubt) * _loss(scaled, targets) + doubt * _loss(scaled, runners_up)
 
-    return _best(loss, SHARPENING)
+    return _best(loss, INVERSE_TEMPERATURES)
 
 
 def least_kept(likeness: np.ndarray, keep: float) -> float:
-    """The value that a new image exceeds with probability `keep`."""
+    """Returns the value that a new image exceeds with probability `keep`."""
     place = (1 - keep) * (len(likeness) + 1)
     if place >= 1:
         return float(np.quantile(likeness, 1 - keep, method="weibull"))
@@ -174,7 +174,7 @@ def least_kept(likeness: np.ndarray, keep: float) -> float:
 
 
 def slope(logits: np.ndarray, targets: np.ndarray, shortfalls: np.ndarray) -> float:
-    """How fast `unknown` gains on the best class, so that real images' scores stay calibrated."""
+    """Returns how fast `unknown` gains on the best class, so that scores stay calibrated."""
 
     def loss(slope: float) -> float:
         added = logits.max(1) + slope * shortfalls

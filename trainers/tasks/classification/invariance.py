@@ -9,8 +9,8 @@ import numpy as np
 from nin_keras.data import Dataset, evaluation_batches
 from nin_keras.data.copies import distinct
 from nin_keras.resizing import ResizeRule, height_and_width
-from trainers.recipes.recipe import Recipe
-from trainers.runs.options import RunOptions
+from trainers.options.recipe import Recipe
+from trainers.options.run import RunOptions
 from trainers.tasks.invariance.check import (
     BATCH_SIZE,
     SIDE,

@@ -1,12 +1,12 @@
 """Training a classifier, as a job for the lifecycle."""
 
-import shlex
 from collections.abc import Iterator, Mapping
 from dataclasses import replace
 from functools import partial
 from pathlib import Path
 from typing import Any
 
+import keras
 import numpy as np
 
 from nin_keras import Classifier
@@ -16,32 +16,30 @@ from nin_keras.evaluation import KerasPredictor, evaluate
 from nin_keras.evaluation.conditions import score_conditions
 from nin_keras.logs import get_logger
 from nin_keras.models import freeze_batch_norm
-from nin_keras.models.backbones import Stage
-from nin_keras.models.build import rebuilt
-from nin_keras.models.precision import copy_of
-from nin_keras.models.restore import stored_network
+from nin_keras.models.description import CLASSIFICATION
 from nin_keras.models.unknown import with_unknown
 from tflite.classification.exporting import ClassifierExport, probabilities_of
-from tflite.exporting import export_task
 from trainers.engine.distribute.cluster import Cluster
-from trainers.recipes.recipe import Recipe
-from trainers.report import write_report
+from trainers.options.recipe import Recipe
+from trainers.options.run import RunOptions
 from trainers.runs.folder import RunFolder
 from trainers.runs.job import Job, Phase
 from trainers.runs.lineage import Origin
-from trainers.runs.options import RunOptions
 from trainers.runs.outputs import Outputs
 from trainers.runs.plan import Plan, training_inputs
-from trainers.tasks.classification import own_model
 from trainers.tasks.classification.budget import chosen_cut, search_budget
-from trainers.tasks.classification.cached_task import CachedClassification, trained_part
 from trainers.tasks.classification.calibration import calibrated, set_aside, with_calibration
+from trainers.tasks.classification.feeds import LiveFeed, split_model
 from trainers.tasks.classification.invariance import check_classes
-from trainers.tasks.classification.planning import is_for_camera, own_model_recipe, resolve_recipe
+from trainers.tasks.classification.losses import loss_name, own_loss
+from trainers.tasks.classification.planning import is_for_camera
 from trainers.tasks.classification.probe import IMAGES_FOR_TOP, needs_probe, set_top
+from trainers.tasks.classification.report.page import write_report
+from trainers.tasks.classification.sources import BuiltInSource, OwnSource
+from trainers.tasks.classification.summary import run_lines
 from trainers.tasks.classification.task import Classification
 from trainers.tasks.datasets import open_dataset
-from trainers.tasks.networks import architecture, build_network, freeze_through
+from trainers.tasks.networks import freeze_through
 from trainers.tasks.pretrained import default_weights, starting_weights
 
 log = get_logger(__name__)
@@ -58,13 +56,10 @@ Any folder with a sub-folder of photos for each class works too, and so does `da
 
 
 class ClassificationJob(Job):
-    dataset: Dataset
+    task = CLASSIFICATION
+    source: BuiltInSource | OwnSource
     model: Classifier
-    own: Classifier | None = None
-    """The user's own network, with its starting weights."""
-    _had_unknown = False
-    """Whether the model that the run starts from has that class."""
-    _task: Classification
+    _training: Classification
     _set_aside: Split
     _last_frozen: str | None
 
@@ -74,35 +69,32 @@ class ClassificationJob(Job):
             raise InputError(HOW_TO_SUPPLY_IMAGENET)
         if options.input_range and options.model is None:
             raise InputError("`input_range` is for your own `model`. Drop it.")
+        if options.loss and "label_smoothing" in options.overrides:
+            raise InputError("`label_smoothing` is for the usual loss. Drop it, or `loss`.")
         self.dataset = open_dataset(
             options.data, options.validation_fraction, options.seed, options.label_column
         )
         _check_classes(self.dataset, options.source)
-        if options.model is not None:
-            self.own, self._had_unknown = own_model.open_own_model(options, self.dataset)
-        elif stored := options.weights and stored_network(options.weights):
-            self._had_unknown = stored.has_unknown
+        source = BuiltInSource if options.model is None else OwnSource
+        self.source = source(options, self.dataset)
 
     def plan(self, replicas: int, budget: dict[str, Any] | None) -> Plan:
         chosen, images = chosen_cut(budget) if budget else {}, len(self.dataset.train)
         overrides, size = {**chosen, **self.options.overrides}, self.dataset.image_size
-        if self._had_unknown and overrides.get("unknown", True):
+        if self.source.had_unknown and overrides.get("unknown", True):
             overrides = _inherited_unknown(self.options) | overrides
         options = replace(self.options, overrides=overrides)
         if is_for_camera(options, size):
             options = replace(options, weights=default_weights(options))
-        inputs = training_inputs(options, self.dataset)
+        recipe = self.source.recipe(options, images=images, native_size=size, replicas=replicas)
+        inputs = training_inputs(options, self.dataset) | self.source.inputs()
         inputs |= {"max_latency_ms": options.max_latency_ms, "max_size_mb": options.max_size_mb}
-        if self.own:
-            recipe = own_model_recipe(
-                options, self.own, images=images, native_size=size, replicas=replicas
-            )
-            inputs["model"] = own_model.model_setting(self.own)
-        else:
-            recipe = resolve_recipe(options, images=images, native_size=size, replicas=replicas)
-        return Plan(
-            with_calibration(recipe, self.dataset), images, inputs, budget=budget, chosen=chosen
-        )
+        if options.loss:
+            # A probe at the end would replace what that loss had taught the last layer.
+            recipe = replace(recipe, label_smoothing=0.0, refit_top=False)
+            inputs["loss"] = loss_name(options.loss)
+        recipe = with_calibration(recipe, self.dataset)
+        return Plan(recipe, images, inputs, budget=budget, chosen=chosen)
 
     def search(self, plan: Plan) -> dict[str, Any] | None:
         if not self.options.has_budget:
@@ -117,68 +109,53 @@ class ClassificationJob(Job):
         return check_classes(self.dataset, plan.recipe, options, starting_weights(options, plan))
 
     def precision(self, fastest: str) -> str:
-        if self.own and self.options.precision == "auto":
-            return own_model.own_precision(self.own)
-        return super().precision(fastest)
+        return super().precision(self.source.usual_precision(fastest))
 
     def build(self, plan: Plan) -> None:
         recipe = plan.recipe
-        if self.own:
-            self.model = own_model.in_precision(self.own, self.options.precision)
-            stages = [Stage(each.name, each.name, 1) for each in self.model.layers if each.weights]
-        else:
-            self.model = build_network(
-                recipe, self.dataset.labels, starting_weights(self.options, plan)
-            )
-            stages = list(architecture(recipe.arch).stages)
+        self.model, stages = self.source.build(plan)
         self._last_frozen = freeze_through(self.model, stages, recipe.frozen_stage)
         if recipe.frozen_statistics:
             freeze_batch_norm(self.model)
-        if recipe.cached_views:
-            trained_part(self.model, self._last_frozen)
-        if recipe.unknown:
-            with_unknown(self.model)  # now, since it may refuse a user's own model
         if not self.model.trainable_variables:
             raise InputError("Every layer of the model is frozen, so there is nothing to train.")
+        # These may refuse the model, and must do so before `overwrite` deletes anything.
+        if recipe.cached_views:
+            split_model(self.model, self._last_frozen)
+        if recipe.unknown:
+            with_unknown(self.model)
+        if self.options.loss:
+            own_loss(self.options.loss, self.model)
 
     def config(self, folder: RunFolder) -> dict[str, Any]:
-        config = super().config(folder)
-        if self.own and not isinstance(config["model"], Path):
-            config["model"] = folder.write_start(self.own)
-            config.pop("input_range", None)  # it is inside that file
-        return config
+        # No file can hold the loss, so its name stops a repeat that would go without it.
+        loss = {"loss": loss_name(self.options.loss)} if self.options.loss else {}
+        return self.source.config(super().config(folder), folder) | loss
 
     def phases(self, plan: Plan, cluster: Cluster) -> Iterator[Phase]:
-        recipe, dataset, model = plan.recipe, self.dataset, self.model
+        recipe, dataset, model, options = plan.recipe, self.dataset, self.model, self.options
         log.info(
-            f"Training {model.name if self.own else recipe.arch} ({model.count_params():,} "
-            f"parameters, {recipe.image_size} px) on {len(dataset.train):,} images of "
-            f"{len(dataset.labels)} classes, with {len(dataset.validation):,} for validation."
+            f"Training {recipe.arch if options.model is None else model.name} "
+            f"({model.count_params():,} parameters, {recipe.image_size} px) on "
+            f"{len(dataset.train):,} images of {len(dataset.labels)} classes, with "
+            f"{len(dataset.validation):,} for validation."
         )
-        dataset, held = set_aside(dataset, recipe, model)
-        if len(held):
-            log.info(f"{len(held):,} of those are set aside, to calibrate the scores on.")
-        arguments = (model, dataset, recipe, cluster, self.options.seed)
-        if recipe.cached_views and self._last_frozen:
-            task: Classification = CachedClassification(*arguments, self._last_frozen)
-        else:
-            task = Classification(*arguments)
-        self._task, self._set_aside = task, held
+        dataset, self._set_aside = set_aside(dataset, recipe, model)
+        if len(self._set_aside):
+            log.info(
+                f"{len(self._set_aside):,} of those are set aside, to calibrate the scores on."
+            )
+        feed = LiveFeed(model, dataset, recipe, cluster, options.seed)
+        self._training = task = Classification(feed, self._last_frozen, options.loss)
         phase = Phase(task, partial(_fit_to_data, task))
         # The best epoch is kept exactly as it was validated.
         yield phase if recipe.keep_best else replace(phase, conclude=task.refresh_statistics)
 
     def outputs(self) -> Outputs:
-        options, dataset = self.options, self.dataset
-        if self.own:
-            # From the start, since `frozen_stage` is for this run only.
-            model = copy_of(self.own, float32=True)
-            model.set_weights(self.model.get_weights())
-        else:
-            model = rebuilt(self.model, batch_norm=bool(self.model.builder_arguments["batch_norm"]))
+        options, dataset, model = self.options, self.dataset, self.source.in_float32(self.model)
         extra: dict[str, Any] = {}
         if len(self._set_aside):
-            model, extra["calibration"] = calibrated(model, self._task, self._set_aside)
+            model, extra["calibration"] = calibrated(model, self._training, self._set_aside)
         predictor, rule = KerasPredictor(model), model.resize_rule
         evaluation = evaluate(predictor, dataset.validation, dataset.labels)
         sizes = dataset.image_size, (rule.height, rule.width)
@@ -186,57 +163,19 @@ class ClassificationJob(Job):
             extra["conditions"] = score_conditions(
                 predictor, dataset.validation, dataset.labels, options.seed
             )
-
-        def write_phone_file(path: Path) -> dict[str, Any]:
-            return export_task(
-                ClassifierExport(model),
-                path,
-                dataset,
-                quantization=options.quantization,
-                min_agreement=options.min_agreement,
-                seed=options.seed,
-                max_latency_ms=options.max_latency_ms,
-                max_size_mb=options.max_size_mb,
-                known=probabilities_of(evaluation),
-            ).to_json()
-
+        export = self.exporter(ClassifierExport(model), probabilities_of(evaluation))
         report = partial(write_report, model=model, split=dataset.validation, evaluation=evaluation)
-        exporter = write_phone_file if options.export else None
-        return Outputs(model, model.labels, evaluation.to_json(), exporter, report, extra=extra)
+        return Outputs(model, model.labels, evaluation.to_json(), export, report, extra=extra)
 
-    def exports_again(self, phone: Mapping[str, Any] | None) -> bool:
-        """A file that may have shipped is not replaced by one of another mode."""
-        if not (phone and super().exports_again(phone)):
-            return super().exports_again(phone)
-        options = self.options
-        flags = {
-            "model": options.folder / "model.keras",
-            "data": options.source,
-            "validation_fraction": options.validation_fraction,
-            "seed": options.seed,
-            "quantization": options.quantization,
-            "output": options.folder / f"{options.quantization}.tflite",
-        }
-        raise InputError(
-            f"The run in {options.folder} is finished, with "
-            f"`quantization={phone['quantization']}`. For another file, use:\n"
-            "python -m trainers.export "
-            + shlex.join(f"--{name}={value}" for name, value in flags.items())
-        )
+    def summary(self, metrics: Mapping[str, Any]) -> list[str]:
+        return run_lines(metrics)
 
-    def open_model(self, path: Path) -> Classifier:
-        if not self.own:
-            return super().open_model(path)
-        # Its layers may be the user's own classes, which no file can bring back.
-        model = copy_of(self.own, float32=True)
-        if (RunFolder(path.parent).read("run.json") or {})["settings"].get("unknown"):
-            model = with_unknown(model)
-        model.load_weights(path)
-        return model
+    def open_model(self, path: Path) -> keras.Model:
+        return self.source.reopen(path)
 
 
 def _inherited_unknown(options: RunOptions) -> dict[str, Any]:
-    """The options that keep a starting model's class `unknown` as its run made it."""
+    """Returns the options that keep a starting model's class `unknown` as its run made it."""
     origin = Origin.of(options.model) or Origin.of(options.weights)
     settings = origin.settings if origin else {}
     return {"unknown": True, "unknown_keep": settings.get("unknown_keep", Recipe.unknown_keep)}

@@ -14,21 +14,21 @@ from nin_keras.evaluation.matching import match_classes
 from nin_keras.labels import numbered_labels
 from nin_keras.models import load_classifier
 from nin_keras.models.foreign import graph
-from nin_keras.models.load_classifier import refuse_detector
+from nin_keras.models.load_classifier import require_classifier
 from nin_keras.models.model_file import load_model
 from nin_keras.models.precision import copy_of
 from nin_keras.models.sublayers import all_layers
 from nin_keras.models.unknown import without_unknown
 from nin_keras.resizing import height_and_width
 from trainers.engine.precision import POLICIES
-from trainers.recipes import defaults
-from trainers.recipes.recipe import NETWORK_FIELDS
-from trainers.runs.options import RunOptions
+from trainers.options.recipe import NETWORK_FIELDS
+from trainers.options.run import RunOptions
+from trainers.tasks.classification import defaults
 
 USUAL_SIZE = 224
 # Keys of a model's config. The first hold layers' names, and the others vary between processes.
 NAMING = ("name", "keras_history", "input_layers", "output_layers")
-INCIDENTAL = ("shared_object_id", "module", "code", "build_config", "compile_config")
+INCIDENTAL = ("shared_object_id", "module", "code", "build_config", "compile_config", "task")
 
 
 def open_own_model(options: RunOptions, dataset: Dataset) -> tuple[Classifier, bool]:
@@ -111,7 +111,7 @@ def in_precision(model: Classifier, precision: str) -> Classifier:
 
 def _on_an_input(model: keras.Model, size: int | str) -> keras.Model:
     """For a subclass or a bare Sequential. Calling it builds it, so a copy is called."""
-    refuse_detector(model, "`model`")
+    require_classifier(model, "`model`")
     copy, built_for = copy_of(model), (model.get_build_config() or {}).get("input_shape")
     shape = built_for[1:] if built_for else (*height_and_width(size), 3)
     try:

@@ -11,11 +11,11 @@ from nin_keras import Classifier
 from nin_keras.errors import InputError
 from nin_keras.models.restore import stored_network
 from nin_keras.resizing import height_and_width, image_size
-from trainers.recipes import defaults
-from trainers.recipes.overrides import with_overrides
-from trainers.recipes.papers import PAPER_RECIPES
-from trainers.recipes.recipe import NETWORK_FIELDS, Recipe
-from trainers.runs.options import RunOptions
+from trainers.options.overrides import with_overrides
+from trainers.options.papers import PAPER_RECIPES
+from trainers.options.recipe import NETWORK_FIELDS, Recipe
+from trainers.options.run import RunOptions
+from trainers.tasks.classification import defaults
 from trainers.tasks.networks import architecture, check_network
 from trainers.tasks.pretrained import PAPERS_NETWORK, PHONES_NETWORK, network_for
 

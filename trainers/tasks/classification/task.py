@@ -1,8 +1,7 @@
 """The task of training a classifier."""
 
 import itertools
-import math
-from collections.abc import Iterable, Iterator
+from collections.abc import Iterator
 from contextlib import contextmanager
 from functools import cached_property
 from typing import Any, NamedTuple
@@ -11,29 +10,25 @@ import keras
 import numpy as np
 import tensorflow as tf
 
-from nin_keras import Classifier
-from nin_keras.data import Dataset, Split, evaluation_batches, training_batches
+from nin_keras.data import Split
 from nin_keras.data.dataset import places_in_class
 from nin_keras.evaluation.matching import match_classes
 from nin_keras.evaluation.scoring import rank
-from nin_keras.models.foreign.output_activation import output_activation
 from nin_keras.models.parts import logits_of, top_features
 from nin_keras.progress import progress
-from trainers.engine.distribute.cluster import Cluster
 from trainers.engine.loop import distributed_batches
-from trainers.engine.task import Task, augmentation_of
+from trainers.engine.task import Task
 from trainers.engine.variables import (
     drawing_apart,
     layers_of_kind,
     moving_statistics,
     rate_multipliers,
 )
-from trainers.recipes.recipe import Recipe
-from trainers.tasks.classification.probe import BATCH_SIZE, run_on_batch
+from trainers.tasks.classification.feeds import Batches, CachedFeed, LiveFeed
+from trainers.tasks.classification.losses import cross_entropy, own_loss
+from trainers.tasks.classification.probe import run_on_batch
 
 IMAGES_FOR_STATISTICS = 5_000
-
-Batch = tuple[np.ndarray, np.ndarray]
 
 
 class Answers(NamedTuple):
@@ -44,21 +39,27 @@ class Answers(NamedTuple):
 
 
 class Classification(Task):
-    def __init__(
-        self, model: Classifier, dataset: Dataset, recipe: Recipe, cluster: Cluster, seed: int
-    ) -> None:
-        self.model = model
-        self.trained = model
-        """The part of it that the batches go into."""
-        self.dataset = dataset
-        self.recipe = recipe
-        self.cluster = cluster
-        self.seed = seed
+    """Trains the model of `live` on its data.
+
+    Args:
+        last_frozen: The layer whose output is cached, if the recipe has `cached_views`.
+        loss: The user's own, in place of the cross-entropy.
+    """
+
+    monitored = ("top1", "-loss")
+
+    def __init__(self, live: LiveFeed, last_frozen: str | None = None, loss: Any = None) -> None:
+        self.model = model = live.model
+        self.dataset = dataset = live.dataset
+        self.recipe = recipe = live.recipe
+        self.cluster, self.seed = live.cluster, live.seed
+        self.feed = CachedFeed(live, last_frozen) if recipe.cached_views else live
+        self._loss = own_loss(loss, model) if loss else cross_entropy(model, recipe.label_smoothing)
+        self._validation_loss = self._loss if loss else cross_entropy(model)
         # model.variables includes dropout's random state, which a .keras file leaves out.
         self.variables = [variable.value for variable in model.variables]
         self.trainable = rate_multipliers(model, model.top_variables, recipe)
         self.statistics = moving_statistics(model)
-        self._has_sigmoid = output_activation(model.outputs[0]) == "sigmoid"
         self._constrained = [v for v in model.trainable_variables if v.constraint]
         # A user's model may have the classes in an order of its own.
         positions = match_classes(dataset.labels, model.labels)
@@ -66,30 +67,18 @@ class Classification(Task):
         self._infer = tf.function(self._distributed_logits, autograph=False)
 
     def logits(self, images: tf.Tensor, training: bool) -> tuple[tf.Tensor, list[Any]]:
-        """The main logits, and (loss weight, logits) for each auxiliary head."""
-        return self.trained.logits(tf.cast(images, tf.float32), training)
+        """Returns the main logits, and (loss weight, logits) for each auxiliary head."""
+        return self.feed.trained.logits(tf.cast(images, tf.float32), training)
 
     def batches(self, start: int, shard: int, shards: int) -> tf.data.Dataset:
-        recipe = self.recipe
-        return training_batches(
-            self.dataset.train,
-            self.model.resize_rule,
-            augmentation_of(recipe),
-            recipe.batch_size,
-            seed=self.seed,
-            start=start,
-            shard=shard,
-            shards=shards,
-            balanced=recipe.balanced,
-        )
+        return self.feed.training(start, shard, shards)
 
     def compute_loss(self, batch: Any) -> dict[str, tf.Tensor]:
         images, targets = batch[0], tf.gather(self._outputs, batch[1])
         with drawing_apart(self.model):
             logits, auxiliary = self.logits(images, training=True)
-        smoothing = self.recipe.label_smoothing
         losses = [
-            weight * tf.reduce_mean(self._cross_entropy(targets, head, smoothing))
+            weight * tf.reduce_mean(self._loss(targets, head))
             for weight, head in [(1.0, logits), *auxiliary]
         ]
         # Those of regularizers and of `add_loss`.
@@ -101,34 +90,17 @@ class Classification(Task):
         for variable in self._constrained:
             variable.assign(variable.constraint(variable.value.read_value()))
 
-    def _cross_entropy(self, targets: Any, logits: Any, smoothing: float = 0.0) -> tf.Tensor:
-        classes = len(self.model.labels)
-        wanted = tf.one_hot(targets, classes) * (1 - smoothing) + smoothing / classes
-        if not self._has_sigmoid:
-            return tf.nn.softmax_cross_entropy_with_logits(wanted, logits)
-        # An auxiliary head may have one logit, for the second of two classes.
-        wanted = wanted[:, -logits.shape[-1] :]
-        return tf.reduce_mean(tf.nn.sigmoid_cross_entropy_with_logits(wanted, logits), -1)
-
     def answers(self, split: Split, most: int) -> Answers:
-        """Of at most so many images, unaugmented, shared evenly among the classes."""
+        """Runs the model on at most so many plain images, shared evenly among the classes."""
         shuffled = np.random.default_rng(self.seed).permutation(len(split))
         rows = shuffled[np.argsort(places_in_class(split.targets[shuffled]), kind="stable")[:most]]
-        return self._answers(self.plain_batches(split, rows), len(rows))
+        return self._answers(self.feed.plain(split, rows), len(rows))
 
     def augmented_answers(self, most: int) -> Answers:
-        """Of about so many views of the training images, as training saw them."""
-        return self._answers(self.augmented_batches(most), most)
+        """Runs the model on about so many views of the training images, as training saw them."""
+        return self._answers(self.feed.augmented(most), most)
 
-    def plain_batches(self, split: Split, rows: np.ndarray) -> Iterable[Batch]:
-        return evaluation_batches(split.take(rows), self.model.resize_rule, BATCH_SIZE)
-
-    def augmented_batches(self, count: int) -> Iterable[Batch]:
-        split, rule, recipe = self.dataset.train, self.model.resize_rule, self.recipe
-        stream = training_batches(split, rule, augmentation_of(recipe), BATCH_SIZE, seed=self.seed)
-        return itertools.islice(stream.as_numpy_iterator(), math.ceil(count / BATCH_SIZE))
-
-    def _answers(self, batches: Iterable[Batch], total: int) -> Answers:
+    def _answers(self, batches: Batches, total: int) -> Answers:
         outputs, targets = [], []
         with progress(None, "Probing", total=total) as bar:
             for inputs, own in batches:
@@ -140,14 +112,9 @@ class Classification(Task):
 
     @cached_property
     def _logits_and_features(self) -> keras.Model:
-        parts = [logits_of(self.trained), top_features(self.trained)]
-        return keras.Model(self.trained.inputs[0], keras.ops.concatenate(parts, -1))
-
-    def validation_batches(self, size: int) -> Iterator[tuple[np.ndarray, np.ndarray]]:
-        """This worker's part of the validation set."""
-        cluster, split = self.cluster, self.dataset.validation
-        own = split.take(np.arange(cluster.index, len(split), cluster.size))
-        return evaluation_batches(own, self.model.resize_rule, size)
+        trained = self.feed.trained
+        parts = [logits_of(trained), top_features(trained)]
+        return keras.Model(trained.inputs[0], keras.ops.concatenate(parts, -1))
 
     def validate(self) -> dict[str, float]:
         cluster = self.cluster
@@ -155,18 +122,18 @@ class Classification(Task):
         per_replica = max(2, self.recipe.batch_size // cluster.replicas // self.recipe.accumulate)
         size = per_replica * cluster.replicas // cluster.size
         sums = np.zeros(4)
-        for images, targets in self.validation_batches(size):
+        for images, targets in self.feed.validation(size):
             # A replica with no images crashes, so the last batch is padded and then cut back.
-            padded = np.pad(images, [(0, size - len(images)), (0, 0), (0, 0), (0, 0)])
+            padded = np.resize(images, (size, *images.shape[1:]))
             logits, targets = self._infer(padded).numpy()[: len(images)], self._outputs[targets]
             hits = rank(logits)[0] == targets[:, None]
-            loss = self._cross_entropy(targets, logits).numpy().sum()
+            loss = np.mean(self._validation_loss(targets, tf.constant(logits))) * len(targets)
             sums += [len(targets), loss, hits[:, 0].sum(), hits.sum()]
         count, loss, top1, top5 = cluster.sum(sums).tolist()
         return {"loss": loss / count, "top1": top1 / count, "top5": top5 / count}
 
     def _distributed_logits(self, images: tf.Tensor) -> tf.Tensor:
-        """The logits of one worker's images, shared out among its replicas."""
+        """Returns the logits of one worker's images, shared out among its replicas."""
         strategy = self.cluster.strategy
         parts = tf.split(tf.cast(images, tf.float32), self.cluster.replicas // self.cluster.size)
         values = strategy.experimental_distribute_values_from_function(

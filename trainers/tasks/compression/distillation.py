@@ -15,9 +15,9 @@ from nin_keras.errors import InputError
 from nin_keras.evaluation import evaluate
 from nin_keras.models.parts import logits_of, top_features
 from trainers.engine.task import Task, augmentation_of
-from trainers.recipes.compression import CompressionRecipe
-from trainers.recipes.defaults import small_size
-from trainers.recipes.overrides import with_divisible_batch
+from trainers.options.compression import CompressionRecipe
+from trainers.options.overrides import with_divisible_batch
+from trainers.tasks.classification.defaults import small_size
 from trainers.tasks.compression.folding import folded_twin
 from trainers.tasks.compression.source import Source
 from trainers.tasks.compression.stage import Stage
@@ -77,7 +77,9 @@ def layer_rates(twin: Any, frozen: frozenset[str], recipe: CompressionRecipe) ->
 
 
 class Distillation(Task):
-    """Training on the labels would also change the model, and hide what compression costs."""
+    """Teaches a stage the original's answers. Labels would hide what compression costs."""
+
+    monitored = ("top1",)
 
     def __init__(
         self,

@@ -1,6 +1,6 @@
 """Compression, as a job for the lifecycle. Each stage is a phase."""
 
-from collections.abc import Iterator
+from collections.abc import Iterator, Mapping
 from dataclasses import replace
 from functools import cached_property, partial
 from pathlib import Path
@@ -12,17 +12,18 @@ from nin_keras.errors import InputError
 from nin_keras.evaluation import KerasPredictor, evaluate
 from nin_keras.logs import get_logger
 from nin_keras.models.build import rebuilt
+from nin_keras.models.description import CLASSIFICATION
 from nin_keras.models.parts import preprocessing
 from nin_keras.models.unknown import unknown_layer
 from tflite.lowering import inference
 from tflite.task import ExportTask
 from trainers.engine.distribute.cluster import Cluster
-from trainers.recipes.compression import CompressionRecipe
-from trainers.report import write_report
+from trainers.options.compression import CompressionRecipe
+from trainers.options.run import RunOptions
 from trainers.runs.job import Job, Phase
-from trainers.runs.options import RunOptions
 from trainers.runs.outputs import Outputs
 from trainers.runs.plan import Plan, data_setting, file_setting
+from trainers.tasks.classification.report.page import write_report
 from trainers.tasks.compression.balancing import balance_channels
 from trainers.tasks.compression.clustering import clustering
 from trainers.tasks.compression.distillation import Distillation, distillation_recipe, layer_rates
@@ -31,6 +32,7 @@ from trainers.tasks.compression.pruning import pruning
 from trainers.tasks.compression.quantization import quantization
 from trainers.tasks.compression.source import Source
 from trainers.tasks.compression.stage import Selection, Stage
+from trainers.tasks.compression.summary import stage_lines
 from trainers.tasks.compression.table import Table
 from trainers.tasks.compression.twin_predictor import carry_over, features_of
 
@@ -38,6 +40,7 @@ log = get_logger(__name__)
 
 
 class CompressionJob(Job):
+    task = CLASSIFICATION
     # A finished run cannot be extended, and they are dozens of times the model's size.
     keeps_checkpoints = False
     learns_classes = False
@@ -127,6 +130,9 @@ class CompressionJob(Job):
         report = partial(write_report, model=model, split=split, evaluation=evaluation)
         scores = evaluation.to_json()
         return Outputs(model, model.labels, scores, export, report, extra={"stages": rows})
+
+    def summary(self, metrics: Mapping[str, Any]) -> list[str]:
+        return stage_lines(metrics)
 
     def _calibration(self, recipe: CompressionRecipe) -> Iterator[Any]:
         some = self.dataset.train.sample(ExportTask.calibration_images, self.options.seed)

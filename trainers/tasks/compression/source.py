@@ -13,9 +13,9 @@ from nin_keras.evaluation.class_order import other_orders
 from nin_keras.evaluation.matching import match_classes
 from nin_keras.logs import get_logger
 from nin_keras.models import as_float32, load_classifier
-from nin_keras.models.load_classifier import refuse_detector
+from nin_keras.models.load_classifier import require_classifier
 from nin_keras.models.model_file import load_model
-from trainers.runs.options import RunOptions
+from trainers.options.run import RunOptions
 from trainers.tasks.datasets import open_dataset
 
 log = get_logger(__name__)
@@ -51,7 +51,7 @@ class Source:
 
 def _open_model(options: RunOptions) -> Classifier:
     path = options.model
-    refuse_detector(model := load_model(path), f"`model={path}`")
+    require_classifier(model := load_model(path), f"`model={path}`")
     if not (isinstance(model, Classifier) and model.builder):
         raise InputError(
             f"`model={path}` is not one of nin-keras's architectures, and tfmot cannot read other "

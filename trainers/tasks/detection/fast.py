@@ -14,9 +14,10 @@ from nin_keras.detection.scoring import evaluate
 from nin_keras.labels import Labels
 from nin_keras.models.model_file import load_model
 from nin_keras.resizing import resize
+from nin_keras.weights.formats import ARCHIVE, format_of
 from trainers.engine.task import augmentation_of
 from trainers.engine.variables import rate_multipliers
-from trainers.recipes.recipe import Recipe
+from trainers.options.recipe import Recipe
 from trainers.tasks.detection.losses import proposal_losses, region_losses
 from trainers.tasks.detection.task import DetectionTask
 
@@ -28,11 +29,13 @@ FEWEST_TO_VALIDATE = 32
 
 def stored_detector(weights: str) -> Detector | None:
     """Opens the detector that `weights` names, if it names one."""
-    model = load_model(Path(weights).expanduser()) if weights.lower().endswith(".keras") else None
+    model = load_model(Path(weights).expanduser()) if format_of(weights) == ARCHIVE else None
     return model if isinstance(model, Detector) else None
 
 
 class FastDetection(DetectionTask):
+    monitored = ("map50", "map")
+
     def __init__(self, model: Detector, dataset: Dataset, recipe: Recipe, seed: int) -> None:
         super().__init__(model, dataset, recipe, seed)
         heads = [layer for layer in model.layers if layer is not model.backbone]

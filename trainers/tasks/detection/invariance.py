@@ -10,8 +10,8 @@ from nin_keras.data.copies import copy_groups, first_of_each
 from nin_keras.data.dataset import places_in_class
 from nin_keras.data.threads import parallel_map
 from nin_keras.detection.warping import warp_region
-from trainers.recipes.recipe import Recipe
-from trainers.runs.options import RunOptions
+from trainers.options.recipe import Recipe
+from trainers.options.run import RunOptions
 from trainers.tasks.detection.fast import FastDetection
 from trainers.tasks.invariance.check import SIDE, Sample, check_augmentation, sample_size
 from trainers.tasks.invariance.features import Features, pooled

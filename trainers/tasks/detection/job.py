@@ -1,9 +1,8 @@
 """Training a detector, as a job for the lifecycle."""
 
-from collections.abc import Iterator
+from collections.abc import Iterator, Mapping
 from dataclasses import replace
 from functools import cached_property, partial
-from pathlib import Path
 from typing import Any
 
 from nin_keras.detection import libraries
@@ -15,21 +14,22 @@ from nin_keras.detection.rcnn.region_batches import REGIONS_PER_FOREGROUND
 from nin_keras.detection.scoring import evaluate
 from nin_keras.errors import InputError
 from nin_keras.logs import get_logger
+from nin_keras.models.description import DETECTION
 from nin_keras.models.restore import stored_network
 from tflite.detection.exporting import DetectorExport
-from tflite.exporting import export_task
 from trainers.engine.distribute.cluster import Cluster
-from trainers.recipes import papers
-from trainers.recipes.detection import detection
-from trainers.recipes.overrides import with_overrides
-from trainers.report.detector_page import write_detector_report
+from trainers.options import papers
+from trainers.options.overrides import with_overrides
+from trainers.options.run import RunOptions
 from trainers.runs.job import Job, Phase
-from trainers.runs.options import RunOptions
 from trainers.runs.outputs import Outputs
 from trainers.runs.plan import Plan, training_inputs
+from trainers.tasks.detection.defaults import detection
 from trainers.tasks.detection.fast import FastDetection, stored_detector
 from trainers.tasks.detection.invariance import check_objects
 from trainers.tasks.detection.rcnn import RegionClassification
+from trainers.tasks.detection.report import write_detector_report
+from trainers.tasks.detection.summary import run_lines
 from trainers.tasks.detection.task import DetectionTask
 from trainers.tasks.networks import architecture, check_network, freeze_through
 from trainers.tasks.pretrained import (
@@ -44,6 +44,8 @@ log = get_logger(__name__)
 
 
 class DetectionJob(Job):
+    task = DETECTION
+
     def __init__(self, options: RunOptions) -> None:
         libraries.require_extra()
         self.kind: type[DetectionTask] = RegionClassification if options.recipe else FastDetection
@@ -152,23 +154,15 @@ class DetectionJob(Job):
         log.info("Scoring the validation images.")
         predictor = KerasDetector(model) if isinstance(model, Detector) else RCNN([model])
         scores = evaluate(predictor, dataset.validation, dataset.labels)
-
-        def export(path: Path) -> dict[str, Any]:
-            return export_task(
-                DetectorExport(model),
-                path,
-                dataset,
-                known=scores.detections,
-                quantization=options.quantization,
-                min_agreement=options.min_agreement,
-                seed=options.seed,
-            ).to_json()
-
+        export = self.exporter(DetectorExport(model), scores.detections) if options.export else None
         return Outputs(
             model,
             dataset.labels,
             scores.to_json(),
-            export if options.export else None,
+            export,
             partial(write_detector_report, split=dataset.validation, scores=scores),
             data={"warnings": list(dataset.warnings)},
         )
+
+    def summary(self, metrics: Mapping[str, Any]) -> list[str]:
+        return run_lines(metrics)

@@ -12,7 +12,7 @@ from nin_keras.detection.rcnn.region_batches import LabelledRegions
 from nin_keras.labels import Labels
 from trainers.engine.task import augmentation_of
 from trainers.engine.variables import rate_multipliers
-from trainers.recipes.recipe import Recipe
+from trainers.options.recipe import Recipe
 from trainers.tasks.detection.task import DetectionTask
 from trainers.tasks.networks import build_network
 
@@ -23,6 +23,8 @@ VALIDATION_BATCH_SIZE = 16
 
 
 class RegionClassification(DetectionTask):
+    monitored = ("top1", "-loss")
+
     def __init__(
         self, model: RegionClassifier, dataset: Dataset, recipe: Recipe, seed: int
     ) -> None:

@@ -7,7 +7,7 @@ from nin_keras.data import Dataset
 from nin_keras.labels import Labels
 from trainers.engine.task import Task
 from trainers.engine.variables import moving_statistics
-from trainers.recipes.recipe import Recipe
+from trainers.options.recipe import Recipe
 
 
 class DetectionTask(Task):

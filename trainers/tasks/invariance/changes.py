@@ -9,7 +9,7 @@ import tensorflow as tf
 
 from nin_keras.data.pipeline import camera
 from nin_keras.data.pipeline.colour import distort_colours
-from trainers.recipes.recipe import Recipe
+from trainers.options.recipe import Recipe
 
 Example = Callable[[tf.Tensor], tf.Tensor]
 """Changes one float32 RGB image."""

@@ -11,7 +11,7 @@ from nin_keras.data.dataset import places_in_class
 from nin_keras.labels import Labels
 from nin_keras.logs import get_logger
 from nin_keras.progress import progress
-from trainers.recipes.recipe import Recipe
+from trainers.options.recipe import Recipe
 from trainers.tasks.invariance.changes import CHANGES, Example
 from trainers.tasks.invariance.confusion import FOLDS, LEAST_EXPLAINED, ClassGeometry
 from trainers.tasks.invariance.features import Features, random_features

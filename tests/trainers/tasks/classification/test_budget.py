@@ -11,8 +11,8 @@ from nin_keras.data import load_dataset
 from nin_keras.errors import InputError
 from nin_keras.models.backbones import ARCHITECTURES
 from nin_keras.models.build import build_classifier
-from trainers.recipes.recipe import Recipe
-from trainers.runs.options import RunOptions
+from trainers.options.recipe import Recipe
+from trainers.options.run import RunOptions
 from trainers.tasks.classification import budget
 from trainers.tasks.classification.budget import IMAGE_SIZES, Candidate, largest_that_fit
 from trainers.tasks.classification.probe import features

@@ -10,8 +10,9 @@ from nin_keras.data import evaluation_batches, load_dataset
 from tflite.runtime import TFLitePredictor
 from trainers import api
 from trainers.engine.distribute.strategies import connect
-from trainers.recipes import defaults
-from trainers.tasks.classification.cached_task import CachedClassification
+from trainers.tasks.classification import defaults
+from trainers.tasks.classification.feeds import LiveFeed
+from trainers.tasks.classification.task import Classification
 from trainers.tasks.networks import architecture, freeze_through
 
 SHAPE = {"width": 0.25, "input_shape": (16, 16, 3), "last_module": "4a"}
@@ -94,8 +95,8 @@ def test_cached_maps_give_the_whole_networks_logits_on_every_worker(colours, opt
     model = MobileNetV4(weights=options["weights"], labels=dataset.labels, **SHAPE)
     last = freeze_through(model, architecture("mobilenet_v4").stages, "3a")
     recipe = defaults.cached_fine_tuning(2000, 1.0, "mobilenet_v4", "3a", camera=False)
-    task = CachedClassification(model, dataset, recipe, connect("one_device"), 0, last)
-    [(maps, targets)] = task.validation_batches(100)
+    task = Classification(LiveFeed(model, dataset, recipe, connect("one_device"), 0), last)
+    [(maps, targets)] = task.feed.validation(100)
     [(images, truths)] = evaluation_batches(dataset.validation, model.resize_rule, 100)
     wanted = model.logits(np.float32(images))[0]
     np.testing.assert_allclose(

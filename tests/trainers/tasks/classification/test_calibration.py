@@ -9,15 +9,16 @@ from scipy.special import softmax
 
 from nin_keras import Classifier, InputError, Labels, PlainCNN
 from nin_keras.data import load_dataset
-from trainers.recipes import defaults
+from trainers.tasks.classification import defaults
 from trainers.tasks.classification.calibration import (
     calibrated,
     hold_out,
+    inverse_temperature,
     least_kept,
     set_aside,
-    sharpening,
     with_calibration,
 )
+from trainers.tasks.classification.feeds import LiveFeed
 from trainers.tasks.classification.probe import out_of_fold_logits
 from trainers.tasks.classification.task import Classification
 
@@ -31,12 +32,14 @@ def test_the_true_temperature_is_found(flattening):
     random = np.random.default_rng(0)
     logits = random.normal(0, 2, (5000, 4))
     targets = (softmax(logits, 1).cumsum(1) < random.random((5000, 1))).sum(1)
-    assert sharpening(logits / flattening, targets) == pytest.approx(flattening, rel=0.06)
+    assert inverse_temperature(logits / flattening, targets) == pytest.approx(flattening, rel=0.06)
 
 
 def test_a_few_right_answers_do_not_make_a_model_certain():
     logits, targets = np.tile([2.0, 0.0], (18, 1)), np.zeros(18, int)
-    assert softmax(logits[0] * sharpening(logits, targets))[0] == pytest.approx(19 / 20, abs=1e-3)
+    assert softmax(logits[0] * inverse_temperature(logits, targets))[0] == pytest.approx(
+        19 / 20, abs=1e-3
+    )
 
 
 @pytest.mark.parametrize(("count", "keep"), [(200, 0.95), (30, 0.8), (10, 0.95)])
@@ -74,7 +77,7 @@ def test_copies_are_set_aside_together_and_do_not_make_the_scores_sure(tmp_path)
     photos = [{re.search(r"(\d+)[^/]*$", n)[1] for n in names(s)} for s in (rest.train, held)]
     assert (recipe.calibration_images, len(held), len(photos[1])) == (40, 120, 40)
     assert photos[0].isdisjoint(photos[1])
-    _, record = calibrated(model, Classification(model, rest, recipe, None, 3), held)
+    _, record = calibrated(model, Classification(LiveFeed(model, rest, recipe, None, 3)), held)
     assert record["temperature"] > 1
 
 

@@ -5,7 +5,7 @@ import numpy as np
 import pytest
 
 import nin_keras
-from trainers.runs.options import RunOptions
+from trainers.options.run import RunOptions
 from trainers.tasks.classification.planning import resolve_recipe
 from trainers.tasks.classification.probe import needs_probe
 

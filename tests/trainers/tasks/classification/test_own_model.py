@@ -23,7 +23,7 @@ from trainers import api
 from trainers.engine.distribute.strategies import connect
 from trainers.engine.precision import computing_in
 from trainers.engine.variables import drawing_apart
-from trainers.runs.options import RunOptions
+from trainers.options.run import RunOptions
 from trainers.tasks.classification.own_model import model_setting, open_own_model
 
 QUICK = {"epochs": 2, "batch_size": 12, "learning_rate": 0.02, "export": False}

@@ -8,7 +8,7 @@ import keras
 import numpy as np
 import pytest
 
-from trainers.recipes import defaults
+from trainers.tasks.classification import defaults
 
 FILES = ["model.keras", "model.tflite", "labels.txt", "metrics.json", "report.html"]
 FLAGS = ["--epochs=5", "--learning_rate=0.2"]

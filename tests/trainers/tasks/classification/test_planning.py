@@ -5,7 +5,7 @@ import nin_keras
 from nin_keras.errors import InputError
 from nin_keras.models.backbones import ARCHITECTURES
 from nin_keras.models.build import build_classifier
-from trainers.runs.options import RunOptions
+from trainers.options.run import RunOptions
 from trainers.tasks.classification.planning import resolve_recipe
 
 

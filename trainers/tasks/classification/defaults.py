@@ -3,7 +3,8 @@
 import math
 from dataclasses import replace
 
-from trainers.recipes.recipe import Recipe
+from nin_keras.models.backbones import ARCHITECTURES
+from trainers.options.recipe import Recipe, epochs_for
 
 LARGE_SET = 100_000
 MANY_SMALL_IMAGES = 20_000
@@ -12,8 +13,6 @@ LARGEST_SMALL_IMAGE = 64
 # Of a network's multiply-adds, the most that a cached fine-tune freezes.
 FROZEN_COST = 0.75
 MOST_VIEWS = 10
-# Of the usual rate. With its normalisation frozen, nothing steadies MobileNetV4's activations.
-GENTLE_RATES = {"mobilenet_v4": 0.3}
 
 
 def small_size(size: tuple[int, int] | None) -> int | None:
@@ -124,7 +123,9 @@ def gentle_fine_tuning(images: int, relative_cost: float, arch: str) -> Recipe:
     usual = fine_tuning(images, relative_cost, arch)
     # Label smoothing would pull a probe's right answers back, and distort the features to do so.
     gentle = replace(usual, frozen_statistics=True, label_smoothing=0.0)
-    return replace(gentle, learning_rate=usual.learning_rate * GENTLE_RATES.get(arch, 1))
+    published = ARCHITECTURES[arch].pretrained.get("imagenet")
+    factor = published.gentle_rate if published else 1
+    return replace(gentle, learning_rate=usual.learning_rate * factor)
 
 
 def cached_fine_tuning(
@@ -172,8 +173,3 @@ def own_model(images: int, small: bool) -> Recipe:
         learning_rate=1e-3,
         warmup=0.05,
     )
-
-
-def epochs_for(images: int, at_least: int, images_seen: int) -> int:
-    """Small sets get more epochs, until more would only repeat the same few images."""
-    return min(max(at_least, math.ceil(images_seen / images)), 5 * at_least)

@@ -2,15 +2,14 @@
 
 from dataclasses import replace
 
-from trainers.recipes.defaults import epochs_for
-from trainers.recipes.recipe import Recipe
+from nin_keras.models.backbones import ARCHITECTURES
+from trainers.options.recipe import Recipe, epochs_for
 
 
 def detection(images: int, arch: str, pretrained: bool) -> Recipe:
     fine_tuned = Recipe(
         arch=arch,
         image_size=320,
-        last_module="4e" if arch == "googlenet" else None,
         crop="area",
         min_area=0.6,
         mirror=True,
@@ -34,7 +33,5 @@ def detection(images: int, arch: str, pretrained: bool) -> Recipe:
             top_rate=1.0,
             frozen_share=0.0,
         )
-    if arch == "mobilenet_v4":
-        # Its features at stride 8 are five layers deep, and frozen they box small objects badly.
-        return replace(fine_tuned, learning_rate=1e-3, top_rate=2.0, frozen_share=0.0)
-    return fine_tuned
+    published = ARCHITECTURES[arch].pretrained.get("imagenet")
+    return replace(fine_tuned, **published.detector_recipe) if published else fine_tuned

@@ -8,7 +8,7 @@ from typing import Annotated, Any, Self
 
 from trainers.options import values
 from trainers.options.option import Option, choice, flag, switch
-from trainers.recipes.papers import PAPER_RECIPES
+from trainers.options.papers import PAPER_RECIPES
 
 MOST_CPU_REPLICAS = 64
 NOT_IN_CONFIG = ("command", "overrides", "output_dir", "overwrite", "accept_changed_data")
@@ -56,7 +56,9 @@ class Custom:
     ] = None
     input_range: Annotated[
         str | None,
-        Option(values.joined, "LOW,HIGH", "a model from elsewhere takes these pixels, such as -1,1"),
+        Option(
+            values.joined, "LOW,HIGH", "a model from elsewhere takes these pixels, such as -1,1"
+        ),
     ] = None
     loss: Annotated[
         Callable[[Any, Any], Any] | None,
@@ -116,7 +118,8 @@ class Distribution:
 @dataclass(frozen=True, kw_only=True)
 class Arithmetic:
     precision: Annotated[
-        str, choice(["auto", "float32", "bfloat16", "float16"], "auto: 16 bits where they are faster")
+        str,
+        choice(["auto", "float32", "bfloat16", "float16"], "auto: 16 bits where they are faster"),
     ] = "auto"
     xla: Annotated[bool, switch("compile each step, which may be faster on a GPU (false)")] = False
 

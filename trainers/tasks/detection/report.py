@@ -1,6 +1,6 @@
 """A detector's report."""
 
-from collections.abc import Mapping
+from collections.abc import Mapping, Sequence
 from pathlib import Path
 from typing import Any
 
@@ -11,10 +11,11 @@ from nin_keras.detection.drawing import PALETTE, Mark, draw_boxes
 from nin_keras.detection.scoring import DetectionScores
 from nin_keras.resizing import resize
 from tflite.detection.exporting import mistakes
-from trainers.report.charts import Axis, Chart, Point, Series, precision_chart
+from trainers.report.charts import Axis, Chart, Point, Series, percent_axis
 from trainers.report.final_score import final_score_reasons
 from trainers.report.page import write_page
 from trainers.report.pictures import data_uri
+from trainers.tasks.detection.findings import assess
 
 CURVES = 12
 WORST_IMAGES = 9
@@ -34,16 +35,25 @@ def write_detector_report(
         "detector.html",
         title,
         metrics,
-        scores=scores,
+        {"map50": "mAP at 0.5", "top1": "Top-1 accuracy"},
+        findings=assess(metrics["keras"]),
+        detections=scores,
         best=best,
         reasons=final_score_reasons(metrics),
         f1_chart=_f1_chart(scores),
         thresholds=[
             row for row in scores.thresholds if row == best or round(100 * row.min_score) % 10 == 0
         ],
-        precision_charts=[precision_chart(row.label, row.precision.tolist()) for row in weakest],
+        precision_charts=[_precision_chart(row.label, row.precision.tolist()) for row in weakest],
         worst=[_picture(split, scores, index, best.min_score) for index in worst[:WORST_IMAGES]],
     )
+
+
+def _precision_chart(title: str, precision: Sequence[float]) -> Chart:
+    """Charts the `precision` at evenly spaced recalls from 0 to 1."""
+    axis = percent_axis([0, 1])
+    points = [Point(n / (len(precision) - 1), value, "") for n, value in enumerate(precision)]
+    return Chart(title, "Recall", axis, axis, [Series("precision", "blue", points)])
 
 
 def _f1_chart(scores: DetectionScores) -> Chart:

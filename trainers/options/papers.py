@@ -2,7 +2,7 @@
 
 from dataclasses import replace
 
-from trainers.recipes.recipe import Recipe
+from trainers.options.recipe import Recipe
 
 # From the authors' cuda-convnet configurations: 200 epochs, then 30 at each of two lower rates.
 _NIN_SMALL_IMAGES = Recipe(

@@ -9,7 +9,6 @@ from typing import Any
 import numpy as np
 from PIL import Image
 
-from nin_keras.data import read_image
 from nin_keras.detection.boxes import Detections
 from nin_keras.detection.drawing import PALETTE, Mark, draw_boxes
 from nin_keras.errors import InputError
@@ -18,30 +17,38 @@ from nin_keras.labels import Labels
 from nin_keras.logs import get_logger
 from nin_keras.progress import progress
 from trainers.inference import output_file
-from trainers.inference.detectors import open_detectors
-from trainers.inference.output_file import COLUMNS
-from trainers.inference.paths import distinct_stems
-from trainers.inference.photo_files import list_photos
+from trainers.inference.models import Models
+from trainers.inference.output_file import COLUMNS, distinct_stems
+from trainers.inference.photos import Photo
+from trainers.report.result import USER_MISTAKE, Result
+from trainers.tasks.detection.inference import open_detectors
+from trainers.tasks.detection.summary import detection_lines
 
 log = get_logger(__name__)
 
+USUAL_FOLDER = Path("detections")
 LONG_SIDE = 1600
 HEADER = (*COLUMNS, "left", "top", "width", "height", "error")
 
 
-def detect_in_files(
-    model: Sequence[Path],
-    images: Sequence[Path],
-    output_dir: Path,
-    min_score: float,
+def detect_in_photos(
+    models: Models,
+    images: Sequence[Photo],
+    output_dir: Path | None = None,
+    min_score: float = 0.5,
     output: Path | None = None,
-) -> dict[str, Any]:
-    """The COCO document. A photo that cannot be read is listed under "errors"."""
-    output = output or output_dir / "detections.json"
-    images = list_photos(images)
-    pictures = [output_dir / f"{stem}-boxes.jpg" for stem in distinct_stems(images)]
-    _check_outputs(output_dir, output, pictures, images)
-    predictor = open_detectors(model, cached=False)
+) -> Result:
+    """Gives a COCO document. A photo that cannot be read is listed under "errors".
+
+    For photos that are all in memory, it writes only the files that it is asked for.
+    """
+    files = [photo.source for photo in images if isinstance(photo.source, Path)]
+    pictures = []
+    if folder := output_dir or (USUAL_FOLDER if files else None):
+        output = output or folder / "detections.json"
+        pictures = [folder / f"{stem}-boxes.jpg" for stem in distinct_stems(images)]
+        _check_outputs(folder, output, pictures, files)
+    predictor = open_detectors(models, cached=False)
     labels, numbers = predictor.labels, category_numbers(predictor.labels)
     listed: list[dict[str, Any]] = []
     annotations: list[dict[str, Any]] = []
@@ -50,9 +57,9 @@ def detect_in_files(
     waiting: deque[tuple[int, tuple[int, int], np.ndarray]] = deque()
 
     def photos() -> Iterator[np.ndarray]:
-        for index, path in enumerate(progress(images, "Detecting")):
+        for index, image in enumerate(progress(images, "Detecting")):
             try:
-                photo = read_image(path)
+                photo = image.read()
             except InputError as error:
                 errors[index] = str(error)
             else:
@@ -61,10 +68,11 @@ def detect_in_files(
 
     for everything in predictor.detect(photos()):
         (index, (width, height), photo), found = waiting.popleft(), everything.above(min_score)
-        drawn = _drawn(photo, found, labels)
-        output_file.write_picture(pictures[index], drawn, "output_dir", quality=90)
-        image = {"id": index + 1, "file_name": str(images[index]), "width": width, "height": height}
-        listed.append(image | {"picture": str(pictures[index])})
+        if pictures:
+            drawn = _drawn(photo, found, labels)
+            output_file.write_picture(pictures[index], drawn, "output_dir", quality=90)
+        image = {"id": index + 1, "file_name": images[index].name, "width": width, "height": height}
+        listed.append(image | {"picture": str(pictures[index]) if pictures else None})
         annotations += _annotations(found, image, numbers)
 
     if not listed:
@@ -79,12 +87,9 @@ def detect_in_files(
         "annotations": [{"id": number} | row for number, row in enumerate(annotations, 1)],
         "errors": list(errors.values()),
     }
-    if output_file.is_csv(output):
-        output_file.write_rows(output, HEADER, _rows(images, document, errors))
-    else:
-        output_file.write_json(output, document)
-    log.info("Boxes: %s", output)
-    return document
+    if output:
+        output_file.write_table(output, document, HEADER, _rows(images, document, errors))
+    return Result(document, "\n".join(detection_lines(document)), USER_MISTAKE if errors else 0)
 
 
 def category_numbers(labels: Labels) -> list[int]:
@@ -106,16 +111,16 @@ def _check_outputs(
 
 
 def _rows(
-    photos: Sequence[Path], document: Mapping[str, Any], errors: Mapping[int, str]
+    photos: Sequence[Photo], document: Mapping[str, Any], errors: Mapping[int, str]
 ) -> Iterator[list[Any]]:
     """A row for each box. A photo with none gets an empty row, so that none goes missing."""
     names = {category["id"]: category["name"] for category in document["categories"]}
     boxes = defaultdict(list)
     for box in document["annotations"]:
         boxes[box["image_id"] - 1].append([names[box["category_id"]], box["score"], *box["bbox"]])
-    for index, path in enumerate(photos):
+    for index, photo in enumerate(photos):
         for cells in boxes[index] or [[""] * 6]:
-            yield [path, *cells, errors.get(index, "")]
+            yield [photo.name, *cells, errors.get(index, "")]
 
 
 def _small(photo: np.ndarray) -> np.ndarray:

@@ -1,5 +1,6 @@
 """How to train, in groups of settings. A field with an `Option` is also a flag of that name."""
 
+import math
 from dataclasses import dataclass
 from typing import Annotated, ClassVar
 
@@ -35,7 +36,9 @@ MOST_VIEWS = 100
 
 @dataclass(frozen=True, kw_only=True)
 class Network:
-    arch: Annotated[str, Option(values.name, "NAME", "the architecture", choices=ARCHITECTURE_NAMES)]
+    arch: Annotated[
+        str, Option(values.name, "NAME", "the architecture", choices=ARCHITECTURE_NAMES)
+    ]
     image_size: Annotated[
         int | str | None,
         Option(values.image_size(LARGEST_IMAGE), "PIXELS", "a side, or WIDTHxHEIGHT as in 320x180"),
@@ -43,7 +46,12 @@ class Network:
     """None: that of the images if they are small, or else the architecture's."""
     batch_norm: Annotated[
         bool | str,
-        Option(values.batch_norm, "true|false|synchronized", "synchronized: over all replicas", "switch"),
+        Option(
+            values.batch_norm,
+            "true|false|synchronized",
+            "synchronized: over all replicas",
+            "switch",
+        ),
     ] = False
     width: Annotated[
         float, Option(values.above_zero_up_to(LARGEST_WIDTH), "FACTOR", "multiplies the channels")
@@ -88,8 +96,12 @@ class Augmentation:
 
 @dataclass(frozen=True, kw_only=True)
 class Regularization:
-    dropout: Annotated[float | None, Option(values.below_one, "RATE", "in place of the paper's")] = None
-    label_smoothing: Annotated[float, Option(values.below_one, "FRACTION", "spread over all classes")] = 0.0
+    dropout: Annotated[
+        float | None, Option(values.below_one, "RATE", "in place of the paper's")
+    ] = None
+    label_smoothing: Annotated[
+        float, Option(values.below_one, "FRACTION", "spread over all classes")
+    ] = 0.0
     cutout: Annotated[
         float, Option(values.below_one, "FRACTION", "of the image's side, in a hidden square")
     ] = 0.0
@@ -120,7 +132,9 @@ class Optimization:
     optimizer: Annotated[
         str, choice(["sgd", "nesterov", "adamw", "muon"], "how gradients become updates")
     ] = "sgd"
-    learning_rate: Annotated[float, Option(values.positive_float, "RATE", "default: scaled to the batch")]
+    learning_rate: Annotated[
+        float, Option(values.positive_float, "RATE", "default: scaled to the batch")
+    ]
     momentum: Annotated[float, Option(values.below_one, "DECAY", "of the mean gradient")] = 0.9
     weight_decay: Annotated[float, Option(values.non_negative_float, "DECAY", "of kernels")] = 0.0
     clip_norm: Annotated[
@@ -168,7 +182,9 @@ class Caching:
 @dataclass(frozen=True, kw_only=True)
 class Calibration:
     probe_top: bool = False
-    """Fit the last layer by a linear probe of the features."""
+    """Start the last layer from a linear probe of the pretrained features."""
+    refit_top: bool = True
+    """Whether such a layer may be fitted in the same way again, after training."""
     calibrate: Annotated[bool, switch("make each score the chance of being right")] = False
     calibration_images: int = 0
     """The most training images to set aside to fit that, and the threshold of `unknown`."""
@@ -181,9 +197,22 @@ class Calibration:
 
 @dataclass(frozen=True, kw_only=True)
 class Recipe(
-    Network, Head, Augmentation, Regularization, Length, Optimization, Freezing, Caching, Calibration
+    Network,
+    Head,
+    Augmentation,
+    Regularization,
+    Length,
+    Optimization,
+    Freezing,
+    Caching,
+    Calibration,
 ):
     """A network, its input and how to train it. It is flat, as run.json stores it."""
 
     UNRECORDED: ClassVar[tuple[str, ...]] = ()
     """Fields that a stored run may lack although it did not have their defaults."""
+
+
+def epochs_for(images: int, at_least: int, images_seen: int) -> int:
+    """Returns the number of epochs. Small sets get more, until more would only repeat them."""
+    return min(max(at_least, math.ceil(images_seen / images)), 5 * at_least)

@@ -3,7 +3,7 @@ from typing import Annotated, ClassVar
 
 from trainers.options import values
 from trainers.options.option import Option
-from trainers.recipes.recipe import Recipe
+from trainers.options.recipe import Recipe
 
 STAGES = ("prune", "cluster", "qat")
 
@@ -11,14 +11,17 @@ STAGES = ("prune", "cluster", "qat")
 @dataclass(frozen=True, kw_only=True)
 class Compression:
     stages: Annotated[
-        tuple[str, ...], Option(values.some_in_order(STAGES), "LIST", f"some of {','.join(STAGES)} (all)")
+        tuple[str, ...],
+        Option(values.some_in_order(STAGES), "LIST", f"some of {','.join(STAGES)} (all)"),
     ] = STAGES
     # These halve GoogLeNet's gzipped int8 file, with a little to spare.
     sparsity: Annotated[
         float | None, Option(values.proper_fraction, "FRACTION", "of each kernel set to zero (0.4)")
     ] = 0.4
     # Zero and a value of each sign, up to as many as the converter knows to be shared.
-    clusters: Annotated[int | None, Option(values.whole(3, 64), "N", "values left in each kernel (16)")] = 16
+    clusters: Annotated[
+        int | None, Option(values.whole(3, 64), "N", "values left in each kernel (16)")
+    ] = 16
 
 
 @dataclass(frozen=True, kw_only=True)

@@ -8,7 +8,6 @@ from typing import Any
 
 import numpy as np
 
-from nin_keras.data import read_image
 from nin_keras.errors import InputError
 from nin_keras.evaluation import Ensemble, map_classes, rank
 from nin_keras.evaluation.class_maps import MapPredictor
@@ -17,10 +16,12 @@ from nin_keras.files import check_writable
 from nin_keras.logs import get_logger
 from nin_keras.progress import progress
 from trainers.inference import output_file
-from trainers.inference.classifiers import Classifiers
-from trainers.inference.output_file import COLUMNS
-from trainers.inference.paths import distinct_stems, for_file_name
-from trainers.inference.photo_files import decoding_threads, list_photos
+from trainers.inference.models import Models
+from trainers.inference.output_file import COLUMNS, distinct_stems, for_file_name
+from trainers.inference.photos import Photo, decoding_threads
+from trainers.report.result import USER_MISTAKE, Result
+from trainers.tasks.classification.inference.classifiers import open_predictors
+from trainers.tasks.classification.summary import counts_text, predictions_text
 
 log = get_logger(__name__)
 
@@ -29,7 +30,7 @@ class MapWriter:
     """Saves class maps as `folder/PHOTO-RANK-CLASS.png`."""
 
     def __init__(
-        self, predictors: Sequence[MapPredictor], folder: Path, photos: Sequence[Path]
+        self, predictors: Sequence[MapPredictor], folder: Path, photos: Sequence[Photo]
     ) -> None:
         if len(predictors) > 1:
             raise InputError("`maps` shows what one model sees. Give one `model`, or drop `maps`.")
@@ -45,7 +46,7 @@ class MapWriter:
 
     def write(self, index: int, classes: Sequence[int]) -> list[dict[str, Any]]:
         """Draws `classes` over one of the photos, and gives each picture's path and box."""
-        maps = map_classes(self._predictor, read_image(self._photos[index]), classes)
+        maps = map_classes(self._predictor, self._photos[index].read(), classes)
         written = []
         for place, (position, found) in enumerate(zip(classes, maps, strict=True), 1):
             path = self._folder / f"{self._stems[index]}-{place}-{self._labels[position]}.png"
@@ -62,21 +63,17 @@ class MapWriter:
                 output_file.check_picture(path, "maps")
 
 
-def label_files(
-    images: Sequence[Path],
-    crops: int,
-    top: int,
+def label_photos(
+    models: Models,
+    photos: Sequence[Photo],
+    crops: int = 1,
+    top: int = 5,
     maps: Path | None = None,
     output: Path | None = None,
     min_score: float = 0.0,
-    **naming: Any,
-) -> list[dict[str, Any]]:
-    """An answer for each file. One that cannot be read gets an "error" and costs no others."""
-    photos = list_photos(images)
-    if output:
-        output_file.check_output(output)
-    models = Classifiers(**naming)
-    predictors = models.predictors()
+) -> Result:
+    """Gives an answer for each photo. An unreadable one gets an "error" and costs no others."""
+    predictors = open_predictors(models)
     ensemble = Ensemble(predictors, crops=crops)
     warning = unnamed_outputs_warning(ensemble.labels)
     if warning and not models.labels and warning not in ensemble.warnings:
@@ -84,31 +81,28 @@ def label_files(
     writer = MapWriter(predictors, maps, photos) if maps else None
     answers = _answers(ensemble, photos, top, min_score, writer)
     if output:
-        if output_file.is_csv(output):
-            _write_rows(output, answers, min(top, len(ensemble.labels)))
-        else:
-            output_file.write_json(output, answers)
-        log.info("Wrote %s.", output)
-    return answers
+        _write_table(output, answers, min(top, len(ensemble.labels)))
+    status = USER_MISTAKE if any("error" in answer for answer in answers) else 0
+    return Result(answers, counts_text(answers) if output else predictions_text(answers), status)
 
 
 def _answers(
-    ensemble: Ensemble, paths: Sequence[Path], top: int, min_score: float, maps: MapWriter | None
+    ensemble: Ensemble, photos: Sequence[Photo], top: int, min_score: float, maps: MapWriter | None
 ) -> list[dict[str, Any]]:
     errors: dict[int, str] = {}
 
     def read(index: int) -> np.ndarray:
         try:
-            return read_image(paths[index])
+            return photos[index].read()
         except (InputError, OSError) as error:
             errors[index] = str(error)
             return np.zeros((1, 1, 3), np.uint8)  # keeps its place in the batch
 
     answers: list[dict[str, Any]] = []
-    rows = chain.from_iterable(ensemble.stream(range(len(paths)), read, decoding_threads(paths)))
-    for index, probabilities in enumerate(progress(rows, "Labelling", total=len(paths))):
+    rows = chain.from_iterable(ensemble.stream(range(len(photos)), read, decoding_threads(photos)))
+    for index, probabilities in enumerate(progress(rows, "Labelling", total=len(photos))):
         if index in errors:
-            answers.append({"path": str(paths[index]), "predictions": [], "error": errors[index]})
+            answers.append({"path": photos[index].name, "predictions": [], "error": errors[index]})
             continue
         count = min(top, int((probabilities >= min_score).sum())) if min_score else top
         classes, scores = (array.tolist() for array in rank(probabilities, count))
@@ -117,18 +111,18 @@ def _answers(
             {"label": ensemble.labels.names[position], "score": score, **extra}
             for position, score, extra in zip(classes, scores, extras, strict=True)
         ]
-        answers.append({"path": str(paths[index]), "predictions": predictions})
+        answers.append({"path": photos[index].name, "predictions": predictions})
 
     messages = [errors[index] for index in sorted(errors)]
-    if len(messages) == len(paths):
+    if len(messages) == len(photos):
         raise InputError("\n".join(messages))
     for message in messages:
         log.error(message)
     return answers
 
 
-def _write_rows(path: Path, answers: Sequence[dict[str, Any]], top: int) -> None:
-    """A row for each photo, with its classes side by side."""
+def _write_table(path: Path, answers: Sequence[dict[str, Any]], top: int) -> None:
+    """Writes a row for each photo, with its classes side by side."""
 
     def row(answer: dict[str, Any]) -> list[Any]:
         pairs = [(guess["label"], round(guess["score"], 6)) for guess in answer["predictions"]]
@@ -136,4 +130,4 @@ def _write_rows(path: Path, answers: Sequence[dict[str, Any]], top: int) -> None
         return [answer["path"], *chain.from_iterable(pairs), answer.get("error", "")]
 
     runners_up = [f"{name}_{place}" for place in range(2, top + 1) for name in ("label", "score")]
-    output_file.write_rows(path, [*COLUMNS, *runners_up, "error"], map(row, answers))
+    output_file.write_table(path, answers, [*COLUMNS, *runners_up, "error"], map(row, answers))

@@ -1,1 +1,0 @@
-"""Recipes: everything that decides what a run computes, as plain data."""

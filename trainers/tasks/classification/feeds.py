@@ -1,0 +1,152 @@
+"""Where a classifier's batches come from: the photos, or a cache of the frozen stages' output."""
+
+import itertools
+import math
+from collections.abc import Iterable
+from dataclasses import dataclass
+from functools import cached_property
+
+import keras
+import numpy as np
+import tensorflow as tf
+
+from nin_keras import Classifier
+from nin_keras.data import Dataset, Split, evaluation_batches, training_batches
+from nin_keras.data.pipeline.order import batch_indices, without_autograph
+from nin_keras.errors import InputError
+from nin_keras.evaluation.keras_predictor import compile_forward, run_forward
+from nin_keras.models.foreign import graph
+from nin_keras.progress import progress
+from trainers.engine.distribute.cluster import Cluster
+from trainers.engine.task import augmentation_of
+from trainers.options.recipe import Recipe
+from trainers.tasks.classification.feature_cache import DTYPE, FeatureCache
+from trainers.tasks.classification.probe import BATCH_SIZE
+
+Batches = Iterable[tuple[np.ndarray, np.ndarray]]
+
+
+@dataclass(frozen=True)
+class LiveFeed:
+    """Gives the whole model a new view of each photo at every step."""
+
+    model: Classifier
+    dataset: Dataset
+    recipe: Recipe
+    cluster: Cluster
+    seed: int
+
+    @property
+    def trained(self) -> Classifier:
+        """The part of the model that the batches go into."""
+        return self.model
+
+    def training(self, start: int, shard: int, shards: int) -> tf.data.Dataset:
+        recipe = self.recipe
+        return training_batches(
+            self.dataset.train,
+            self.model.resize_rule,
+            augmentation_of(recipe),
+            recipe.batch_size,
+            seed=self.seed,
+            start=start,
+            shard=shard,
+            shards=shards,
+            balanced=recipe.balanced,
+        )
+
+    def validation(self, size: int) -> Batches:
+        """Gives this worker's part of the validation set."""
+        cluster, split = self.cluster, self.dataset.validation
+        own = split.take(np.arange(cluster.index, len(split), cluster.size))
+        return evaluation_batches(own, self.model.resize_rule, size)
+
+    def plain(self, split: Split, rows: np.ndarray) -> Batches:
+        """Gives those images as evaluation sees them."""
+        return evaluation_batches(split.take(rows), self.model.resize_rule, BATCH_SIZE)
+
+    def augmented(self, count: int) -> Batches:
+        """Gives about so many views of the training images."""
+        split, rule, recipe = self.dataset.train, self.model.resize_rule, self.recipe
+        stream = training_batches(split, rule, augmentation_of(recipe), BATCH_SIZE, seed=self.seed)
+        return itertools.islice(stream.as_numpy_iterator(), math.ceil(count / BATCH_SIZE))
+
+
+class CachedFeed:
+    """Runs the frozen stages once on what a `LiveFeed` gives, and has the same methods.
+
+    The views depend only on the seed, so a run that resumes computes the same ones again.
+    """
+
+    def __init__(self, live: LiveFeed, last_frozen: str | None) -> None:
+        self._live = live
+        frozen, self.trained = split_model(live.model, last_frozen)
+        self._shape = frozen.output_shape[1:]
+        self._forward = compile_forward(frozen, live.model.resize_rule)
+        self._caches: dict[Split, FeatureCache] = {}
+
+    def training(self, start: int, shard: int, shards: int) -> tf.data.Dataset:
+        views, recipe, seed = self._views, self._live.recipe, self._live.seed
+        size, targets = recipe.batch_size // shards, tf.constant(views.targets)
+
+        def read(_: tf.Tensor, indices: tf.Tensor) -> tuple[tf.Tensor, tf.Tensor]:
+            own = indices[shard * size : (shard + 1) * size]
+            maps = tf.numpy_function(views.read, [own], DTYPE, stateful=False)
+            return tf.ensure_shape(maps, [size, *views.shape]), tf.gather(targets, own)
+
+        steps = batch_indices(views.targets, recipe.batch_size, seed, start, recipe.balanced)
+        return steps.map(without_autograph(read)).prefetch(2)
+
+    def validation(self, size: int) -> Batches:
+        return self._validation.batches(np.arange(len(self._validation.targets)), size)
+
+    def plain(self, split: Split, rows: np.ndarray) -> Batches:
+        return self._cache_of(split).batches(rows, BATCH_SIZE)
+
+    def augmented(self, count: int) -> Batches:
+        # The last ones, which are the plain ones if there are no others.
+        return self._views.batches(np.arange(len(self._views.targets))[-count:], BATCH_SIZE)
+
+    def _cache_of(self, split: Split) -> FeatureCache:
+        """Returns a cache that starts with each image as evaluation sees it."""
+        if split not in self._caches:
+            batches = self._live.plain(split, np.arange(len(split)))
+            self._caches[split] = self._add(FeatureCache(self._shape), batches, len(split))
+        return self._caches[split]
+
+    @cached_property
+    def _views(self) -> FeatureCache:
+        train = self._live.dataset.train
+        count = (self._live.recipe.cached_views - 1) * len(train)
+        return self._add(self._cache_of(train), self._live.augmented(count), count)
+
+    @cached_property
+    def _validation(self) -> FeatureCache:
+        count = len(self._live.dataset.validation) // self._live.cluster.size
+        return self._add(FeatureCache(self._shape), self._live.validation(BATCH_SIZE), count)
+
+    def _add(self, cache: FeatureCache, batches: Batches, total: int) -> FeatureCache:
+        largest = np.finfo(DTYPE).max
+        with progress(None, "Running the frozen stages", total=total) as bar:
+            for images, targets in batches:
+                maps = tf.clip_by_value(run_forward(self._forward, images), -largest, largest)
+                cache.append(tf.cast(maps, DTYPE).numpy(), targets)
+                bar.update(len(images))
+        return cache
+
+
+def split_model(model: Classifier, last_frozen: str | None) -> tuple[keras.Model, Classifier]:
+    """Returns the model up to that layer, and what follows it. They share its layers."""
+    if last_frozen is None:
+        raise InputError("`cached_views` keeps what frozen stages give. Name a `frozen_stage`.")
+    # A nested model's own `output` is that of its inner graph.
+    layer = model.get_layer(last_frozen)
+    maps = next(node.outputs for node in graph.nodes(model) if node.operation is layer)
+    try:
+        trained = Classifier(maps, model.outputs, name=model.name)
+    except (AttributeError, ValueError) as error:
+        raise InputError(
+            f"`cached_views` needs all of the model's data to pass through `frozen_stage="
+            f"{last_frozen}`, and some goes round it. Name another layer, or drop `cached_views`."
+        ) from error
+    return keras.Model(model.inputs[0], maps[0]), trained

@@ -1,0 +1,1 @@
+"""What `evaluate`, `predict` and `export` do with a classifier."""

@@ -1,0 +1,65 @@
+"""A classifier's losses. Each takes the classes' positions and the logits, and gives each loss."""
+
+import json
+from collections.abc import Callable
+from typing import Any
+
+import keras
+import tensorflow as tf
+
+from nin_keras import Classifier
+from nin_keras.errors import InputError
+from nin_keras.models.foreign.output_activation import output_activation
+
+Loss = Callable[[tf.Tensor, tf.Tensor], tf.Tensor]
+
+
+def cross_entropy(model: Classifier, smoothing: float = 0.0) -> Loss:
+    classes, has_sigmoid = len(model.labels), _has_sigmoid(model)
+
+    def loss(targets: tf.Tensor, logits: tf.Tensor) -> tf.Tensor:
+        wanted = tf.one_hot(targets, classes) * (1 - smoothing) + smoothing / classes
+        if not has_sigmoid:
+            return tf.nn.softmax_cross_entropy_with_logits(wanted, logits)
+        # An auxiliary head may have one logit, for the second of two classes.
+        wanted = wanted[:, -logits.shape[-1] :]
+        return tf.reduce_mean(tf.nn.sigmoid_cross_entropy_with_logits(wanted, logits), -1)
+
+    return loss
+
+
+def own_loss(given: Callable[[Any, Any], Any], model: Classifier) -> Loss:
+    """Gives a user's loss one-hot targets and probabilities, unless it is sparse or for logits."""
+    classes = len(model.labels)
+    # Called whole, a Keras loss would divide by the number of replicas, as the loop does.
+    function = given.call if isinstance(given, keras.Loss) else given
+    settings = given.get_config() if isinstance(given, keras.Loss) else {}
+    is_sparse = "sparse" in loss_name(given).partition(" ")[0].lower()
+    activation = keras.activations.sigmoid if _has_sigmoid(model) else keras.activations.softmax
+
+    def loss(targets: tf.Tensor, logits: tf.Tensor) -> tf.Tensor:
+        wanted = targets if is_sparse else tf.one_hot(targets, classes)[:, -logits.shape[-1] :]
+        answers = logits if settings.get("from_logits") else activation(logits)
+        return function(wanted, answers)
+
+    try:
+        shape = tf.shape(loss(tf.range(3) % classes, tf.zeros([3, classes]))).numpy().tolist()
+    except (TypeError, ValueError, tf.errors.OpError) as error:
+        raise InputError(f"`loss` fails on one-hot targets and probabilities: {error}") from error
+    if shape not in ([], [3]):
+        raise InputError(f"`loss` must give one number for each image. For 3, it gave {shape}.")
+    return loss
+
+
+def _has_sigmoid(model: Classifier) -> bool:
+    return output_activation(model.outputs[0]) == "sigmoid"
+
+
+def loss_name(given: Callable[[Any, Any], Any]) -> str:
+    """Returns what a run records of a user's loss, so that it cannot go on with another."""
+    name = getattr(given, "__name__", type(given).__name__)
+    return (
+        f"{name} {json.dumps(given.get_config(), default=str)}"
+        if isinstance(given, keras.Loss)
+        else name
+    )

@@ -1,0 +1,58 @@
+"""The charts of a classifier's report."""
+
+from collections.abc import Mapping
+from typing import Any
+
+from nin_keras.evaluation import Evaluation
+from trainers.report.charts import Chart, Point, Series, axis_from_zero, percent_axis
+
+COSTS = {"latency_ms": "Latency on this machine, ms", "size_mb": "File size, MB"}
+
+
+def budget_charts(budget: Mapping[str, Any]) -> list[Chart]:
+    """The probe's accuracy against each cost, for the candidates that were probed."""
+    probed = [cut for cut in budget["candidates"] if cut["probe_top1"] is not None]
+    if not probed:
+        return []
+    chosen = [cut for cut in probed if cut["chosen"]]
+    groups = {
+        ("over budget", "hollow"): [cut for cut in probed if not cut["fits"]],
+        ("fits", "blue"): [cut for cut in probed if cut["fits"] and not cut["chosen"]],
+        (f"chosen: {', '.join(map(_name, chosen))}", "amber large"): chosen,
+    }
+    y = percent_axis([cut["probe_top1"] for cut in probed])
+    charts = []
+    for cost, x_title in COSTS.items():
+        limit = budget[f"max_{cost}"]
+        series = [
+            Series(name, style, [_candidate(cut, cost) for cut in cuts], joined=False)
+            for (name, style), cuts in groups.items()
+            if cuts
+        ]
+        costs = [cut[cost] for cut in probed]
+        # A limit far beyond every candidate would squeeze them all into a corner.
+        limit = limit if limit and limit < 3 * max(costs) else None
+        x = axis_from_zero([*costs, limit or 0])
+        charts.append(Chart("Top-1 of the probe", x_title, x, y, series, limit))
+    return charts
+
+
+def threshold_chart(evaluation: Evaluation) -> Chart:
+    rows = [evaluation.at_threshold(hundredths / 100) for hundredths in range(100)]
+    series = [
+        Series(name, style, [Point(r["min_score"], r[key], "") for r in rows if r[key] is not None])
+        for name, style, key in [
+            ("answered", "amber", "answered"),
+            ("right, of those", "blue", "top1"),
+        ]
+    ]
+    y = percent_axis([1, *(point.y for line in series for point in line.points)])
+    return Chart("Images", "Minimum score", axis_from_zero([1]), y, series)
+
+
+def _candidate(cut: Mapping[str, Any], cost: str) -> Point:
+    return Point(cut[cost], cut["probe_top1"], _name(cut))
+
+
+def _name(cut: Mapping[str, Any]) -> str:
+    return f"{cut['last_module']} at {cut['image_size']} px"

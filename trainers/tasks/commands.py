@@ -1,0 +1,96 @@
+"""`evaluate`, `predict` and `export`, for a model of any task."""
+
+from collections.abc import Mapping, Sequence
+from dataclasses import fields
+from functools import partial
+from pathlib import Path
+from typing import Any
+
+from nin_keras.errors import InputError
+from tflite.exporting import ExportResult, check_request, export_task
+from trainers.inference.models import Models
+from trainers.inference.output_file import check_output
+from trainers.inference.photos import list_photos
+from trainers.report.result import Result
+from trainers.runs.leakage import split_as_trained, warn_of_leakage
+from trainers.runs.lineage import Origin
+from trainers.tasks.table import TASKS
+
+DATA_OPTIONS = {"label_column"}
+
+
+class Request:
+    """A command's options, shared out among the models, the data and the models' task."""
+
+    def __init__(self, command: str, given: Mapping[str, Any]) -> None:
+        given = {name: value for name, value in given.items() if value is not False}
+        if "output" in given:
+            check_output(given["output"])
+        naming = {each.name for each in fields(Models)}
+        self.models = Models(**{name: given[name] for name in given.keys() & naming})
+        if self.models.task not in TASKS:
+            raise InputError(f"The model is for {self.models.task}. Upgrade nin-keras to use it.")
+        self.task = TASKS[self.models.task]
+        for name in given.keys() - {"model"}:
+            if not self.task.options & {name, f"{command} {name}"}:
+                raise InputError(f"`{name}` is not for {self.models.task}. Drop it.")
+        reading = {name: given[name] for name in given.keys() & DATA_OPTIONS}
+        self.load_data = partial(self.task.load_data, **reading)
+        self.options = {name: given[name] for name in given.keys() - naming - DATA_OPTIONS}
+
+
+def evaluate(
+    data: Any, seed: int, validation_fraction: float | None = None, **options: Any
+) -> Result:
+    """Scores models on the photos that they were not trained on."""
+    request = Request("evaluate", options)
+    models = request.models
+    fraction = None if validation_fraction == 1 else validation_fraction
+    dataset = loaded = request.load_data(data, fraction, seed)
+    # A run's own fraction and seed stand for its split, even if they now divide the data otherwise.
+    origins = filter(None, map(Origin.of, models.given))
+    if not validation_fraction or any(x.was_split_by(validation_fraction, seed) for x in origins):
+        dataset = split_as_trained(models.given, loaded, data)
+    skipped = 0 if dataset is loaded else len(dataset.train)
+    scores = request.task.evaluate(models, dataset, **request.options)
+    leaks = warn_of_leakage(models.given, dataset)
+    warnings = [*dataset.warnings, *leaks, *scores.document.get("warnings", ())]
+    document = scores.document | {
+        "task": models.task,
+        "skipped_images": skipped,
+        "left_out": [str(file) for file in dataset.left_out],
+        "warnings": list(dict.fromkeys(warnings)),
+    }
+    note = (
+        f"These are the held-out images. --validation_fraction=1 scores the other {skipped:,} too."
+    )
+    return Result(document, f"{scores.text}\n{note}" if skipped else scores.text)
+
+
+def predict(images: Sequence[Any], **options: Any) -> Result:
+    """Gives the models' answer for each photo."""
+    photos, request = list_photos(images), Request("predict", options)
+    return request.task.predict(request.models, photos, **request.options)
+
+
+def export(
+    output: Path,
+    seed: int,
+    validation_fraction: float,
+    data: Any = None,
+    quantization: str | None = None,
+    min_agreement: float | None = None,
+    **options: Any,
+) -> ExportResult:
+    """Writes a Keras model as a verified TFLite file."""
+    check_request(output, quantization, min_agreement, has_data=data is not None)
+    request = Request("export", options)
+    models = request.models
+    exported, dataset = request.task.export(models, **request.options), None
+    if data is not None:
+        dataset = request.load_data(data, validation_fraction, seed)
+        dataset = split_as_trained(models.given, dataset, data)
+        warn_of_leakage(models.given, dataset)
+    return export_task(
+        exported, output, dataset, quantization=quantization, min_agreement=min_agreement, seed=seed
+    )
