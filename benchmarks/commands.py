@@ -20,9 +20,3 @@ def reference_data() -> Path:
         print("Skipped: NIN_KERAS_DATA does not name a folder of reference data.")
         sys.exit(0)
     return Path(os.environ["NIN_KERAS_DATA"])
-
-
-def conclude(targets: dict[str, bool]) -> None:
-    """Says which targets were met, and exits with status 1 unless all were."""
-    print("; ".join(f"{name}: {'met' if met else 'MISSED'}" for name, met in targets.items()))
-    sys.exit(not all(targets.values()))

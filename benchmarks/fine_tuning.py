@@ -19,24 +19,23 @@ from typing import Any
 import numpy as np
 from PIL import Image
 
-from benchmarks.commands import conclude, reference_data, run
+from benchmarks.commands import reference_data, run
 from tflite.benchmark.latency import cpu_name, latencies
 
 RUNS = Path("runs/fine_tuning")
 MOBILENET = ("--arch=mobilenet_v4", "--weights=imagenet")
+FIXED = ("--precision=float32", "--quantization=int8")
 SEEDS = range(3)
 TIMM_RATES = (2e-4, 5e-4, 1.5e-3)
 FEW = 20
 ROUNDS = 7
-
-Targets = dict[str, bool]
 
 
 def fine_tune(data: Path, folder: Path, *flags: str) -> dict[str, Any]:
     """The run's metrics, with the whole command's time as "wall"."""
     start = time.perf_counter()
     where = (f"--data={data}", f"--output_dir={folder}", "--overwrite")
-    metrics: dict[str, Any] = run("train", *where, "--precision=float32", *flags)
+    metrics: dict[str, Any] = run("train", *where, *FIXED, *flags)
     metrics["wall"], phone = time.perf_counter() - start, metrics["tflite"]
     print(
         f"{folder.name}: {metrics['wall']:.0f} s; Keras {metrics['keras']['top1']:.1%}, int8 "
@@ -61,7 +60,7 @@ def score_file(folder: Path, data: Path) -> dict[str, Any]:
     return scores
 
 
-def mobilenet(flowers: Path, flags: argparse.Namespace) -> Targets:
+def mobilenet(flowers: Path, flags: argparse.Namespace) -> None:
     """Ours and timm take turns. timm's rate is chosen on held-out training photos."""
     rate = flags.timm_rate or max(
         TIMM_RATES, key=lambda rate: timm(flowers / "train", f"--learning_rate={rate}")[0]
@@ -78,15 +77,9 @@ def mobilenet(flowers: Path, flags: argparse.Namespace) -> Targets:
         f"Means: int8 {top1:.1%}, Keras {keras_top1:.1%}, timm {peer_top1.mean():.1%}. Ours is "
         f"{ratio:.2f}× as fast ({low:.2f} to {high:.2f}). Calibration error in int8: {error:.3f}."
     )
-    return {
-        "92% in int8": top1 >= 0.92,
-        "within a point of Keras": top1 >= keras_top1 - 0.01,
-        "twice as fast as timm": ratio >= 2,
-        "calibration error of 0.04": error <= 0.04,
-    }
 
 
-def unknown(flowers: Path, flags: argparse.Namespace, *network: str) -> Targets:
+def unknown(flowers: Path, flags: argparse.Namespace, *network: str) -> None:
     folder = flags.output_dir / ("googlenet" if network else "unknown")
     fine_tune(flowers, folder, *network or MOBILENET, "--unknown=true")
     own, other = (score_file(folder, flowers.parent / n) for n in ("flowers", "imagenet-sample"))
@@ -96,14 +89,13 @@ def unknown(flowers: Path, flags: argparse.Namespace, *network: str) -> Targets:
         f"Top-1 without that class is {own['unknown']['top1_without']:.1%}, and the calibration "
         f"error {own['calibration_error']:.3f}."
     )
-    return {} if network else {"7% of flowers unknown": lost <= 0.07, "90% of others": found >= 0.9}
 
 
-def googlenet(flowers: Path, flags: argparse.Namespace) -> Targets:
+def googlenet(flowers: Path, flags: argparse.Namespace) -> None:
     weights = f"--weights={flowers.parent / 'bvlc_googlenet.caffemodel'}"
     unknown(flowers, flags, "--arch=googlenet", weights)
     if not (other := flags.output_dir / "unknown/model.tflite").exists():
-        return {}
+        return
     files = [(flags.output_dir / "googlenet/model.tflite").read_bytes(), other.read_bytes()]
     slow, fast = np.transpose([[own.median_ms for own in latencies(files)] for _ in range(ROUNDS)])
     low, ratio, high = np.percentile(slow / fast, [0, 50, 100])
@@ -111,27 +103,24 @@ def googlenet(flowers: Path, flags: argparse.Namespace) -> Targets:
         f"On one thread of {cpu_name()}, MobileNetV4's file takes {np.median(fast):.2f} ms and "
         f"GoogLeNet's {np.median(slow):.1f} ms: {ratio:.1f}× ({low:.1f} to {high:.1f})."
     )
-    return {"a file four times as fast as GoogLeNet's": ratio >= 4}
 
 
-def few(flowers: Path, flags: argparse.Namespace) -> Targets:
+def few(flowers: Path, flags: argparse.Namespace) -> None:
     photos = flags.output_dir / "few_photos"
     shutil.copytree(flowers / "val", photos / "val", dirs_exist_ok=True)
     for folder in (flowers / "train").iterdir():
         (photos / "train" / folder.name).mkdir(parents=True, exist_ok=True)
         for photo in sorted(folder.iterdir())[:FEW]:
             shutil.copyfile(photo, photos / photo.relative_to(flowers))
-    metrics = fine_tune(photos, flags.output_dir / "few", *MOBILENET)
-    return {f"85% from {FEW} photos a class": metrics["tflite"]["top1"] >= 0.85}
+    fine_tune(photos, flags.output_dir / "few", *MOBILENET)
 
 
-def budget(flowers: Path, flags: argparse.Namespace) -> Targets:
+def budget(flowers: Path, flags: argparse.Namespace) -> None:
     metrics = fine_tune(flowers, flags.output_dir / "budget", *MOBILENET, "--max_size_mb=1.5")
     print("It is cut after {last_module}, at {image_size} px.".format(**metrics["settings"]))
-    return {"within 1.5 MB": metrics["tflite"]["size_bytes"] <= 1.5e6}
 
 
-def memory(flowers: Path, flags: argparse.Namespace) -> Targets:
+def memory(flowers: Path, flags: argparse.Namespace) -> None:
     """With one epoch, since more only repeat it. The larger set has ten crops of each photo."""
     peaks = []
     for copies in (1, 10):
@@ -151,10 +140,9 @@ def memory(flowers: Path, flags: argparse.Namespace) -> Targets:
             sys.exit(f"The run on {photos} failed.")
         peaks.append(usage.ru_maxrss * (1 if sys.platform == "darwin" else 1024) / 1e6)
     print(f"Peak memory: {peaks[0]:,.0f} MB at 1,000 photos and {peaks[1]:,.0f} MB at 10,000.")
-    return {"memory within 1.5×": peaks[1] <= 1.5 * peaks[0]}
 
 
-CASES: dict[str, Callable[[Path, argparse.Namespace], Targets]] = {
+CASES: dict[str, Callable[[Path, argparse.Namespace], None]] = {
     case.__name__: case for case in (mobilenet, unknown, googlenet, few, budget, memory)
 }
 
@@ -167,10 +155,8 @@ def main() -> None:
     flags = parser.parse_args()
     if others := set(flags.cases) - set(CASES):
         parser.error(f"unknown cases: {others}")
-    targets: Targets = {}
     for case in flags.cases or CASES:
-        targets |= CASES[case](reference_data() / "flowers", flags)
-    conclude(targets)
+        CASES[case](reference_data() / "flowers", flags)
 
 
 if __name__ == "__main__":

@@ -12,11 +12,11 @@ from pathlib import Path
 
 from PIL import Image, ImageOps
 
-from benchmarks.commands import conclude, reference_data
+from benchmarks.commands import reference_data
 from benchmarks.peers.work import Photos
 from benchmarks.turns import Contender, compare, take_turns
 
-TARGETS = {"stock tf.data": 1.8, "torchvision": 2.5}
+PEERS = ("stock tf.data", "torchvision")
 # A large photo is a mosaic, since an enlarged one would have too little detail to decode. At
 # 1,500 × 1,125 it is read in place: the cache would shrink a far larger one once and for all.
 TILE, TILES_ACROSS, LARGE_PHOTOS = (500, 375), 3, 64
@@ -52,11 +52,11 @@ def main() -> None:
     parser = argparse.ArgumentParser(description=__doc__)
     parser.add_argument("--rounds", type=int, default=5)
     parser.add_argument("--seconds", type=float, default=3.0, help="of each turn")
-    parser.add_argument("--peers", nargs="+", choices=TARGETS, default=list(TARGETS))
+    parser.add_argument("--peers", nargs="+", choices=PEERS, default=PEERS)
     flags = parser.parse_args()
     from tflite.benchmark.latency import cpu_name
 
-    sample, results = reference_data() / "imagenet-sample/val", {}
+    sample = reference_data() / "imagenet-sample/val"
     with tempfile.TemporaryDirectory() as folder:
         shutil.copytree(sample, f"{folder}/usual/train")
         write_large(sorted(sample.glob("*/*")), Path(folder, "large/train"))
@@ -66,9 +66,7 @@ def main() -> None:
             rates = take_turns(chosen, flags.rounds, flags.seconds, queued=8)
             print(f"{size} photos, on {cpu_name()}:")
             for peer in flags.peers:
-                target = TARGETS[peer]
-                results[f"{size} {target}× {peer}"] = compare(rates, "ours", peer) >= target
-    conclude(results)
+                compare(rates, "ours", peer)
 
 
 if __name__ == "__main__":

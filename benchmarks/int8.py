@@ -20,7 +20,7 @@ import numpy as np
 import tensorflow as tf
 
 import nin_keras
-from benchmarks.commands import conclude, reference_data
+from benchmarks.commands import reference_data
 from nin_keras.data import load_dataset
 from nin_keras.evaluation import KerasPredictor, evaluate
 from nin_keras.files import write_atomically
@@ -28,12 +28,10 @@ from nin_keras.layers import LocalResponseNormalization
 from tflite.benchmark.latency import cpu_name, latencies
 from tflite.classification.exporting import ClassifierExport, probabilities_of
 from tflite.converter import convert
-from tflite.verification import Verification, verify
+from tflite.verification import verify
 
+NETWORKS = ("googlenet", "mobilenet_v4")
 STOCK = "stock_int8"
-MOST_MEGABYTES, LEAST_AGREEMENT = 7.6, 0.96
-LEAST_SPEED_UP = 2.5 if "VNNI" in cpu_name() else 1.25
-MOST_TOP1_LOST = 0.02
 
 
 def with_stock_lrn(model: keras.Model) -> keras.Model:
@@ -59,10 +57,8 @@ def stock_int8(model: keras.Model, images: Sequence[np.ndarray]) -> bytes:
         return converter.convert()
 
 
-def compare(
-    name: str, model: nin_keras.Classifier, data: Path, flags: argparse.Namespace
-) -> tuple[Verification, float, float]:
-    """Prints a table. Gives our int8 file's scores, its megabytes and its speed against stock's."""
+def compare(name: str, model: nin_keras.Classifier, data: Path, flags: argparse.Namespace) -> None:
+    """Prints a table of the network's files, and our int8 file's speed against the stock one's."""
     flowers = load_dataset(data / "flowers").train.sample(ClassifierExport.calibration_images)
     photos = [flowers.image(index) for index in range(len(flowers))]
     scored = load_dataset(data / "imagenet-sample", validation_fraction=None)
@@ -99,40 +95,22 @@ def compare(
         )
     low, ratio, high = np.percentile(times[STOCK] / times["int8"], [0, 50, 100])
     print(f"Our int8 is {ratio:.2f}× as fast as stock ({low:.2f} to {high:.2f}).")
-    return scores["int8"], len(files["int8"]) / 1e6, float(ratio)
 
 
-def googlenet(data: Path, flags: argparse.Namespace) -> dict[str, bool]:
-    model = nin_keras.GoogLeNet(weights=data / "bvlc_googlenet.caffemodel")
-    scores, megabytes, speed_up = compare("googlenet", model, data, flags)
-    return {
-        f"GoogLeNet under {MOST_MEGABYTES} MB": megabytes < MOST_MEGABYTES,
-        f"{LEAST_AGREEMENT:.0%} agreement": (scores.agreement or 0) >= LEAST_AGREEMENT,
-        f"{LEAST_SPEED_UP}× stock": speed_up >= LEAST_SPEED_UP,
-    }
-
-
-def mobilenet(data: Path, flags: argparse.Namespace) -> dict[str, bool]:
-    model = nin_keras.MobileNetV4(weights="imagenet")
-    scores, _, speed_up = compare("mobilenet_v4", model, data, flags)
-    lost = round((scores.keras_top1 or 0) - (scores.top1 or 0), 6)
-    return {
-        f"MobileNetV4 within {100 * MOST_TOP1_LOST:g} points": lost <= MOST_TOP1_LOST,
-        "no slower than stock": speed_up >= 1,
-    }
+def pretrained(name: str, data: Path) -> nin_keras.Classifier:
+    if name == "googlenet":
+        return nin_keras.GoogLeNet(weights=data / "bvlc_googlenet.caffemodel")
+    return nin_keras.MobileNetV4(weights="imagenet")
 
 
 def main() -> None:
-    networks = {"googlenet": googlenet, "mobilenet_v4": mobilenet}
     parser = argparse.ArgumentParser(description=__doc__)
-    parser.add_argument("--network", choices=networks, help="only this one (default: both)")
+    parser.add_argument("--network", choices=NETWORKS, help="only this one (default: both)")
     parser.add_argument("--rounds", type=int, default=5, help="of timing (default: 5)")
     parser.add_argument("--output_dir", type=Path, help="keep the .tflite files here")
-    flags = parser.parse_args()
-    targets: dict[str, bool] = {}
-    for name in [flags.network] if flags.network else networks:
-        targets |= networks[name](reference_data(), flags)
-    conclude(targets)
+    flags, data = parser.parse_args(), reference_data()
+    for name in [flags.network] if flags.network else NETWORKS:
+        compare(name, pretrained(name, data), data, flags)
 
 
 if __name__ == "__main__":

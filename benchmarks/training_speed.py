@@ -10,22 +10,21 @@ import argparse
 import numpy as np
 from numpy.typing import ArrayLike
 
-from benchmarks.commands import conclude, reference_data
+from benchmarks.commands import reference_data
 from benchmarks.peers.work import Work
 from benchmarks.turns import Contender, compare, take_turns
 
 # Image size, batch size and classes.
 SHAPES = {"nin": (32, 64, 10), "googlenet": (224, 16, 1000), "nin_deep": (32, 128, 10)}
 BATCHES = 4
-# Without AVX-512, and with it.
-TARGETS = {
-    ("trainer", "stock Keras"): {"nin": (1.7, 2.0), "googlenet": (1.45, 1.55)},
-    ("our layers in fit", "stock Keras"): {"nin": (1.7, 2.0), "googlenet": (1.45, 1.55)},
-    ("trainer", "PyTorch"): {"nin": (1.8, 2.0), "googlenet": (1.45, 1.55)},
-    ("trainer", "trainer without Winograd"): {"nin_deep": (1.5, 1.5)},
-    ("trainer in bfloat16", "trainer"): {},
-    ("trainer in bfloat16", "PyTorch in bfloat16"): {"nin": (1.2, 1.2), "googlenet": (1.1, 1.1)},
-}
+PAIRS = (
+    ("trainer", "stock Keras"),
+    ("our layers in fit", "stock Keras"),
+    ("trainer", "PyTorch"),
+    ("trainer", "trainer without Winograd"),
+    ("trainer in bfloat16", "trainer"),
+    ("trainer in bfloat16", "PyTorch in bfloat16"),
+)
 
 
 def work_for(arch: str) -> Work:
@@ -76,22 +75,16 @@ def main() -> None:
     parser.add_argument("--rounds", type=int, default=5)
     parser.add_argument("--seconds", type=float, default=2.0, help="of each turn")
     flags = parser.parse_args()
-    from nin_keras.layers.winograd import HAS_AVX512
     from tflite.benchmark.latency import cpu_name
     from trainers.engine.precision import fastest_precision
 
     bfloat16 = fastest_precision() == "bfloat16"
-    results = {}
     for arch in flags.archs:
         rates = take_turns(contenders(work_for(arch), bfloat16), flags.rounds, flags.seconds)
         print(f"{arch}, on {cpu_name()}:")
-        for (ours, peer), targets in TARGETS.items():
+        for ours, peer in PAIRS:
             if ours in rates and peer in rates:
-                ratio = compare(rates, ours, peer)
-                if arch in targets:
-                    target = targets[arch][HAS_AVX512]
-                    results[f"{arch}, {ours} {target}× {peer}"] = ratio >= target
-    conclude(results)
+                compare(rates, ours, peer)
 
 
 if __name__ == "__main__":

@@ -95,11 +95,10 @@ def take_turns(
     return {name: np.array(own) for name, own in rates.items()}
 
 
-def compare(rates: Mapping[str, np.ndarray], ours: str, peer: str) -> float:
-    """Prints and returns the median ratio of two contenders' rates."""
+def compare(rates: Mapping[str, np.ndarray], ours: str, peer: str) -> None:
+    """Prints the median ratio of two contenders' rates."""
     ratios = rates[ours] / rates[peer]
     print(
         f"  {ours} {np.median(rates[ours]):.1f} images/s, {peer} {np.median(rates[peer]):.1f}: "
         f"{np.median(ratios):.2f}× ({ratios.min():.2f} to {ratios.max():.2f})"
     )
-    return float(np.median(ratios))

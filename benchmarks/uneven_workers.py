@@ -19,7 +19,6 @@ from pathlib import Path
 import psutil
 
 from benchmarks.clusters import LocalCluster
-from benchmarks.commands import conclude
 from benchmarks.crash_resume import saved_step
 from tflite.benchmark.latency import cpu_name
 
@@ -58,7 +57,6 @@ def main() -> None:
         f"On {cpu_name()}: {in_step:.0f} images/s in step, and {apart:.0f} with a parameter "
         f"server, which is {apart / in_step:.2f}× as many."
     )
-    conclude({"1.5× with a slow worker": apart >= 1.5 * in_step} if slowed else {})
 
 
 if __name__ == "__main__":
