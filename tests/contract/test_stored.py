@@ -31,6 +31,19 @@ def test_a_model_scores_as_it_did(command, stored_run, kind):
     assert found.json["top1"] == pytest.approx(metrics(stored_run)[kind]["top1"], abs=0.005)
 
 
+@pytest.mark.parametrize("run", ["v2", "v3"])
+def test_a_later_formats_run_scores_as_it_did_and_goes_on(command, run, tmp_path):
+    folder = shutil.copytree(STORED / run, tmp_path / run)
+    before = metrics(folder)
+    for kind in ("keras", "tflite"):
+        found = command("evaluate", f"--model={folder}/model.{kind}", "--data=sample", "--json")
+        assert found.json["top1"] == pytest.approx(before[kind]["top1"], abs=0.005)
+    flags = [*FLAGS, "--unknown", "--epochs=3", "--export=false", f"--output_dir={folder}"]
+    after = command("train", *flags, "--json").json
+    assert (after["history"][:2], after["warnings"]) == (before["history"], [])
+    assert after["settings"]["stretch"] == (run == "v3")
+
+
 def test_weights_load_with_their_classes(stored_run):
     saved = keras.models.load_model(stored_run / "model.keras")
     arguments = {"variant": "small", "width": 0.25, "batch_norm": True}

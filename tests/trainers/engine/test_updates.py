@@ -107,8 +107,8 @@ def test_muon_is_stable_with_the_ten_bit_products_of_a_gpu(rank, monkeypatch):
     assert np.linalg.norm(found, 2) / (0.2 * 27**0.5) < 1.25
 
 
-def test_advice_to_lower_the_rate_keeps_muon(fit, regression):
-    with pytest.raises(InputError, match=r"`optimizer=muon` `learning_rate=1e\+29`"):
+def test_muon_that_diverges_is_told_to_lower_only_the_rate(fit, regression):
+    with pytest.raises(InputError, match=r"such as `learning_rate=1e\+29`"):
         fit(regression(), optimizer="muon", learning_rate=1e30)
 
 

@@ -80,7 +80,7 @@ def offline(monkeypatch):
 
 
 @pytest.mark.usefixtures("offline")
-def test_left_and_right_are_learnt_and_the_run_says_why(command, tmp_path):
+def test_left_and_right_are_learnt_and_the_run_says_why(command, tmp_path, caplog):
     random = np.random.default_rng(0)
     for name, degrees in (("left", 0), ("<right>", 180)):
         (tmp_path / "arrows" / name).mkdir(parents=True)
@@ -90,7 +90,7 @@ def test_left_and_right_are_learnt_and_the_run_says_why(command, tmp_path):
     flags += [f"--output_dir={tmp_path}/run", "--precision=float32", "--json"]
 
     first = command("train", *flags, "--max_steps=60")
-    assert "Training without mirroring" in first.stderr
+    assert "Training without mirroring" in caplog.text
     assert (first.json["settings"]["mirror"], first.json["warnings"]) == (False, [])
     assert first.json["keras"]["top1"] > 0.9
     decision = (tmp_path / "run/report.html").read_text().partition("Left out: it makes")[2]
@@ -102,6 +102,7 @@ def test_left_and_right_are_learnt_and_the_run_says_why(command, tmp_path):
     assert forced["settings"]["mirror"]
 
 
+@pytest.mark.slow
 @pytest.mark.usefixtures("offline")
 def test_a_detectors_objects_are_checked(tmp_path):
     random, images, boxes = np.random.default_rng(0), [], []

@@ -73,6 +73,7 @@ def test_mediapipe_gives_the_reported_score_with_no_cropping(run, wide, mediapip
     assert np.mean(hits) == pytest.approx(run.metrics["tflite"]["top1"], abs=1.01 / len(hits))
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize("option", ["weights", "model"])
 def test_training_on_from_a_runs_folder_keeps_unknown_and_the_rule(run, wide, tmp_path, option):
     options = {option: run.folder, "max_steps": 1, "export": False, "output_dir": tmp_path}
@@ -164,6 +165,7 @@ def test_the_default_fine_tunes_and_reports_each_condition(wide, tmp_path, monke
     assert section.count("<img") == 1 + len(others) == 9
 
 
+@pytest.mark.slow
 @pytest.mark.usefixtures("offline")
 @pytest.mark.parametrize("detects", [False, True])
 def test_offline_a_new_run_names_both_ways_on_and_an_old_one_resumes(wide, tmp_path, detects):
