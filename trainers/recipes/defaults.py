@@ -132,7 +132,7 @@ def cached_fine_tuning(
 ) -> Recipe:
     """Of the last stages only, on a few views of each photo. A camera's faults need more."""
     effort = _effort(relative_cost)
-    views, seen = (10_000, 10_000) if camera else (3_000, 4_000)
+    views, seen = (10_000, 12_000) if camera else (3_000, 4_000)
     return replace(
         gentle_fine_tuning(images, relative_cost, arch),
         frozen_stage=frozen_stage,

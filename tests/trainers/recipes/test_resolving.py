@@ -70,7 +70,7 @@ def test_a_cut_network_is_fine_tuned_for_longer():
     network = {"arch": "googlenet"}
     whole = resolve(weights="imagenet", overrides=network)
     cut = resolve(weights="imagenet", overrides=network | {"last_module": "4c", "image_size": 128})
-    assert (whole.epochs, cut.epochs) == (10, 30)
+    assert (whole.epochs, cut.epochs) == (12, 36)
 
 
 @pytest.mark.parametrize(

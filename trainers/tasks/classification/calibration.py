@@ -26,7 +26,8 @@ from trainers.tasks.classification.probe import (
 from trainers.tasks.classification.task import Classification
 
 FRACTION = 0.1
-# A top that is fitted again learns from the images set aside too, so more can be spared.
+# A top that is fitted again learns from the images set aside too, so more can be spared: this
+# fraction for the threshold of `unknown`, and at least this many.
 REFITTED_FRACTION = 0.2
 REFITTED_WANTED = 100
 VIEWS_FOR_TOP = 3
@@ -72,7 +73,8 @@ def set_aside(dataset: Dataset, recipe: Recipe, model: Classifier) -> tuple[Data
 
 def _to_spare(recipe: Recipe, split: Split, refits: bool) -> int:
     photos = len(distinct(split))
-    count = max(REFITTED_FRACTION * photos, REFITTED_WANTED) if refits else FRACTION * photos
+    fraction = REFITTED_FRACTION if refits and recipe.unknown else FRACTION
+    count = max(fraction * photos, REFITTED_WANTED if refits else 0)
     # Enough for one of them to fall below the threshold.
     count = max(count, 1 / (1 - recipe.unknown_keep)) if recipe.unknown else count
     return min(round(count), MOST_IMAGES)
@@ -129,9 +131,8 @@ def calibrated(
         # Fitted to clean photos alone, it would forget what the augmentation taught it.
         varied = task.augmented_answers(min(VIEWS_FOR_TOP * len(train), IMAGES_FOR_TOP))
         _, inputs, truths = map(np.concatenate, zip(unseen, seen, varied, strict=True))
-        views = len(inputs) / (len(held) + len(train))
-        set_top(model, inputs, truths, views)
-        logits = out_of_fold_logits(inputs, truths, classes, task.seed, groups, views)
+        set_top(model, inputs, truths)
+        logits = out_of_fold_logits(inputs, truths, classes, task.seed, groups)
     once = first_of_each(groups)  # a photo counts once, however many copies it has
     logits, features, targets = logits[once], features[once], targets[once]
     record: dict[str, Any] = {"images": len(held), "refitted": refits}

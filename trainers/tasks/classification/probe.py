@@ -24,8 +24,8 @@ def needs_probe(model: Classifier) -> bool:
     return model.has_new_top and model.top_variables[0].ndim == 2  # NIN's top is not linear
 
 
-def set_top(model: Classifier, inputs: np.ndarray, targets: np.ndarray, views: float = 1) -> None:
-    fitted = fit_probe(inputs, targets, len(model.labels), views)
+def set_top(model: Classifier, inputs: np.ndarray, targets: np.ndarray) -> None:
+    fitted = fit_probe(inputs, targets, len(model.labels))
     for variable, value in zip(model.top_variables, fitted, strict=True):
         variable.assign(value)
 
@@ -36,14 +36,12 @@ def out_of_fold_logits(
     classes: int,
     seed: int,
     groups: np.ndarray | None = None,
-    views: float = 1,
 ) -> np.ndarray:
     """Returns each image's logits from a probe that saw neither it nor its copies.
 
     Args:
         groups: The images' `copy_groups`, if there may be copies. If it is shorter than `inputs`,
             the later images are only learnt from.
-        views: As for `fit_probe`.
     """
     groups = np.arange(len(inputs)) if groups is None else groups
     logits, firsts = np.empty((len(groups), classes), np.float32), first_of_each(groups)
@@ -52,20 +50,13 @@ def out_of_fold_logits(
     order = shuffled[np.argsort(targets[firsts[shuffled]], kind="stable")]
     for fold in range(min(FOLDS, len(order))):
         held = np.flatnonzero(np.isin(groups, order[fold::FOLDS]))
-        rest = np.delete(inputs, held, 0), np.delete(targets, held)
-        kernel, bias = fit_probe(*rest, classes, views)
+        kernel, bias = fit_probe(np.delete(inputs, held, 0), np.delete(targets, held), classes)
         logits[held] = inputs[held] @ kernel + bias
     return logits
 
 
-def fit_probe(
-    inputs: np.ndarray, targets: np.ndarray, classes: int, views: float = 1
-) -> list[np.ndarray]:
-    """Returns the kernel and bias of a softmax layer that weighs every class equally.
-
-    Args:
-        views: How many of the inputs there are for each photo. Together they weigh as one.
-    """
+def fit_probe(inputs: np.ndarray, targets: np.ndarray, classes: int) -> list[np.ndarray]:
+    """The kernel and bias of a softmax layer that weighs every class equally."""
     from sklearn.linear_model import LogisticRegression  # slow to import, and most runs need none
 
     kernel = np.zeros((inputs.shape[1], classes), np.float32)
@@ -76,7 +67,7 @@ def fit_probe(
         # One scale for all features: a scale each would give rare ones huge weights, and hurt int8.
         mean = inputs.mean(0)
         scale = (inputs - mean).std() or 1.0
-        inverse = INVERSE_REGULARIZATION / inputs.shape[1] / views
+        inverse = INVERSE_REGULARIZATION / inputs.shape[1]
         fitted = LogisticRegression(C=inverse, class_weight="balanced", max_iter=300)
         fitted.fit((inputs - mean) / scale, targets)
         columns = present[-len(fitted.coef_) :]  # of two classes, only the second gets a logit
