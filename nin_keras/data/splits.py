@@ -95,9 +95,9 @@ def hold_out(
     groups_of: Callable[[Split], np.ndarray] = copy_groups,
 ) -> np.ndarray:
     """Returns whether each of a source's images is for validation. Copies stay together."""
-    order = everything._rows
+    order = list(range(len(everything)))
     if everything.truth.splits_by_name:
-        order = np.array(sorted(order, key=lambda r: COPY_MARK.sub("", everything._images.name(r))))
+        order.sort(key=lambda i: COPY_MARK.sub("", everything._images.name(everything._rows[i])))
     photos, held_out = everything.take(order), np.empty(len(order), bool)
     held_out[order] = _hold_out_groups(groups_of(photos), photos.truth.strata(), fraction, seed)
     return held_out

@@ -5,6 +5,7 @@ import numpy as np
 import pytest
 
 from nin_keras.data import load_dataset
+from nin_keras.data.splits import hold_out
 from nin_keras.errors import InputError
 
 
@@ -35,6 +36,11 @@ def test_the_split_is_stratified_and_seeded(uneven, contents, caplog):
 def test_extreme_fractions(uneven, fraction, sizes):
     dataset = load_dataset(uneven, validation_fraction=fraction)
     assert (len(dataset.train), len(dataset.validation)) == sizes
+
+
+def test_a_part_of_the_data_can_be_divided_again(uneven):
+    part = load_dataset(uneven, validation_fraction=None).validation.take(range(40, 50))
+    assert hold_out(part, 0.2, seed=0).sum() == 2
 
 
 def test_a_sample_is_spread_over_the_classes(uneven):

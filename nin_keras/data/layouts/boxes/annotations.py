@@ -34,7 +34,7 @@ class Box(NamedTuple):
         cls, name: Any, corners: Corners, difficult: Any, crowd: Any = None, rotation: Any = None
     ) -> "Box":
         """Makes a box of a file's values, in any of the ways that tools write them."""
-        flags = _flag(difficult, "difficult"), _flag(crowd, "iscrowd")
+        flags = flag(difficult, "difficult"), flag(crowd, "iscrowd")
         return cls(class_name(name), corners, *flags, number(rotation or 0, "rotation"))
 
 
@@ -109,14 +109,6 @@ class Labelling(Findings):
     """Whether a photo with no objects may have no annotation."""
 
 
-def bounds(xs: Sequence[float], ys: Sequence[float]) -> Corners:
-    return min(xs), min(ys), max(xs), max(ys)
-
-
-def about_centre(x: float, y: float, width: float, height: float) -> Corners:
-    return x - width / 2, y - height / 2, x + width / 2, y + height / 2
-
-
 def number(value: Any, what: str) -> float:
     if math.isnan(parsed := _as_float(value)):
         raise UnreadableError(f"its {what} is {'missing' if value is None else repr(value)[:40]}")
@@ -139,7 +131,7 @@ def _as_float(value: Any) -> float:
     return parsed if math.isfinite(parsed) else math.nan
 
 
-def _flag(value: Any, what: str) -> bool:
+def flag(value: Any, what: str) -> bool:
     text = str(value).strip().lower()
     if text not in YES + NO:
         raise UnreadableError(f"its {what} is {repr(value)[:40]}, not 0 or 1")

@@ -5,8 +5,9 @@ from collections import defaultdict
 from pathlib import Path
 from typing import Any
 
-from nin_keras.data.layouts.boxes.annotations import Annotation, Box, Labelling, bounds, number
+from nin_keras.data.layouts.boxes.annotations import Annotation, Box, Labelling, flag, number
 from nin_keras.data.layouts.boxes.contents import Contents, may_hold_a_split
+from nin_keras.data.layouts.boxes.coordinates import bounds
 from nin_keras.data.layouts.naming import role_in
 from nin_keras.errors import InputError
 from nin_keras.files import UnreadableError, peek
@@ -75,7 +76,8 @@ def _box(entry: dict[str, Any], categories: dict[str, dict[str, Any]]) -> Box:
     key = _as_key(entry.get("category_id"))
     if key not in categories:
         raise UnreadableError(f"its category_id {key} is not among the categories")
-    difficult, attributes = entry.get("difficult") or entry.get("ignore"), entry.get("attributes")
+    difficult = any(flag(entry.get(name), name) for name in ("difficult", "ignore"))
+    attributes = entry.get("attributes")
     turn = attributes.get("rotation") if isinstance(attributes, dict) else None
     name = categories[key].get("name")
     box = Box.parse(name, _corners(entry), difficult, entry.get("iscrowd"), turn)

@@ -14,7 +14,7 @@ from typing import NamedTuple
 import numpy as np
 
 from nin_keras.data.images.photos import opened, orientation
-from nin_keras.data.layouts.boxes.annotations import Annotation, Findings
+from nin_keras.data.layouts.boxes.annotations import Annotation, Corners, Findings
 
 Size = tuple[float, float]
 
@@ -59,6 +59,14 @@ class Reading:
     note: str = ""
     orientation: int = 1
     usable: bool = True
+
+
+def bounds(xs: Sequence[float], ys: Sequence[float]) -> Corners:
+    return min(xs), min(ys), max(xs), max(ys)
+
+
+def about_centre(x: float, y: float, width: float, height: float) -> Corners:
+    return x - width / 2, y - height / 2, x + width / 2, y + height / 2
 
 
 def place_boxes(

@@ -5,8 +5,9 @@ import os
 from pathlib import Path
 from typing import Any
 
-from nin_keras.data.layouts.boxes.annotations import Annotation, Box, Labelling, bounds, number
+from nin_keras.data.layouts.boxes.annotations import Annotation, Box, Labelling, number
 from nin_keras.data.layouts.boxes.contents import Contents, photo_names
+from nin_keras.data.layouts.boxes.coordinates import bounds
 from nin_keras.data.layouts.path_index import stem_of
 from nin_keras.errors import InputError
 from nin_keras.files import UnreadableError, peek

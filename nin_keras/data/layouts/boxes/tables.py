@@ -6,14 +6,9 @@ from itertools import product
 from typing import NamedTuple
 
 from nin_keras.data.layouts import headings
-from nin_keras.data.layouts.boxes.annotations import (
-    Annotation,
-    Box,
-    Labelling,
-    about_centre,
-    number,
-)
+from nin_keras.data.layouts.boxes.annotations import Annotation, Box, Labelling, number
 from nin_keras.data.layouts.boxes.contents import Contents, may_hold_a_split
+from nin_keras.data.layouts.boxes.coordinates import about_centre
 from nin_keras.data.layouts.image_files import has_picture_suffix
 from nin_keras.data.layouts.naming import Role, role_in
 from nin_keras.data.layouts.spreadsheets import CSV_SUFFIXES, FORMULA_ERROR, Row, Table
@@ -89,7 +84,8 @@ def _with_columns(whole: Table, is_named: bool) -> tuple[Table, Columns]:
         named = {key: [c for c in table.find(v) if c in free] for key, v in OTHER_COLUMNS.items()}
         others = {key: columns[0] for key, columns in named.items() if columns}
         if pictures:  # of image_id and file_name, the path is the one with the names of photos
-            others["path"] = next((c for c in named["path"] if c in pictures), pictures[0])
+            path = next((c for c in named["path"] if c in pictures), pictures[0])
+            others = {key: c for key, c in others.items() if c != path} | {"path": path}
         if "score" in others and not is_named:
             raise UnreadableError("it has scores, as predictions do. To use it, give it as `data`")
         unknown = table.unused({*box, *pictures, *named["path"], *others.values()})

@@ -6,15 +6,9 @@ from collections.abc import Iterable
 from functools import cache
 from pathlib import Path
 
-from nin_keras.data.layouts.boxes.annotations import (
-    Annotation,
-    Box,
-    Labelling,
-    about_centre,
-    bounds,
-    number,
-)
+from nin_keras.data.layouts.boxes.annotations import Annotation, Box, Labelling, number
 from nin_keras.data.layouts.boxes.contents import Contents, photo_names, with_progress
+from nin_keras.data.layouts.boxes.coordinates import about_centre, bounds
 from nin_keras.data.layouts.boxes.image_sets import files_in
 from nin_keras.data.layouts.boxes.yolo_config import Config, configs_by_folder, is_list_of_names
 from nin_keras.data.layouts.path_index import PathIndex, under

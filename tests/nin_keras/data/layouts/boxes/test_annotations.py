@@ -129,6 +129,10 @@ def test_coco_as_tools_write_it(coco, changes):
     assert_on_patch(load(coco(**changes)).validation)
 
 
+def test_a_box_is_ignored_if_either_of_cocos_marks_says_so(coco):
+    assert load(coco(difficult="0", ignore="1")).validation.targets[0].difficult.tolist() == [True]
+
+
 @pytest.mark.parametrize(
     ("changes", "message"),
     [

@@ -40,6 +40,11 @@ def test_splits_empty_photos_and_a_single_class(tree):
     assert [len(objects.boxes) for objects in dataset.train.targets] == [2, 0]
 
 
+def test_photos_under_the_heading_name_are_no_classes(tree):
+    root = tree({"a.png": None, "boxes.csv": "name,xmin,ymin,xmax,ymax\na.png,10,20,40,50"})
+    assert load(root).labels.names == ("object",)
+
+
 def test_predictions_are_labels_only_if_their_file_is_named(tree):
     root = tree({"a.png": None, "a.csv": f"{HEADER.strip()},score\n{ROW.strip()},0.9"})
     with pytest.raises(InputError, match="give it as `data`"):
