@@ -5,16 +5,11 @@ from dataclasses import dataclass, field, replace
 
 import numpy as np
 
-from nin_keras.data.images.storage import Images
+from nin_keras.data.images.storage import EncodedImages, Images
 from nin_keras.data.targets import Targets
 from nin_keras.data.threads import parallel_map
 from nin_keras.data.wording import LeftOut, printable
-from nin_keras.errors import InputError
 from nin_keras.labels import Labels
-
-
-class ChangedPhotoError(InputError):
-    """A photo that was readable when its data set was loaded no longer is."""
 
 
 @dataclass(frozen=True, eq=False, repr=False)
@@ -38,10 +33,7 @@ class Split:
 
     def image(self, index: int) -> np.ndarray:
         """`[height, width, 3]` uint8. Any number of threads may call this at once."""
-        try:
-            return self._images.image(self._rows[index])
-        except InputError as error:
-            raise ChangedPhotoError(str(error)) from error
+        return self._images.image(self._rows[index])
 
     def photos(self) -> Iterator[np.ndarray]:
         """Yields every image in order, decoded by several threads."""
@@ -95,6 +87,14 @@ class Dataset:
 def pixel_hashes(split: Split) -> np.ndarray:
     """Returns a uint64 for each image, which is the same for identical pictures in any file."""
     return split._images.pixel_hashes()[split._rows]
+
+
+def changed_files(split: Split, since: float) -> list[str]:
+    """Returns the files that have changed since the split was loaded, at the time `since`."""
+    if not isinstance(images := split._images, EncodedImages):
+        return []
+    changed = (images.paths[row] for row in split._rows if not images.is_intact(row, since))
+    return list(map(printable, dict.fromkeys(changed)))
 
 
 def joined(first: Split, second: Split) -> Split | None:

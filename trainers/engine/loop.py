@@ -11,7 +11,7 @@ from typing import Any
 import numpy as np
 import tensorflow as tf
 
-from nin_keras.data.dataset import ChangedPhotoError
+from nin_keras.data.images.storage import ChangedPhotoError
 from nin_keras.errors import InputError
 from nin_keras.logs import get_logger
 from trainers.engine.asynchronous import AsynchronousExecutor

@@ -10,7 +10,7 @@ from typing import Any
 import keras
 import tensorflow as tf
 
-from nin_keras.data.changed_files import changed_files
+from nin_keras.data.dataset import changed_files
 from nin_keras.data.wording import lines
 from nin_keras.errors import InputError
 from nin_keras.logs import collecting_warnings, get_logger

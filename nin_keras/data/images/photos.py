@@ -61,11 +61,6 @@ def read_image(path: str | Path) -> np.ndarray:
     return pixels
 
 
-def decode(file: BinaryIO) -> np.ndarray:
-    with opened(file) as photo:
-        return np.asarray(upright_rgb(photo))
-
-
 @contextmanager
 def opened(file: BinaryIO) -> Iterator[Image.Image]:
     """Yields the photo with only its header read. Any failure in the block is the photo's."""

@@ -7,7 +7,7 @@ from pathlib import Path
 
 import numpy as np
 
-from nin_keras.data.images.photos import decode
+from nin_keras.data.images.photos import opened, upright_rgb
 from nin_keras.data.images.validation import pixel_hash
 from nin_keras.errors import InputError
 from nin_keras.files import UnreadableError
@@ -24,6 +24,10 @@ ENCODED_IMAGE = np.dtype(
         ("pixel_hash", np.uint64),
     ]
 )
+
+
+class ChangedPhotoError(InputError):
+    """A photo that was readable when its data set was loaded no longer is."""
 
 
 @dataclass(frozen=True, eq=False)
@@ -64,13 +68,11 @@ class EncodedImages:
     table: np.ndarray  # of ENCODED_IMAGE
 
     def image(self, index: int) -> np.ndarray:
-        span = self.table[index]
         try:
-            with Path(self.paths[index]).open("rb") as file:
-                file.seek(span["offset"])
-                return decode(io.BytesIO(file.read(span["length"])))
+            with opened(io.BytesIO(self._content(index))) as photo:
+                return np.asarray(upright_rgb(photo))
         except (OSError, UnreadableError) as error:
-            raise InputError(
+            raise ChangedPhotoError(
                 f"{self.paths[index]} changed or vanished after it was checked: {error}. "
                 "Run the command again."
             ) from error
@@ -91,6 +93,24 @@ class EncodedImages:
     def take(self, order: np.ndarray) -> "EncodedImages":
         paths, names = [self.paths[i] for i in order], [self.names[i] for i in order]
         return EncodedImages(paths, names, self.table[order])
+
+    def is_intact(self, index: int, since: float) -> bool:
+        """Whether an image is as it was checked. It is read only if touched after `since`."""
+        path, digest = Path(self.paths[index]), self.table["digest"][index].tobytes()
+        try:
+            if (status := path.stat()).st_size != self.table["file_size"][index]:
+                return False
+            # A copy in the cache is named by its original's digest, and is never rewritten.
+            if status.st_ctime < since or path.name == digest.hex():
+                return True
+            return hashlib.sha256(self._content(index)).digest().startswith(digest)
+        except OSError:
+            return False
+
+    def _content(self, index: int) -> bytes:
+        with Path(self.paths[index]).open("rb") as file:
+            file.seek(self.table["offset"][index])
+            return file.read(self.table["length"][index])
 
 
 Images = ArrayImages | EncodedImages

@@ -8,7 +8,7 @@ import tensorflow as tf
 from hypothesis import given, settings
 from hypothesis import strategies as st
 
-from nin_keras.data.dataset import ChangedPhotoError
+from nin_keras.data.images.storage import ChangedPhotoError
 from nin_keras.errors import InputError
 from trainers.engine import checkpoints
 from trainers.engine.checkpoints import Checkpoint, Checkpoints, Progress

@@ -11,8 +11,7 @@ import pytest
 from PIL import Image
 
 from nin_keras.data import load_dataset
-from nin_keras.data.changed_files import changed_files
-from nin_keras.data.dataset import pixel_hashes
+from nin_keras.data.dataset import changed_files, pixel_hashes
 from nin_keras.errors import InputError
 from trainers import api
 from trainers.runs.split_record import SplitRecord
