@@ -2,7 +2,7 @@
 
 import io
 import sys
-from collections.abc import Callable, Iterator, Sequence
+from collections.abc import Callable, Generator, Iterator, Sequence
 from contextlib import closing
 from dataclasses import dataclass
 from itertools import chain
@@ -40,9 +40,6 @@ class Record(NamedTuple):
 
 
 ShardReader = Callable[[str], Iterator[Record]]
-# A file's stamp, size and images. A failure that may pass, such as a missing permission, has no
-# stamp, and is not remembered.
-_Outcome = tuple[str, int, list[Entry]]
 
 
 @dataclass(frozen=True)
@@ -57,37 +54,67 @@ class Index:
 
 def index_files(source: Path, paths: Sequence[str], reader: ShardReader | None = None) -> Index:
     """Each of `paths` is one photo or, given a `reader`, a shard of many."""
-    with open_cache(source) as cache:
-        builder = _Builder(cache)
-        unchecked, size, room = [], 0, 0
-        for position, path in enumerate(progress(paths, "Looking for changes", unit=" files")):
-            try:
-                with accessing(path) as status:
-                    stamp = stamp_of(status)
-            except UnreadableError as error:
-                builder.unreadable.append(LeftOut(path, str(error)))
+    # The rows are packed, since ImageNet's would take a gigabyte as Python objects.
+    rows, files, stored, names, class_ids = bytearray(), [], [], [], []
+    unreadable, dim = [], []
+    with open_cache(source) as cache, closing(_entries(cache, paths, reader)) as found:
+        for position, file_size, entry in found:
+            path = paths[position]
+            name = f"{path}#{entry.name}" if entry.name else path
+            if entry.problem:
+                unreadable.append(LeftOut(name, entry.problem))
                 continue
-            if (entries := cache.recall(path, stamp)) is not None:
-                builder.add(position, path, status.st_size, entries)
-            else:
-                unchecked.append(position)
-                size += status.st_size
-                room += _room_needed(path, status.st_size, is_shard=reader is not None)
-        cache.require_room(room)
+            if entry.is_dim:
+                dim.append(printable(name))
+            span = (entry.offset, entry.length, entry.length if entry.is_copy else file_size)
+            picture = (entry.height, entry.width, entry.is_jpeg)
+            hashes = (bytes.fromhex(entry.digest), entry.pixel_hash)
+            rows += np.array(span + picture + hashes, ENCODED_IMAGE).tobytes()
+            files.append(position)
+            stored.append(str(cache.copy_path(entry.digest)) if entry.is_copy else path)
+            names.append(name)
+            class_ids.append(sys.intern(entry.class_id))
+    if dim:
+        what = f"Images of 16 bits or more are nearly black ({len(dim):,})."
+        log.warning(f"{what} {DIM_REMEDY}{lines(sorted(dim), 5)}")
+    order = np.argsort(files, kind="stable")  # whichever of them the cache knew
+    images = EncodedImages(stored, names, np.frombuffer(rows, ENCODED_IMAGE)).take(order)
+    class_ids = [class_ids[row] for row in order]
+    return Index(images, np.array(files, np.int64)[order], class_ids, sorted(unreadable, key=str))
 
-        def run(task: list[int]) -> list[tuple[int, _Outcome]]:
-            return [(row, _check_file(paths[row], cache, reader, bar.update)) for row in task]
 
-        # Tiny files go to a thread many at a time, or handing them over is most of the work.
-        count = min(64, 1 + BYTES_PER_TASK * len(unchecked) // (size + 1))
-        tasks = (unchecked[start : start + count] for start in range(0, len(unchecked), count))
-        bar = progress(None, "Checking images", total=size, unit="B", unit_scale=True)
-        with bar, closing(parallel_map(run, tasks)) as results:
-            for position, (stamp, file_size, entries) in chain.from_iterable(results):
-                if stamp:
-                    cache.remember(paths[position], stamp, entries)
-                builder.add(position, paths[position], file_size, entries)
-        return builder.finish()
+def _entries(
+    cache: Cache, paths: Sequence[str], reader: ShardReader | None
+) -> Generator[tuple[int, int, Entry], None, None]:
+    """Yields each image's entry, after its file's position and size. The cached ones come first."""
+    unchecked, size, room = [], 0, 0
+    for position, path in enumerate(progress(paths, "Looking for changes", unit=" files")):
+        try:
+            with accessing(path) as status:
+                stamp = stamp_of(status)
+        except UnreadableError as error:
+            yield position, 0, Entry(problem=str(error))
+            continue
+        if (entries := cache.recall(path, stamp)) is not None:
+            yield from ((position, status.st_size, entry) for entry in entries)
+        else:
+            unchecked.append(position)
+            size += status.st_size
+            room += _room_needed(path, status.st_size, is_shard=reader is not None)
+    cache.require_room(room)
+
+    def run(task: list[int]) -> list[tuple[int, str, int, list[Entry]]]:
+        return [(row, *_check_file(paths[row], cache, reader, bar.update)) for row in task]
+
+    # Tiny files go to a thread many at a time, or handing them over is most of the work.
+    count = min(64, 1 + BYTES_PER_TASK * len(unchecked) // (size + 1))
+    tasks = (unchecked[start : start + count] for start in range(0, len(unchecked), count))
+    bar = progress(None, "Checking images", total=size, unit="B", unit_scale=True)
+    with bar, closing(parallel_map(run, tasks)) as results:
+        for position, stamp, file_size, entries in chain.from_iterable(results):
+            if stamp:
+                cache.remember(paths[position], stamp, entries)
+            yield from ((position, file_size, entry) for entry in entries)
 
 
 def _room_needed(path: str, size: int, is_shard: bool) -> int:
@@ -97,54 +124,11 @@ def _room_needed(path: str, size: int, is_shard: bool) -> int:
     return ENTRY_BYTES + (0 if likely_in_place else min(10 * size, COPY_BYTES))
 
 
-class _Builder:
-    """Gathers entries as packed rows: ImageNet's would take a gigabyte as Python objects."""
-
-    def __init__(self, cache: Cache) -> None:
-        self.unreadable: list[LeftOut] = []
-        self._cache = cache
-        self._rows = bytearray()
-        self._files: list[int] = []
-        self._paths: list[str] = []
-        self._names: list[str] = []
-        self._class_ids: list[str] = []
-        self._dim: list[str] = []
-
-    def add(self, position: int, path: str, file_size: int, entries: list[Entry]) -> None:
-        for entry in entries:
-            name = f"{path}#{entry.name}" if entry.name else path
-            if entry.problem:
-                self.unreadable.append(LeftOut(name, entry.problem))
-                continue
-            if entry.is_dim:
-                self._dim.append(printable(name))
-            span = (entry.offset, entry.length, entry.length if entry.is_copy else file_size)
-            picture = (entry.height, entry.width, entry.is_jpeg)
-            hashes = (bytes.fromhex(entry.digest), entry.pixel_hash)
-            self._rows += np.array(span + picture + hashes, ENCODED_IMAGE).tobytes()
-            self._files.append(position)
-            self._paths.append(str(self._cache.copy_path(entry.digest)) if entry.is_copy else path)
-            self._names.append(name)
-            self._class_ids.append(sys.intern(entry.class_id))
-
-    def finish(self) -> Index:
-        """In the order of the files, whichever of them the cache knew."""
-        if self._dim:
-            log.warning(
-                f"Images of 16 bits or more are nearly black ({len(self._dim):,}). {DIM_REMEDY}"
-                + lines(sorted(self._dim), 5)
-            )
-        files = np.array(self._files, np.int64)
-        order = np.argsort(files, kind="stable")
-        images = EncodedImages(self._paths, self._names, np.frombuffer(self._rows, ENCODED_IMAGE))
-        class_ids = [self._class_ids[row] for row in order]
-        unreadable = sorted(self.unreadable, key=str)
-        return Index(images.take(order), files[order], class_ids, unreadable)
-
-
 def _check_file(
     path: str, cache: Cache, reader: ShardReader | None, advance: Callable[[int], object]
-) -> _Outcome:
+) -> tuple[str, int, list[Entry]]:
+    """Returns a file's stamp, size and images. A failure that may pass has no stamp."""
+
     def checked(file: BinaryIO, offset: int, length: int) -> Entry:
         advance(length)
         try:
