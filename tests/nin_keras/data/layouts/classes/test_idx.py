@@ -7,7 +7,6 @@ import numpy as np
 import pytest
 
 from nin_keras.data import load_dataset
-from nin_keras.data.sample.rebuild import sample_arrays
 from nin_keras.errors import InputError
 from nin_keras.evaluation.matching import match_classes
 
@@ -82,6 +81,10 @@ def test_the_sample_is_balanced_small_and_numbered_as_the_idx_files(tmp_path, ca
 
 
 @pytest.mark.skipif(not FASHION_MNIST.is_dir(), reason="dataset-fashion-mnist is not installed")
-def test_the_sample_is_what_its_script_builds_from_the_training_set():
-    with ARCHIVE.open("rb") as file:
-        np.testing.assert_equal(dict(np.load(file)), sample_arrays(FASHION_MNIST))
+def test_the_sample_is_the_first_600_training_images_of_each_class():
+    train, sample = load_dataset(FASHION_MNIST).train, load_dataset("sample")
+    rows = np.stack([np.flatnonzero(train.targets == target)[:600] for target in range(10)], 1)
+    for split, part in ((sample.train, rows[:500]), (sample.validation, rows[500:])):
+        expected = train.take(part.ravel())
+        np.testing.assert_array_equal(split.targets, expected.targets)
+        np.testing.assert_array_equal(list(split.photos()), list(expected.photos()))
