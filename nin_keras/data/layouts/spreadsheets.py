@@ -1,27 +1,31 @@
 """The rows and columns of a table, as spreadsheets and scripts save them."""
 
 import csv
+import json
 import re
 from collections.abc import Callable, Collection, Iterable, Iterator, Sequence
 from dataclasses import dataclass, replace
-from functools import cache, partial
-from itertools import islice, starmap
+from functools import partial
+from itertools import islice
 from pathlib import Path
-from typing import NamedTuple, Self
+from typing import Any, NamedTuple, Self
 
-from nin_keras.data.layouts import headings, json_lines
+from nin_keras.data.layouts import headings
 from nin_keras.data.layouts.headings import heading
 from nin_keras.data.layouts.image_files import has_picture_suffix
 from nin_keras.data.layouts.naming import Role, role_of
+from nin_keras.data.wording import printable
 from nin_keras.errors import InputError
 from nin_keras.files import required
 from nin_keras.text_files import read_text
 
 CSV_SUFFIXES = (".csv", ".tsv")
+JSON_SUFFIXES = (".jsonl", ".ndjson")
 DELIMITERS = "\t;|,"  # the rarer first, since it wins a tie
 OPENING_ROWS = 200
 MAX_BYTES = 1_000_000_000
 MAX_LINE = 1_000_000
+MAX_KEYS = 1000
 CONTROL_CHARACTER = re.compile(r"[\x00-\x1f\x7f-\x9f\u2028\u2029]")
 # In every language an error is in capitals, and all but "not available" end in ! or ?.
 FORMULA_ERROR = re.compile(
@@ -50,14 +54,11 @@ class Table:
     @classmethod
     def read(cls, path: Path) -> Self:
         with required(path):
-            lines = partial(_lines, path, read_text(path, MAX_BYTES))
-        delimiter = cache(partial(_delimiter, path, lines))
-
-        def rows() -> Iterator[Row]:
-            if path.suffix.lower() in json_lines.SUFFIXES:
-                return starmap(Row, json_lines.rows(path, lines))
-            return _csv_rows(path, lines(), delimiter(), strict=True)
-
+            text = read_text(path, MAX_BYTES)
+        if path.suffix.lower() in JSON_SUFFIXES:
+            rows = partial(_json_rows, path, text)
+        else:
+            rows = partial(_csv_rows, path, text, _delimiter(path, text), strict=True)
         return cls(path, rows, list(islice(rows(), OPENING_ROWS)))
 
     def below(self, header: Row) -> Self:
@@ -131,7 +132,7 @@ def _lines(path: Path, text: str) -> Iterator[str]:
         yield found[0]
 
 
-def _delimiter(path: Path, lines: Callable[[], Iterator[str]]) -> str:
+def _delimiter(path: Path, text: str) -> str:
     """Returns the one that sets apart the most photos or their heading, or else the most rows.
 
     `csv.Sniffer` is misled by title rows, and by the dots and slashes in paths.
@@ -141,7 +142,7 @@ def _delimiter(path: Path, lines: Callable[[], Iterator[str]]) -> str:
         return has_picture_suffix(cell) or heading(cell) in headings.CLASS_PATH + headings.BOX_PATH
 
     def score(delimiter: str) -> float:
-        rows = islice(_csv_rows(path, lines(), delimiter, strict=False), OPENING_ROWS)
+        rows = islice(_csv_rows(path, text, delimiter, strict=False), OPENING_ROWS)
         parted = [cells for _, cells in rows if len(cells) > 1]
         return sum(any(map(is_telling, cells)) for cells in parted) or len(parted) / 1000
 
@@ -149,9 +150,10 @@ def _delimiter(path: Path, lines: Callable[[], Iterator[str]]) -> str:
     return max(f"{DELIMITERS} " if path.suffix.lower() == ".txt" else DELIMITERS, key=score)
 
 
-def _csv_rows(path: Path, lines: Iterable[str], delimiter: str, strict: bool) -> Iterator[Row]:
+def _csv_rows(path: Path, text: str, delimiter: str, strict: bool) -> Iterator[Row]:
     """Yields the rows that are not empty, with trimmed cells."""
-    line, reader = 1, csv.reader(lines, delimiter=delimiter, skipinitialspace=True, strict=strict)
+    line, lines = 1, _lines(path, text)
+    reader = csv.reader(lines, delimiter=delimiter, skipinitialspace=True, strict=strict)
     try:
         for cells in reader:
             cells = [cell.strip() for cell in cells]
@@ -163,3 +165,40 @@ def _csv_rows(path: Path, lines: Iterable[str], delimiter: str, strict: bool) ->
     except csv.Error as error:
         if strict:
             raise InputError(f"{path}, line {line}: {error}. Check its quotation marks.") from error
+
+
+def _json_rows(path: Path, text: str) -> Iterator[Row]:
+    """Yields a header with every key whose value fits in a cell, and then a row for each line."""
+    keys: dict[str, None] = {}
+    for _, cells in _objects(path, text):
+        keys.update(dict.fromkeys(cells))
+        if len(keys) > MAX_KEYS:
+            raise InputError(f"{path} is past the limit of {MAX_KEYS:,} keys. Remove spare ones.")
+    yield Row(0, list(keys))
+    for line, cells in _objects(path, text):
+        yield Row(line, [cells.get(key, "") for key in keys])
+
+
+def _objects(path: Path, text: str) -> Iterator[tuple[int, dict[str, str]]]:
+    for line, entry in enumerate(_lines(path, text), 1):
+        if not entry.strip():
+            continue
+        try:
+            # Numbers stay as they were written, and pandas writes NaN for a missing value.
+            found = json.loads(entry, parse_int=str, parse_float=str, parse_constant=lambda _: None)
+        except (ValueError, RecursionError):
+            found = None
+        if not isinstance(found, dict):
+            raise InputError(
+                f"{path}, line {line}, is not a JSON object, or is nested too deeply. Write one on "
+                'each line, as in {"file_name": "1.jpg", "label": "cat"}.'
+            )
+        yield line, {key: cell for key in found if (cell := _cell(found[key])) is not None}
+
+
+def _cell(value: Any) -> str | None:
+    """Returns a value as text, with a list joined by commas. Anything deeper has no cell."""
+    items = value if isinstance(value, list) else [value]
+    if any(isinstance(item, list | dict) for item in items):
+        return None
+    return printable(",".join(str(item).strip() for item in items if item is not None))

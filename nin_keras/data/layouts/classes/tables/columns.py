@@ -48,9 +48,8 @@ def with_header(table: Table, is_photo: Callable[[str], bool]) -> Table:
     # photo, it has no value in common with them.
     values = {cell for row in body for cell in enumerate(row.cells)}
     while first and candidates and not any(map(has_picture_suffix, first.cells)):
-        if candidates[-1].cells in (row.cells for row in body):
-            break
-        if values.isdisjoint(enumerate(candidates[-1].cells)):
+        cells = candidates[-1].cells
+        if cells in (row.cells for row in body) or values.isdisjoint(enumerate(cells)):
             break
         body.insert(0, candidates.pop())
     return replace(table, opening=body, header=candidates[-1].cells if first and candidates else [])
@@ -58,9 +57,7 @@ def with_header(table: Table, is_photo: Callable[[str], bool]) -> Table:
 
 def path_column(table: Table, is_photo: Callable[[str], bool]) -> int:
     if not table.opening:
-        raise NoPhotosError(
-            f"{table.path} lists no images. Add a row for each, with its path and label."
-        )
+        raise NoPhotosError(f"{table.path} lists no images. Add a row of path and label for each.")
     photos = {c: sum(map(is_photo, cells)) for c, cells in _values(table.opening).items()}
     named, most = table.find(headings.CLASS_PATH), max(photos.values(), default=0)
     found = [column for column, count in photos.items() if count == most > 0]

@@ -6,21 +6,18 @@ from collections.abc import Collection
 from dataclasses import dataclass, field
 from pathlib import Path
 
-from nin_keras.data.layouts import json_lines
 from nin_keras.data.layouts.classes.class_folders import class_names
+from nin_keras.data.layouts.classes.listing import Source
 from nin_keras.data.layouts.classes.tables.columns import NoPhotosError
 from nin_keras.data.layouts.classes.tables.label_table import read_labels
 from nin_keras.data.layouts.classes.tables.photo_finder import PhotoFinder
 from nin_keras.data.layouts.naming import Role, role_in, role_of
-from nin_keras.data.layouts.spreadsheets import CSV_SUFFIXES
+from nin_keras.data.layouts.spreadsheets import CSV_SUFFIXES, JSON_SUFFIXES
 from nin_keras.data.wording import LeftOut
 from nin_keras.errors import InputError
-from nin_keras.logs import get_logger
 from nin_keras.own_files import is_own_table
 
-log = get_logger(__name__)
-
-SUFFIXES = (*CSV_SUFFIXES, *json_lines.SUFFIXES)
+SUFFIXES = CSV_SUFFIXES + JSON_SUFFIXES
 # Such a table has a row for each photo, and its labels are placeholders or guesses.
 NOT_LABELS = re.compile(r"submission|prediction", re.IGNORECASE)
 MAX_TABLES = 10_000
@@ -65,17 +62,12 @@ def read_folder_tables(
         if roles[name] in skipped:
             continue
         try:
-            table = read_labels(Path(name), finder, label_column, roles[name])
-            if table.has_scores and not label_column:
-                raise InputError(
-                    f"{name} has scores, as predictions do. To use it, name its column of labels "
-                    "with `label_column`, or give it as the data."
-                )
+            labels, unlabelled = read_labels(Source(Path(name), label_column), finder, roles[name])
         except InputError as error:
             found.failures.append((roles[name], error))
             continue
-        found.unlabelled += table.unlabelled
-        for (path, split), label in table.labels.items():
+        found.unlabelled += unlabelled
+        for (path, split), label in labels.items():
             if finder.role(path) in skipped:
                 continue
             earlier_label, earlier = seen.setdefault(path, (label, name))

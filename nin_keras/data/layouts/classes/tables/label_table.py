@@ -2,7 +2,6 @@
 
 import os
 from collections.abc import Callable
-from dataclasses import dataclass, field
 from functools import cache
 from pathlib import Path
 
@@ -21,27 +20,21 @@ from nin_keras.logs import get_logger
 
 log = get_logger(__name__)
 
-
-@dataclass
-class TableLabels:
-    """The label of each photo, by its path and by the split that its row names, if any."""
-
-    labels: dict[tuple[str, Role | None], str] = field(default_factory=dict)
-    unlabelled: list[LeftOut] = field(default_factory=list)
-    has_scores: bool = False
+# Each photo's label, by its path and by the split that its row names, if any.
+TableLabels = dict[tuple[str, Role | None], str]
 
 
 def read_table(source: Source) -> Collection:
     file = source.path
-    table = read_labels(file, PhotoFinder(file.parent), source.label_column)
-    roles = {role or "train" for _, role in table.labels}
+    labels, unlabelled = read_labels(source, PhotoFinder(file.parent), allow_scores=True)
+    roles = {role or "train" for _, role in labels}
     if {"validation", "test"} <= roles:
         log.info(f"The test rows of {file} are not used, since it has a validation split.")
-    scored, classes = held_out_role(roles), class_ids(table.labels.values(), file)
-    listing = Listing(unlabelled=table.unlabelled)
-    for path, role in sorted(table.labels, key=lambda key: folder_order(key[0])):
+    scored, classes = held_out_role(roles), class_ids(labels.values(), file)
+    listing = Listing(unlabelled=unlabelled)
+    for path, role in sorted(labels, key=lambda key: folder_order(key[0])):
         if role in (None, "train", scored):
-            listing.add(path, classes[table.labels[path, role]], role == scored)
+            listing.add(path, classes[labels[path, role]], role == scored)
     return listing.collect(file)
 
 
@@ -51,9 +44,10 @@ def folder_order(path: str) -> str:
 
 
 def read_labels(
-    file: Path, finder: PhotoFinder, label_column: str | None, role: Role | None = None
-) -> TableLabels:
+    source: Source, finder: PhotoFinder, role: Role | None = None, allow_scores: bool = False
+) -> tuple[TableLabels, list[LeftOut]]:
     """Reads a table. Its `role` tells between photos of the same name in several splits."""
+    file, label_column = source
     table = Table.read(file)
     is_photo = _test_for_photos(table.opening, finder)
     table = columns.with_header(table, is_photo)
@@ -67,22 +61,28 @@ def read_labels(
             f"{file.name} beside them, or give a folder that holds both it and them as the data."
         )
     label_columns, split_column = columns.other_columns(table, path, label_column)
-
     has_scores = any(headings.heading(cell) in headings.SCORE for cell in table.header)
-    found, repeats = TableLabels(has_scores=has_scores and len(label_columns) == 1), []
+    if has_scores and len(label_columns) == 1 and not (label_column or allow_scores):
+        raise InputError(
+            f"{file} has scores, as predictions do. To use it, name its column of labels with "
+            "`label_column`, or give it as the data."
+        )
+
+    labels: TableLabels = {}
+    unlabelled, repeats = [], []
     first_lines: dict[tuple[str, Role | None], int] = {}
     for row in table.checked_body((path, *label_columns)):
         name, label = row.cell(path), as_text(columns.label_in(table, row, label_columns))
         if not (name and label) or FORMULA_ERROR.fullmatch(label):
             cause = f"{name or label or row.cells[-1]!r} has no {'label' if name else 'path'}"
-            found.unlabelled.append(LeftOut(table.place(row), cause))
+            unlabelled.append(LeftOut(table.place(row), cause))
             continue
         split = table.role(row, split_column)
         if foreign_folders is None:
             key = finder.follow(file, name), split
         else:
             key = finder.search(file, name, foreign_folders, split or role), split
-        earlier, line = found.labels.setdefault(key, label), first_lines.setdefault(key, row.line)
+        earlier, line = labels.setdefault(key, label), first_lines.setdefault(key, row.line)
         if earlier != label:
             raise InputError(
                 f"{file} labels {name} as {earlier!r} on line {line} and as {label!r} on line "
@@ -90,11 +90,11 @@ def read_labels(
             )
         if line != row.line:
             repeats.append(f"line {row.line}: {name}")
-    if not found.labels:
+    if not labels:
         raise InputError(f"{file} lists no image with a label. Add a row for each image.")
     if repeats:
         log.warning(f"{file} repeats images, and each counts once:{lines(repeats, 5)}")
-    return found
+    return labels, unlabelled
 
 
 def _is_file(path: str) -> bool:

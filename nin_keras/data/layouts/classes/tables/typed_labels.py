@@ -5,6 +5,7 @@ import re
 import unicodedata
 from collections import Counter
 from collections.abc import Collection
+from contextlib import suppress
 from pathlib import Path
 
 from nin_keras.data.layouts.classes.tables.columns import MAX_CLASSES_PER_PHOTO
@@ -69,9 +70,7 @@ def _multiple_labels(ids: list[str]) -> list[str]:
 def gist(label: str) -> str | float:
     """Returns one value for "Sheep-dog" and "sheep dog.", and for "1" and "1E+00"."""
     text = unicodedata.normalize("NFKC", label).casefold()
-    try:
+    with suppress(ValueError):
         if math.isfinite(number := float(text)):
             return number
-    except ValueError:
-        pass
     return re.sub(r"[\s_.,;:'\"*-]", "", text)
