@@ -4,8 +4,7 @@ from pathlib import Path
 
 from nin_keras.data.dataset import Dataset
 from nin_keras.data.layouts.classes import kaggle, records, sample, tfds
-from nin_keras.data.layouts.classes.box_files import DETECTOR
-from nin_keras.data.layouts.classes.listing import Source
+from nin_keras.data.layouts.classes.listing import DETECTOR, Source
 from nin_keras.data.layouts.classes.split_folders import unwrapped
 from nin_keras.data.layouts.image_files import has_picture_suffix
 from nin_keras.data.layouts.locate import locate

@@ -1,7 +1,7 @@
 """What a model should answer for each image. A task with new needs extends `Targets`."""
 
 import json
-from collections.abc import Sequence
+from collections.abc import Iterable
 from dataclasses import dataclass, replace
 from typing import ClassVar, Self
 
@@ -51,7 +51,7 @@ class Classes(Targets):
     """One class for each image, as its position in the labels, in int32."""
 
     @classmethod
-    def from_ids(cls, class_ids: Sequence[str], labels: Labels) -> Self:
+    def from_ids(cls, class_ids: Iterable[str], labels: Labels) -> Self:
         positions = {class_id: position for position, class_id in enumerate(labels.ids)}
         return cls(np.fromiter((positions[class_id] for class_id in class_ids), "<i4"))
 

@@ -9,7 +9,7 @@ import zipfile
 import zlib
 from collections.abc import Iterator
 from pathlib import Path, PureWindowsPath
-from typing import IO, NamedTuple
+from typing import IO
 
 from nin_keras.data.images.cache import locked_folder, stamp_of
 from nin_keras.data.layouts.image_files import children
@@ -31,11 +31,8 @@ REMEDY = "If you trust it, unpack it yourself and give the folder."
 # RuntimeError is zipfile's answer to a password or to an unknown compression.
 DAMAGE = (zipfile.BadZipFile, tarfile.TarError, zlib.error, lzma.LZMAError, EOFError, RuntimeError)
 
-
-class Member(NamedTuple):
-    name: str
-    size: int
-    content: IO[bytes] | None  # None for a link or a device
+# A file's name, size and content. A link or a device has no content.
+Member = tuple[str, int, IO[bytes] | None]
 
 
 def unpacked(path: Path) -> Path:
@@ -75,15 +72,15 @@ def unpacked(path: Path) -> Path:
 def _unpack(path: Path, folder: Path) -> None:
     limit = min(MAX_BYTES, max(BYTES_AT_ANY_RATIO, MAX_RATIO * path.stat().st_size))
     members = _zip_members(path) if path.suffix.lower() == ".zip" else _tar_members(path)
-    size = 0
-    for count, member in enumerate(progress(members, "Unpacking", unit=" files"), 1):
+    size, files = 0, progress(members, "Unpacking", unit=" files")
+    for count, (written, length, content) in enumerate(files, 1):
         # Windows's rules are the stricter: either slash parts folders, and "C:" is a root.
-        name = PureWindowsPath(member.name)
-        size += member.size
-        if member.content is None:
-            raise InputError(f"{path} holds {member.name!r}, a link or a device. {REMEDY}")
+        name = PureWindowsPath(written)
+        size += length
+        if content is None:
+            raise InputError(f"{path} holds {written!r}, a link or a device. {REMEDY}")
         faults = {
-            f"holds {member.name!r}, which lies outside it": name.anchor or ".." in name.parts,
+            f"holds {written!r}, which lies outside it": name.anchor or ".." in name.parts,
             f"nests folders past the limit of {MAX_DEPTH}": len(name.parts) > MAX_DEPTH,
             f"is past the limit of {MAX_FILES:,} files": count > MAX_FILES,
             f"unpacks past its limit of {limit:,} bytes": size > limit,
@@ -93,7 +90,7 @@ def _unpack(path: Path, folder: Path) -> None:
         target = Path(f"{folder}/{name.as_posix()}")  # joining would start afresh at "a/C:/b"
         target.parent.mkdir(parents=True, exist_ok=True)
         with target.open("wb") as file:
-            shutil.copyfileobj(member.content, file)
+            shutil.copyfileobj(content, file)
 
 
 def _zip_members(path: Path) -> Iterator[Member]:
@@ -101,18 +98,17 @@ def _zip_members(path: Path) -> Iterator[Member]:
     with zipfile.ZipFile(path, metadata_encoding="utf-8") as archive:
         for entry in archive.infolist():
             if stat.S_ISLNK(entry.external_attr >> 16):
-                yield Member(entry.filename, 0, None)
+                yield entry.filename, 0, None
             elif not entry.filename.endswith(("/", "\\")):
                 with archive.open(entry) as content:
-                    yield Member(entry.filename, entry.file_size, content)
+                    yield entry.filename, entry.file_size, content
 
 
 def _tar_members(path: Path) -> Iterator[Member]:
     with tarfile.open(path) as archive:
         for entry in archive:
             if not entry.isdir():
-                content = archive.extractfile(entry) if entry.isfile() else None
-                yield Member(entry.name, entry.size, content)
+                yield entry.name, entry.size, archive.extractfile(entry) if entry.isfile() else None
         # tarfile takes a damaged or missing header for the end. The true end is all zeros.
         if set(archive.fileobj.read(1 << 20)) != {0}:
             raise EOFError("it ends too early")

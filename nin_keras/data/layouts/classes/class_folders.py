@@ -8,7 +8,7 @@ from nin_keras.data.layouts.classes.listing import Listing
 from nin_keras.data.layouts.classes.masks import IMAGES, MASKS, without_masks
 from nin_keras.data.layouts.classes.split_folders import with_photos
 from nin_keras.data.layouts.image_files import children, hidden_folders
-from nin_keras.data.layouts.naming import Role, as_text, role_of
+from nin_keras.data.layouts.naming import as_text, role_of
 from nin_keras.data.wording import LeftOut, some
 from nin_keras.logs import get_logger
 from nin_keras.own_files import holds_own_files
@@ -34,17 +34,6 @@ def add_classes(listing: Listing, folder: Path, held_out: bool) -> None:
             empty.append(class_id)
     if empty and listing.paths:
         log.warning(f"Folders of {folder} that hold no images are not classes: {some(empty)}.")
-
-
-def with_class_folders(parts: dict[Role, Path]) -> dict[Role, Path]:
-    """Returns the parts whose folders are surely classes: several, and not images/ or train/."""
-    names = {role: class_names(folder) for role, folder in parts.items()}
-    are_several = len({name for found in names.values() for name in found}) > 1
-    return {
-        role: parts[role]
-        for role, found in names.items()
-        if found and are_several and len(set(map(role_of, found)) - {None}) < 2
-    }
 
 
 def class_names(folder: Path) -> list[str]:

@@ -1,30 +1,24 @@
 """Photos in a folder, labelled by a folder for each class or else by tables."""
 
 import os
+import re
 from pathlib import Path
 
 from nin_keras.data.layouts.classes import split_folders
-from nin_keras.data.layouts.classes.box_files import DETECTOR, file_of_boxes
-from nin_keras.data.layouts.classes.class_folders import (
-    add_classes,
-    class_names,
-    with_class_folders,
-)
-from nin_keras.data.layouts.classes.listing import Listing, Source
+from nin_keras.data.layouts.classes.class_folders import add_classes, class_names
+from nin_keras.data.layouts.classes.listing import DETECTOR, Listing, Source
 from nin_keras.data.layouts.classes.masks import IMAGES, MASKS
+from nin_keras.data.layouts.classes.tables import folder_tables
 from nin_keras.data.layouts.classes.tables.columns import NoPhotosError
-from nin_keras.data.layouts.classes.tables.folder_tables import (
-    FolderTables,
-    is_table,
-    read_folder_tables,
-)
+from nin_keras.data.layouts.classes.tables.folder_tables import FolderTables, is_table
 from nin_keras.data.layouts.classes.tables.label_table import folder_order
 from nin_keras.data.layouts.classes.tables.typed_labels import class_ids, gist
 from nin_keras.data.layouts.image_files import Walker, children, has_photos, without_labels
-from nin_keras.data.layouts.naming import Role
+from nin_keras.data.layouts.naming import Role, role_of
 from nin_keras.data.splits import Collection
 from nin_keras.data.wording import some
 from nin_keras.errors import InputError
+from nin_keras.files import peek
 from nin_keras.logs import get_logger
 from nin_keras.own_files import is_own_table
 
@@ -34,18 +28,20 @@ LAYOUT = (
     "Give each class a folder of its own, as in photos/cats/1.jpg and photos/dogs/2.jpg, or add a "
     'CSV file with the columns "path" and "label".'
 )
+# A line of YOLO's, or a mark of VOC's, labelme's or COCO's.
+BOXES = re.compile(rb'(?m)^\W{0,3}\d+([ \t]+-?[01](\.\d+)?){4}\b|<bndbox>|"(shapes|bbox|licenses)"')
 
 
 def read_folders(source: Source) -> Collection:
     root, label_column = source
     splits = split_folders.split_folders(root)
     parts = splits or {"train": root}
-    by_class = with_class_folders(parts)
+    by_class = _with_class_folders(parts)
     is_complete = len(by_class) == len(parts) or ("train" in by_class and len(by_class) > 1)
     tables = FolderTables()
     if label_column or not is_complete:
         settled = {} if label_column else by_class
-        tables = read_folder_tables(root, splits, label_column, settled)
+        tables = folder_tables.read_folder_tables(root, splits, label_column, settled)
         _require_labels(source, parts, settled, tables)
     else:
         _report_unused_labels(root, parts)
@@ -63,6 +59,17 @@ def read_folders(source: Source) -> Collection:
         counts = ", ".join(f"{kind} ({count:,})" for kind, count in others.most_common(8))
         log.info(f"Passing over files that are not images: {counts}.")
     return listing.collect(root)
+
+
+def _with_class_folders(parts: dict[Role, Path]) -> dict[Role, Path]:
+    """Returns the parts whose folders are surely classes: several, and not images/ or train/."""
+    names = {role: class_names(folder) for role, folder in parts.items()}
+    are_several = len({name for found in names.values() for name in found}) > 1
+    return {
+        role: parts[role]
+        for role, found in names.items()
+        if found and are_several and len(set(map(role_of, found)) - {None}) < 2
+    }
 
 
 def _what_else(root: Path, walker: Walker) -> str:
@@ -84,8 +91,14 @@ def _report_unused_labels(root: Path, parts: dict[Role, Path]) -> None:
     if stray := [table.name for table in tables if not is_own_table(table)]:
         say = log.warning if is_doubtful else log.info
         say(f"{classes}, so {some(stray)} is used only with `label_column`.")
-    if is_doubtful and (file := file_of_boxes(root)):
+    if is_doubtful and (file := _file_of_boxes(root)):
         log.warning(f"{classes}, though {file} holds boxes. {DETECTOR}")
+
+
+def _file_of_boxes(root: Path) -> Path | None:
+    walker = Walker(kept_suffixes=(".txt", ".xml", ".json"))
+    photos = list(walker.under(root))
+    return next((f for f in walker.kept if photos and BOXES.search(peek(f, 1_000_000))), None)
 
 
 def _require_labels(
@@ -93,7 +106,7 @@ def _require_labels(
 ) -> None:
     """Refuses what would otherwise train on nonsense, or lose a split. Warns of the rest."""
     (root, label_column), has_labels = source, bool(by_class or tables.labels)
-    if not has_labels and (file := file_of_boxes(root)):
+    if not has_labels and (file := _file_of_boxes(root)):
         raise InputError(f"{root} has no class folders, and {file} holds boxes. {DETECTOR}")
     may_be_classes = not label_column and any(map(class_names, parts.values()))
     for role, error in tables.failures:

@@ -36,14 +36,14 @@ def read_kaggle(source: Source) -> Collection:
         raise InputError(
             f"The images in {folder / 'val'} have no labels. Put Kaggle's {SOLUTION} in {folder}."
         )
-    class_ids = _read_solution(Table.read(solution), listing)
+    class_ids = _read_solution(Table.read(solution))
     if (folder / "train").is_dir():
         add_classes(listing, folder / "train", held_out=False)
     for path in listing.walker.under(folder / "val"):
         if class_id := class_ids.pop(Path(path).stem, None):
             listing.add(path, class_id, held_out=True)
         else:
-            listing.unlabelled.append(LeftOut(path, f"it is not in {SOLUTION}"))
+            listing.unlabelled.append(LeftOut(path, f"it has no class in {SOLUTION}"))
     if not any(listing.held_out):
         raise InputError(f"{solution} labels no image in {folder / 'val'}. Download both again.")
     # Listed and not there: these are reported with the other unreadable files.
@@ -57,7 +57,7 @@ def _solution(folder: Path) -> Path | None:
     return next(filter(os.path.isfile, (place / SOLUTION for place in places)), None)
 
 
-def _read_solution(whole: Table, listing: Listing) -> dict[str, str]:
+def _read_solution(whole: Table) -> dict[str, str]:
     """Returns each image's class. A prediction is a WordNet id and a box, for each box."""
     headed = (table for table in map(whole.below, whole.opening) if len(table.find(HEADINGS)) == 2)
     if not (table := next(headed, None)):
@@ -67,9 +67,7 @@ def _read_solution(whole: Table, listing: Listing) -> dict[str, str]:
     for row in table.checked_body((image, prediction)):
         name, found = row.cell(image), set(WORDNET_ID.findall(row.cell(prediction).lower()))
         if not (name and found):
-            cause = "it has no WordNet id" if name else "it has no ImageId"
-            listing.unlabelled.append(LeftOut(table.place(row), cause))
-            continue
+            continue  # its photo is reported
         image_id = Path(name).stem if has_picture_suffix(name) else name
         found.add(class_ids.setdefault(image_id, min(found)))
         if len(found) > 1:

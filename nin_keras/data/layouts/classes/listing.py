@@ -11,9 +11,12 @@ from nin_keras.data.images.index import index_files
 from nin_keras.data.layouts.image_files import Walker
 from nin_keras.data.layouts.naming import respellings
 from nin_keras.data.splits import Collection
+from nin_keras.data.targets import Classes
 from nin_keras.data.wording import LeftOut, lines
 from nin_keras.errors import InputError
 from nin_keras.labels import Labels
+
+DETECTOR = "For photos with boxes, use `python -m trainers.detector`."
 
 
 class Source(NamedTuple):
@@ -43,8 +46,7 @@ class Listing:
         spelling = respellings(ids[~held_out], ids[held_out])
         ids[held_out] = [spelling.get(class_id, class_id) for class_id in ids[held_out]]
         labels = Labels.from_names(sorted(set(ids)))
-        positions = {class_id: position for position, class_id in enumerate(labels.ids)}
-        order = np.lexsort((np.fromiter(map(positions.get, ids), np.int32), held_out))
+        order = np.lexsort((Classes.from_ids(ids, labels).values, held_out))
 
         index = index_files(source, [self.paths[row] for row in order])
         rows = order[index.files]
@@ -53,8 +55,6 @@ class Listing:
                 f"None of the validation images in {source} is readable. Replace or remove them:"
                 + lines(index.unreadable)
             )
-        unlabelled = [*self.unlabelled, *self.walker.dangling.values()]
+        unused = [*self.unlabelled, *self.walker.dangling.values()]
         class_ids = ids[rows].tolist()
-        return Collection(
-            index.images, class_ids, held_out[rows], labels, index.unreadable, unlabelled
-        )
+        return Collection(index.images, class_ids, held_out[rows], labels, index.unreadable, unused)

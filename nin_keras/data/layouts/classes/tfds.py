@@ -45,9 +45,8 @@ def read_tfds(name: str) -> Collection:
         number = next(iter(features[label_key].int64_list.value), -1)
         return file_name, str(number), first_bytes(features, image_key)
 
-    names = tuple(info.features[label_key].names)
-    ids = names if len(set(names)) == len(names) else tuple(map(str, range(len(names))))
-    return read_shards(Path(builder.data_dir), shards, parse, Labels(ids, names))
+    labels = Labels.from_names(info.features[label_key].names)
+    return read_shards(Path(builder.data_dir), shards, parse, labels)
 
 
 def _builder(tfds: Any, name: str) -> Any:

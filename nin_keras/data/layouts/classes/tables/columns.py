@@ -6,7 +6,7 @@ from collections.abc import Callable, Iterable
 from dataclasses import replace
 
 from nin_keras.data.layouts import headings
-from nin_keras.data.layouts.classes.box_files import DETECTOR
+from nin_keras.data.layouts.classes.listing import DETECTOR
 from nin_keras.data.layouts.headings import heading
 from nin_keras.data.layouts.image_files import has_picture_suffix
 from nin_keras.data.layouts.naming import role_of
