@@ -5,7 +5,7 @@ from pathlib import Path
 from typing import NamedTuple
 
 from nin_keras.data.layouts.boxes import coco, labelme, tables, voc, yolo
-from nin_keras.data.layouts.boxes.choosing import BoxLayout
+from nin_keras.data.layouts.boxes.finding import BoxLayout
 from nin_keras.data.layouts.boxes.yolo_config import CONFIG_SUFFIXES, LIST_SUFFIXES
 from nin_keras.data.layouts.classes import folders, idx, kaggle, records
 from nin_keras.data.layouts.classes.listing import Source

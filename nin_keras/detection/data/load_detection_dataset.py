@@ -8,13 +8,11 @@ import numpy as np
 
 from nin_keras.data.dataset import Dataset
 from nin_keras.data.images.index import index_files
-from nin_keras.data.images.storage import EncodedImages
 from nin_keras.data.layouts.boxes.annotations import Annotation, Box, Findings
-from nin_keras.data.layouts.boxes.coordinates import Geometry, place_boxes
+from nin_keras.data.layouts.boxes.coordinates import place_boxes
 from nin_keras.data.layouts.boxes.finding import find
 from nin_keras.data.layouts.table import BOX_LAYOUTS
 from nin_keras.data.splits import Collection, assemble
-from nin_keras.data.threads import parallel_map
 from nin_keras.data.wording import lines
 from nin_keras.detection.boxes import Objects, area
 from nin_keras.detection.data.targets import Boxes
@@ -26,6 +24,7 @@ from nin_keras.logs import get_logger
 log = get_logger(__name__)
 
 FAR_BEYOND = 0.1
+SCORED = {"validation", "test"}
 
 Placed = list[tuple[Box, np.ndarray]]
 
@@ -38,16 +37,16 @@ def load_detection_dataset(
     The labels' ids are the categories' numbers, if the data gives any.
     """
     try:
-        found = find(source, BOX_LAYOUTS)
+        root, paired, findings = find(source, BOX_LAYOUTS)
     except OSError as error:
         raise InputError(f"Cannot read {source}: {error}. Check its path and access.") from error
-    findings, index = found.findings, index_files(found.root, found.photos)
+    index = index_files(root, list(paired))
     findings.unusable += index.unreadable
-    annotations = [found.annotations[file] for file in index.files]
-    fractions = place_boxes(annotations, _geometries(index.images), findings)
-    usable = np.flatnonzero([boxes is not None for boxes in fractions])
-    held_out = np.array(found.held_out, bool)[index.files[usable]]
-    if any(found.held_out) and len(usable) and not held_out.any():
+    annotations = [paired[photo] for photo in index.images.names]
+    fractions = place_boxes(annotations, index.images, findings)
+    usable, roles = np.array(sorted(fractions), int), {each.role for each in paired.values()}
+    held_out = np.array([annotations[row].role in SCORED for row in usable], bool)
+    if roles & SCORED and len(usable) and not held_out.any():
         raise InputError(f"No validation photo of {source} is usable:{lines(findings.unusable)}")
 
     placed = [_within_photo(annotations[row], fractions[row], findings) for row in usable]
@@ -58,7 +57,7 @@ def load_detection_dataset(
     collection = Collection(
         index.images.take(usable),
         Boxes(objects),
-        held_out & (not all(found.held_out)),  # a validation split alone is divided
+        held_out & bool(roles - SCORED),  # a validation split alone is divided
         labels,
         findings.unusable,
         findings.unused,
@@ -67,18 +66,7 @@ def load_detection_dataset(
     return assemble(collection, source, validation_fraction, seed)
 
 
-def _geometries(images: EncodedImages) -> list[Geometry]:
-    def of(row: int) -> Geometry:
-        width, height = (int(images.table[side][row]) for side in ("width", "height"))
-        if images.paths[row] == images.names[row]:  # used in place, so neither turned nor shrunk
-            return Geometry((width, height))
-        return Geometry.read(images.names[row], is_wide=width > height)
-
-    return list(parallel_map(of, range(len(images.names))))
-
-
-def _within_photo(annotation: Annotation, boxes: np.ndarray | None, findings: Findings) -> Placed:
-    assert boxes is not None
+def _within_photo(annotation: Annotation, boxes: np.ndarray, findings: Findings) -> Placed:
     clipped = boxes.clip(0, 1).astype(np.float32)
     kept = area(clipped) > 0
     for what, concerned in {
@@ -99,9 +87,8 @@ def _labels(boxes: Sequence[Box], findings: Findings) -> tuple[Labels, dict[str,
         spellings[fold(name) if len(name) > 1 else name].append(name)
     usual = {name: names[0] for names in spellings.values() for name in names}
     for name in (name for name in usual if usual[name] != name):
-        findings.repaired["Class names that differ only in case, merged"].append(
-            f"{name!r} into {usual[name]!r}"
-        )
+        what = "Class names that differ only in case, merged"
+        findings.repaired[what].append(f"{name!r} into {usual[name]!r}")
     categories = {usual[box.name]: box.category for box in reversed(boxes)}
     if None in categories.values() or len(set(categories.values())) < len(categories):
         labels = Labels.from_names(sorted(categories))

@@ -7,14 +7,16 @@ tools ignore EXIF rotation. Each reading has odds, which the boxes' own position
 import math
 from collections import defaultdict
 from collections.abc import Sequence
-from dataclasses import dataclass
+from functools import partial
 from pathlib import Path
 from typing import NamedTuple
 
 import numpy as np
 
 from nin_keras.data.images.photos import opened, orientation
+from nin_keras.data.images.storage import EncodedImages
 from nin_keras.data.layouts.boxes.annotations import Annotation, Corners, Findings
+from nin_keras.data.threads import parallel_map
 
 Size = tuple[float, float]
 
@@ -43,17 +45,8 @@ class Geometry(NamedTuple):
     upright: Size
     orientation: int = 1
 
-    @classmethod
-    def read(cls, photo: str, is_wide: bool) -> "Geometry":
-        """Some formats give their size before the rotation and some after, hence `is_wide`."""
-        with Path(photo).open("rb") as file, opened(file) as picture:
-            turn = orientation(picture)
-            first, second = sorted(picture.size, reverse=is_wide)
-        return cls((first, second), turn)
 
-
-@dataclass(frozen=True)
-class Reading:
+class Reading(NamedTuple):
     frame: Size
     odds: float
     note: str = ""
@@ -70,37 +63,47 @@ def about_centre(x: float, y: float, width: float, height: float) -> Corners:
 
 
 def place_boxes(
-    annotations: Sequence[Annotation], geometries: Sequence[Geometry], findings: Findings
-) -> list[np.ndarray | None]:
-    """Each annotation's boxes in the upright photo, not yet clipped. None if it is unclear."""
+    annotations: Sequence[Annotation], images: EncodedImages, findings: Findings
+) -> dict[int, np.ndarray]:
+    """Returns the boxes in each upright photo, by its row and not yet clipped, unless unclear."""
     corners = [_corners(annotation, findings) for annotation in annotations]
     groups = defaultdict(list)
-    for index, (annotation, geometry) in enumerate(zip(annotations, geometries, strict=True)):
-        fractions = annotation.in_fractions or _are_fractions(corners[index])
-        groups[annotation.size, geometry, fractions].append(index)
+    for row, geometry in enumerate(parallel_map(partial(_geometry, images), range(len(corners)))):
+        fractions = annotations[row].in_fractions or _are_fractions(corners[row])
+        groups[annotations[row].size, geometry, fractions].append(row)
 
-    placed: list[np.ndarray | None] = [None] * len(annotations)
-    for (stated, geometry, fractions), members in groups.items():
-        readings = _readings(stated, geometry)
-        evidence = np.concatenate([corners[index] for index in members])
-        reading = _likeliest(readings, evidence[:0] if fractions else evidence)
-        for index in members:
-            annotation, boxes = annotations[index], corners[index]
+    placed = {}
+    for (stated, geometry, fractions), rows in groups.items():
+        evidence = np.concatenate([corners[row] for row in rows])
+        reading = _likeliest(_readings(stated, geometry), evidence[:0] if fractions else evidence)
+        for row in rows:
+            annotation, boxes = annotations[row], corners[row]
             if not len(boxes):
-                placed[index] = boxes
+                placed[row] = boxes
             elif reading and reading.usable:
+                note = reading.note
                 if not fractions:
                     boxes[:, :2] -= annotation.first_pixel * (boxes[:, :2] < boxes[:, 2:])
                     boxes = boxes / (reading.frame * 2)
-                placed[index] = _turned(boxes, reading.orientation)
-                note = reading.note
-                if fractions and not annotation.in_fractions:
+                elif not annotation.in_fractions:
                     note = "Coordinates from 0 to 1, read as fractions"
+                placed[row] = _turned(boxes, reading.orientation)
                 if note:
                     findings.repaired[note].append(annotation.name)
             else:
                 findings.leave_out(annotation.name, _conflict(stated, geometry), faulty=True)
     return placed
+
+
+def _geometry(images: EncodedImages, row: int) -> Geometry:
+    width, height = (int(images.table[side][row]) for side in ("width", "height"))
+    if images.paths[row] == images.names[row]:  # used in place, so neither turned nor shrunk
+        return Geometry((width, height))
+    with Path(images.names[row]).open("rb") as file, opened(file) as photo:
+        turn = orientation(photo)
+        # Some formats give their size before the rotation, and some after.
+        width, height = sorted(photo.size, reverse=width > height)
+    return Geometry((width, height), turn)
 
 
 def _corners(annotation: Annotation, findings: Findings) -> np.ndarray:
@@ -110,9 +113,7 @@ def _corners(annotation: Annotation, findings: Findings) -> np.ndarray:
         findings.repaired["Corners in the wrong order, swapped"].append(annotation.name)
     for corners, box in zip(ordered, annotation.boxes, strict=True):
         if box.rotation % 180:
-            findings.repaired["Rotated boxes, replaced by their upright bounds"].append(
-                annotation.name
-            )
+            findings.repaired["Rotated boxes, replaced by their bounds"].append(annotation.name)
             sides, angle = corners[1] - corners[0], math.radians(box.rotation)
             reach = (sides * abs(math.cos(angle)) + sides[::-1] * abs(math.sin(angle))) / 2
             corners[:] = corners.mean(0) + np.outer([-1, 1], reach)

@@ -1,12 +1,11 @@
 """Finds the annotations and the photos under a path, and the split that each belongs to."""
 
 import os
-from collections.abc import Sequence
+from collections.abc import Callable, Sequence
 from pathlib import Path
 from typing import NamedTuple
 
 from nin_keras.data.layouts.boxes.annotations import Annotation, Findings, Labelling
-from nin_keras.data.layouts.boxes.choosing import BoxLayout, read_annotations
 from nin_keras.data.layouts.boxes.contents import Contents
 from nin_keras.data.layouts.boxes.image_sets import listed_roles
 from nin_keras.data.layouts.boxes.pairing import backgrounds, pair, role_by_folders
@@ -25,15 +24,16 @@ LAYOUTS = (
 )
 
 
-class Found(NamedTuple):
-    root: Path
-    photos: list[str]
-    annotations: list[Annotation]
-    held_out: list[bool]
-    findings: Findings
+class BoxLayout(NamedTuple):
+    name: str
+    readers: tuple[Callable[[Contents, Labelling], None], ...]
+    data_suffixes: tuple[str, ...]
+    """Of the files that may be given as the data."""
+    other_suffixes: tuple[str, ...] = ()
 
 
-def find(data: str, layouts: Sequence[BoxLayout]) -> Found:
+def find(data: str, layouts: Sequence[BoxLayout]) -> tuple[Path, dict[str, Annotation], Findings]:
+    """Returns the data's folder, each photo to use with its annotation, and what to report."""
     source, found = _read(locate(data, LAYOUTS), layouts)
     root, photos = source.root, source.photos
     if not found.annotations:
@@ -61,7 +61,7 @@ def find(data: str, layouts: Sequence[BoxLayout]) -> Found:
         if each.role and photo not in roles and is_elsewhere:
             what = "Paired with a photo in another split's folder"
             found.repaired[what].append(f"{each.name}: {photo}")
-    return _split(root, paired, found)
+    return root, _in_use(root, paired, found), found
 
 
 def _read(path: Path, layouts: Sequence[BoxLayout]) -> tuple[Contents, Labelling]:
@@ -83,7 +83,7 @@ def _read(path: Path, layouts: Sequence[BoxLayout]) -> tuple[Contents, Labelling
     predictions = set(filter(is_own_table, walker.kept))
     files = [named] if named and not is_config else [f for f in walker.kept if f not in predictions]
     source = Contents(Path(os.path.commonpath(folders)), photos, files, named)
-    found = read_annotations(source, layouts)
+    found = _best_layout(source, layouts)
     if named and not is_config and found.annotations:
         index = PathIndex(photos, source.root)
         if not any(index.matches(each.photo_names[0])[0] for each in found.annotations):
@@ -95,6 +95,38 @@ def _read(path: Path, layouts: Sequence[BoxLayout]) -> tuple[Contents, Labelling
     return source, found
 
 
+def _best_layout(source: Contents, layouts: Sequence[BoxLayout]) -> Labelling:
+    """Reads the first layout that the source has, unless a later one describes far more photos.
+
+    People convert their labels, and keep both.
+    """
+    best, best_name, tried = Labelling(), "", {}
+    for layout in layouts:
+        if best.annotations and 2 * len(best.annotations) >= len(source.photos):
+            break
+        try:
+            other = Labelling()
+            for read in layout.readers:
+                read(source, other)
+        except InputError as error:
+            if not best.annotations:
+                raise
+            best.leave_out(source.root, error)
+            continue
+        tried[layout.name] = other
+        if len(other.annotations) > 2 * len(best.annotations):
+            best, best_name = other, layout.name
+    for name, other in tried.items():
+        if not best.annotations:  # any of them may say why
+            best.unusable += other.unusable
+            best.unused += other.unused
+        elif other.annotations and other is not best:
+            among = f"it is among {len(other.annotations):,} annotations in {name} format"
+            cause = f"{among}, and those in {best_name} format are used"
+            best.leave_out(other.annotations[0].name, cause)
+    return best
+
+
 def _take_roles_from_folders(files: list[tuple[Path, Annotation]], root: Path) -> None:
     roles = [annotation.role or role_by_folders(file, root) for file, annotation in files]
     # A folder called "train" with nothing to score beside it may hold trains.
@@ -103,7 +135,7 @@ def _take_roles_from_folders(files: list[tuple[Path, Annotation]], root: Path) -
             annotation.role = role
 
 
-def _split(root: Path, paired: dict[str, Annotation], findings: Findings) -> Found:
+def _in_use(root: Path, paired: dict[str, Annotation], findings: Findings) -> dict[str, Annotation]:
     roles = {annotation.role for annotation in paired.values()}
     scored = held_out_role({role for role in roles if role})
     trained = "train" if "train" in roles else None
@@ -116,5 +148,4 @@ def _split(root: Path, paired: dict[str, Annotation], findings: Findings) -> Fou
     if spare := sum(each.role == "test" != scored for each in paired.values()):
         cause = f"its test split ({spare:,} photos) is not used, since it has a validation split"
         findings.leave_out(root, cause)
-    held_out = [annotation.role == scored for annotation in used.values()]
-    return Found(root, list(used), list(used.values()), held_out, findings)
+    return used

@@ -13,19 +13,17 @@ CORNERS = ("xmin", "ymin", "xmax", "ymax")
 
 
 def read_voc(source: Contents, found: Labelling) -> None:
-    files, annotations = source.with_suffix(".xml"), []
+    files = source.with_suffix(".xml")
     for file in with_progress(files):
         # A file that is not VOC at all is a fault only if it is named for a photo.
         with found.reading(file, faulty=source.has_photo(file)):
             root = _parse(file)
             with found.reading(file):
-                annotations.append(_annotation(file, root))
-    roles = (
-        listed_roles(files, source.with_suffix(".txt"), "XML file", found) if annotations else {}
-    )
-    for annotation in annotations:
-        annotation.role = roles.get(str(annotation.file))
-    found.annotations += annotations
+                found.annotations.append(_annotation(file, root))
+    if found.annotations:
+        roles = listed_roles(files, source.with_suffix(".txt"), "XML file", found)
+        for annotation in found.annotations:
+            annotation.role = roles.get(str(annotation.file), annotation.role)
 
 
 def _annotation(file: Path, root: ElementTree.Element) -> Annotation:

@@ -95,9 +95,7 @@ def _read(file: Path, root: Path, named: bool = False) -> Config | None:
 
 def _named(file: Path) -> Config:
     if not (config := _read(file, file.parent, named=True)):
-        raise InputError(
-            f"{file} is not YOLO's data.yaml, which has names. Give the data's folder."
-        )
+        raise InputError(f"{file} has no names, as YOLO's data.yaml does. Give the data's folder.")
     return config
 
 
