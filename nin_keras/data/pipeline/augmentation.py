@@ -50,10 +50,6 @@ class Augmentation:
     dim: bool = False
     tint: bool = False
 
-    @property
-    def imitates_camera(self) -> bool:
-        return self.tilt or self.blur or self.dim or self.tint
-
     def __post_init__(self) -> None:
         for name, is_valid, wanted in (
             ("crop", self.crop in CROPS, f"one of {', '.join(CROPS)}"),

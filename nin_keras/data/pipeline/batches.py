@@ -8,37 +8,13 @@ import tensorflow as tf
 
 from nin_keras.data.dataset import Split
 from nin_keras.data.images.storage import ArrayImages
-from nin_keras.data.pipeline.augmentation import (
-    AREA_DRAWS,
-    CUTOUT_DRAWS,
-    SHIFT_DRAWS,
-    Augmentation,
-    area_windows,
-    cut_out,
-    frame_windows,
-    mirror,
-    shift,
-)
+from nin_keras.data.pipeline import augmentation as augment
+from nin_keras.data.pipeline import decoding, order
+from nin_keras.data.pipeline.augmentation import AREA_DRAWS, CUTOUT_DRAWS, SHIFT_DRAWS, Augmentation
 from nin_keras.data.pipeline.camera import CAMERA_DRAWS, through_camera
 from nin_keras.data.pipeline.colour import COLOUR_DRAWS, distort_colours
-from nin_keras.data.pipeline.decoding import (
-    ArrayReader,
-    Reader,
-    area_view,
-    frame_view,
-    reader_of,
-    resize_by_rule,
-)
-from nin_keras.data.pipeline.order import (
-    AUGMENT,
-    CAMERA,
-    CUTOUT,
-    Plan,
-    batch_indices,
-    batch_plans,
-    load_each,
-    without_autograph,
-)
+from nin_keras.data.pipeline.decoding import ArrayReader, Reader, reader_of, resize_by_rule
+from nin_keras.data.pipeline.order import AUGMENT, CAMERA, CUTOUT, Plan, without_autograph
 from nin_keras.data.threads import parallel_map
 from nin_keras.errors import InputError
 from nin_keras.resizing import ResizeRule
@@ -75,7 +51,7 @@ def training_batches(
         raise InputError(f"A batch of {batch_size} has no equal part {shard} of {shards}.")
     size, reader, targets = batch_size // shards, reader_of(split), tf.constant(split.targets)
     draws = {AUGMENT: DRAWS}
-    if augmentation.imitates_camera:
+    if augmentation.tilt or augmentation.blur or augmentation.dim or augmentation.tint:
         draws[CAMERA] = {"camera": sum(CAMERA_DRAWS)}
     if augmentation.cutout:
         draws[CUTOUT] = {"cutout": CUTOUT_DRAWS}
@@ -84,9 +60,9 @@ def training_batches(
         sizes, area_draws = tf.gather(reader.sizes, plan["index"]), plan.pop("area")
         if augmentation.crop == "area":
             aspect = resize_rule.width / resize_rule.height
-            plan["window"] = area_windows(sizes, area_draws, augmentation.min_area, aspect)
+            plan["window"] = augment.area_windows(sizes, area_draws, augmentation.min_area, aspect)
         elif augmentation.crop == "frame":
-            plan["window"] = frame_windows(sizes, area_draws, augmentation.min_area)
+            plan["window"] = augment.frame_windows(sizes, area_draws, augmentation.min_area)
         if not augmentation.mirror:
             del plan["mirror"]
         return plan
@@ -96,8 +72,8 @@ def training_batches(
         shape = [size, resize_rule.height, resize_rule.width, 3]
         return tf.ensure_shape(pixels, shape), tf.gather(targets, plan["index"])
 
-    steps = batch_indices(split.truth.strata(), batch_size, seed, start, balanced)
-    plans = batch_plans(steps, draws, batch_size, seed, shard, shards)
+    steps = order.batch_indices(split.truth.strata(), batch_size, seed, start, balanced)
+    plans = order.batch_plans(steps, draws, batch_size, seed, shard, shards)
     plans = plans.map(without_autograph(with_windows))
     loaded = _load(plans, reader, resize_rule, augmentation, size)
     return loaded.map(without_autograph(finish), BATCHES_AHEAD).prefetch(BATCHES_AHEAD)
@@ -131,10 +107,10 @@ def _load(
 
     def one_image(plan: Plan) -> tuple[Any, Plan]:
         if "window" in plan:
-            view = frame_view if augmentation.crop == "frame" else area_view
+            view = decoding.frame_view if augmentation.crop == "frame" else decoding.area_view
             image = view(reader, plan["index"], plan["window"], rule, plan["kernel"][0])
             # Here, while the image is in the CPU's cache.
-            image = mirror(image, plan.pop("mirror")) if "mirror" in plan else image
+            image = augment.mirror(image, plan.pop("mirror")) if "mirror" in plan else image
         else:
             image = reader.whole(plan["index"])
             image = image if unchanged else resize_by_rule(image[None], rule)[0]
@@ -145,19 +121,19 @@ def _load(
 
     if isinstance(reader, ArrayReader) and not plans.element_spec.keys() & {"window", "camera"}:
         return plans.map(without_autograph(whole_batch))
-    return load_each(plans, one_image, size)
+    return order.load_each(plans, one_image, size)
 
 
 def _vary(images: tf.Tensor, plan: Plan, augmentation: Augmentation) -> tf.Tensor:
     if augmentation.crop == "pad":
-        images = shift(images, plan["shift"], augmentation.pad)
+        images = augment.shift(images, plan["shift"], augmentation.pad)
     if "mirror" in plan:
-        images = mirror(images, plan["mirror"])
+        images = augment.mirror(images, plan["mirror"])
     images = _float_rgb(images)
     if augmentation.photometric:
         images = distort_colours(images, plan["colour"], augmentation.photometric)
     if augmentation.cutout:
-        images = cut_out(images, plan["cutout"], augmentation.cutout)
+        images = augment.cut_out(images, plan["cutout"], augmentation.cutout)
     # Bicubic resizing overshoots too. `tf.clip_by_value` would make two passes.
     return tf.raw_ops.ClipByValue(t=images, clip_value_min=0.0, clip_value_max=255.0)
 

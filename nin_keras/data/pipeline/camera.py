@@ -8,8 +8,7 @@ import tensorflow as tf
 from nin_keras.data.pipeline.augmentation import Augmentation
 
 # The first draw of each change decides whether it happens, and the others how.
-TILT_DRAWS, BLUR_DRAWS, LIGHT_DRAWS, NOISE_DRAWS = 2, 3, 5, 3
-CAMERA_DRAWS = (TILT_DRAWS, BLUR_DRAWS, LIGHT_DRAWS, NOISE_DRAWS)
+CAMERA_DRAWS = (2, 3, 5, 3)  # of tilt, blur, light and noise
 
 TILT_CHANCE, MAX_TILT_DEGREES = 0.3, 25
 DEFOCUS_CHANCE, SHAKE_CHANCE = 0.25, 0.25
