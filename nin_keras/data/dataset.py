@@ -7,9 +7,9 @@ import numpy as np
 
 from nin_keras.data.images.storage import EncodedImages, Images
 from nin_keras.data.targets import Targets
-from nin_keras.data.threads import parallel_map
 from nin_keras.data.wording import LeftOut, printable
 from nin_keras.labels import Labels
+from nin_keras.threads import parallel_map
 
 
 @dataclass(frozen=True, eq=False, repr=False)

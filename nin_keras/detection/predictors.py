@@ -7,7 +7,6 @@ from typing import Protocol
 import numpy as np
 import tensorflow as tf
 
-from nin_keras.data.threads import parallel_map
 from nin_keras.detection.boxes import Detections
 from nin_keras.detection.networks import Detector, RegionClassifier
 from nin_keras.detection.rcnn.selective_search import propose
@@ -17,6 +16,7 @@ from nin_keras.evaluation.keras_predictor import compile_forward, run_forward
 from nin_keras.evaluation.matching import match_classes
 from nin_keras.labels import Labels
 from nin_keras.resizing import ResizeRule, resize
+from nin_keras.threads import parallel_map
 
 PHOTOS_AT_ONCE = 4
 REGIONS_AT_ONCE = 16

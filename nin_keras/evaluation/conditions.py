@@ -13,13 +13,13 @@ from PIL import Image
 from scipy import ndimage
 
 from nin_keras.data import Split
-from nin_keras.data.threads import parallel_map
 from nin_keras.evaluation.scoring import true_classes
 from nin_keras.evaluation.statistics import interval
 from nin_keras.labels import Labels
 from nin_keras.predictor import Predictor
 from nin_keras.progress import progress
 from nin_keras.resizing import ResizeRule
+from nin_keras.threads import parallel_map
 
 MOST_IMAGES = 250
 BATCH_SIZE = 25

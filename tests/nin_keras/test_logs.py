@@ -2,8 +2,8 @@ import logging
 from concurrent.futures import ThreadPoolExecutor
 from threading import Barrier
 
-from nin_keras.data.threads import parallel_map
 from nin_keras.logs import collecting_warnings, get_logger
+from nin_keras.threads import parallel_map
 
 log = get_logger("nin_keras.anywhere")
 

@@ -7,8 +7,8 @@ from scipy.sparse import coo_array
 from scipy.sparse.csgraph import connected_components
 
 from nin_keras.data import Split
-from nin_keras.data.threads import parallel_map
 from nin_keras.progress import progress
+from nin_keras.threads import parallel_map
 
 HASHED_SIDE, THUMBNAIL_SIDE = 32, 8
 SIGNATURE = np.dtype([("bits", bool, 64), ("thumbnail", np.uint8, 3 * THUMBNAIL_SIDE**2)])

@@ -15,11 +15,11 @@ from nin_keras.data.images.cache import Cache, Entry, open_cache, stamp_of
 from nin_keras.data.images.photos import DIM_REMEDY, AccessError
 from nin_keras.data.images.storage import ENCODED_IMAGE, EncodedImages
 from nin_keras.data.images.validation import check
-from nin_keras.data.threads import parallel_map
 from nin_keras.data.wording import LeftOut, lines, printable
 from nin_keras.files import UnreadableError, accessing
 from nin_keras.logs import get_logger
 from nin_keras.progress import progress
+from nin_keras.threads import parallel_map
 
 log = get_logger(__name__)
 

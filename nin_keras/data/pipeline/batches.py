@@ -15,9 +15,9 @@ from nin_keras.data.pipeline.camera import CAMERA_DRAWS, through_camera
 from nin_keras.data.pipeline.colour import COLOUR_DRAWS, distort_colours
 from nin_keras.data.pipeline.decoding import ArrayReader, Reader, reader_of, resize_by_rule
 from nin_keras.data.pipeline.order import AUGMENT, CAMERA, CUTOUT, Plan, without_autograph
-from nin_keras.data.threads import parallel_map
 from nin_keras.errors import InputError
 from nin_keras.resizing import ResizeRule
+from nin_keras.threads import parallel_map
 
 DRAWS = {"shift": SHIFT_DRAWS, "mirror": 1, "area": AREA_DRAWS, "kernel": 1, "colour": COLOUR_DRAWS}
 BATCHES_AHEAD = 2

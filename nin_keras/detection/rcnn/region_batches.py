@@ -8,12 +8,12 @@ from nin_keras.data.pipeline.augmentation import Augmentation
 from nin_keras.data.pipeline.colour import COLOUR_DRAWS
 from nin_keras.data.pipeline.decoding import reader_of
 from nin_keras.data.pipeline.order import AUGMENT, Plan, batch_plans, load_each, without_autograph
-from nin_keras.data.threads import parallel_map
 from nin_keras.detection.boxes import Objects, area, intersection, iou
 from nin_keras.detection.data.batches import vary
 from nin_keras.detection.rcnn.selective_search import propose
 from nin_keras.detection.warping import warp_region
 from nin_keras.progress import progress
+from nin_keras.threads import parallel_map
 
 FOREGROUND_IOU = 0.5
 REGIONS_PER_FOREGROUND = 4

@@ -13,13 +13,13 @@ import numpy as np
 from nin_keras import Classifier
 from nin_keras.data import Dataset, Split
 from nin_keras.data.copies import distinct
-from nin_keras.data.threads import parallel_map
 from nin_keras.errors import InputError
 from nin_keras.logs import get_logger
 from nin_keras.models.backbones import Architecture
 from nin_keras.models.parts import top_features
 from nin_keras.models.unknown import unknown_layer, with_unknown
 from nin_keras.progress import progress
+from nin_keras.threads import parallel_map
 from tflite.benchmark.latency import cpu_name, latency
 from tflite.converter import convert
 from trainers.options.recipe import Recipe

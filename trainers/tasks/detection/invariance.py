@@ -8,8 +8,8 @@ import numpy as np
 from nin_keras.data import Dataset
 from nin_keras.data.copies import copy_groups, first_of_each
 from nin_keras.data.dataset import places_in_class
-from nin_keras.data.threads import parallel_map
 from nin_keras.detection.warping import warp_region
+from nin_keras.threads import parallel_map
 from trainers.options.recipe import Recipe
 from trainers.options.run import RunOptions
 from trainers.tasks.detection.fast import FastDetection

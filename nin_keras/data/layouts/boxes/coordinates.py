@@ -16,7 +16,7 @@ import numpy as np
 from nin_keras.data.images.photos import opened, orientation
 from nin_keras.data.images.storage import EncodedImages
 from nin_keras.data.layouts.boxes.annotations import Annotation, Corners, Findings
-from nin_keras.data.threads import parallel_map
+from nin_keras.threads import parallel_map
 
 Size = tuple[float, float]
 
