@@ -1,4 +1,4 @@
-"""Parallel work whose memory does not grow with the amount of it."""
+"""Parallel work whose memory does not grow with the amount of it. Decoders release the GIL."""
 
 import os
 from collections import deque
@@ -10,20 +10,22 @@ from typing import TypeVar
 Item = TypeVar("Item")
 Result = TypeVar("Result")
 
-MAX_THREADS = 16
+THREADS = min(16, os.cpu_count() or 1)
 
 
 def parallel_map(
-    function: Callable[[Item], Result], items: Iterable[Item]
+    function: Callable[[Item], Result],
+    items: Iterable[Item],
+    threads: int = THREADS,
+    ahead: int = 0,
 ) -> Generator[Result, None, None]:
-    """Like `Executor.map`, but only a few items ahead of its reader. Decoders release the GIL."""
-    threads = min(MAX_THREADS, os.cpu_count() or 1)
+    """Like `Executor.map`, but only `ahead` items before its reader: by default, two a thread."""
     pool = ThreadPoolExecutor(threads)
     pending: deque[Future[Result]] = deque()
     try:
         for item in items:
             pending.append(pool.submit(copy_context().run, function, item))
-            if len(pending) > 2 * threads:
+            if len(pending) > (ahead or 2 * threads):
                 yield pending.popleft().result()
         while pending:
             yield pending.popleft().result()

@@ -85,9 +85,7 @@ def evaluate(predictor: BoxPredictor, data: Split, labels: Labels) -> DetectionS
     """Scores a detector on photos whose classes are `labels`."""
     objects = _renumbered(data.targets, labels, predictor.labels)
     if not object_count(objects):
-        raise InputError(
-            "The photos to score have no objects, so there is no precision to measure."
-        )
+        raise InputError("The photos to score have no objects, so they give no precision.")
     found = progress(predictor.detect(data.photos()), "Detecting", total=len(data))
     return score(list(found), objects, predictor.labels)
 

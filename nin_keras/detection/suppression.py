@@ -24,10 +24,8 @@ def suppress(
     regions, class_count = scores.shape
     candidates = min(MOST_CANDIDATES, regions * class_count)
     scores, order = tf.math.top_k(tf.reshape(scores, [-1]), candidates)
-    boxes, classes = (
-        tf.gather(boxes, order // class_count),
-        tf.cast(order % class_count, tf.float32),
-    )
+    boxes = tf.gather(boxes, order // class_count)
+    classes = tf.cast(order % class_count, tf.float32)
     kept, count = tf.raw_ops.NonMaxSuppressionV4(
         boxes=_side_by_side(boxes, classes),
         scores=scores,

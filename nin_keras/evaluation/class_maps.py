@@ -6,6 +6,7 @@ from typing import Protocol
 
 import numpy as np
 from PIL import Image, ImageDraw
+from scipy import ndimage
 
 from nin_keras.predictor import Predictor
 from nin_keras.resizing import ResizeRule
@@ -41,19 +42,11 @@ class ClassMap:
     def box(self) -> Box:
         """Bounds the strong region that holds the map's peak, in the photo's pixels."""
         heat = self._heat(REGION_GRID, REGION_GRID)
-        # An image made from an array is read-only until it is copied.
-        regions = Image.fromarray((heat >= REGION_THRESHOLD * heat.max()).astype(np.uint8)).copy()
-        row, column = divmod(int(heat.argmax()), REGION_GRID)
-        ImageDraw.floodfill(regions, (column, row), 2)
-        rows, columns = np.nonzero(np.asarray(regions) == 2)
-        left, top, right, bottom = self.window
-        across, down = (right - left) / REGION_GRID, (bottom - top) / REGION_GRID
-        return (
-            left + across * int(columns.min()),
-            top + down * int(rows.min()),
-            left + across * int(columns.max() + 1),
-            top + down * int(rows.max() + 1),
-        )
+        regions, _ = ndimage.label(heat >= REGION_THRESHOLD * heat.max())
+        rows, columns = np.nonzero(regions == regions.flat[heat.argmax()])
+        corners = np.reshape(self.window, (2, 2))
+        xs, ys = np.linspace(*corners, REGION_GRID + 1).T.tolist()
+        return xs[columns.min()], ys[rows.min()], xs[columns.max() + 1], ys[rows.max() + 1]
 
     def draw(self, long_side: int | None = None) -> Image.Image:
         """Draws the map and its box over the photo. What the resize rule cut off is dimmed.

@@ -14,7 +14,7 @@ from scipy import ndimage
 
 from nin_keras.data import Split
 from nin_keras.evaluation.scoring import true_classes
-from nin_keras.evaluation.statistics import interval
+from nin_keras.evaluation.statistics import with_interval
 from nin_keras.labels import Labels
 from nin_keras.predictor import Predictor
 from nin_keras.progress import progress
@@ -84,10 +84,10 @@ CONDITIONS = {
 
 
 def score_conditions(
-    predictor: Predictor, split: Split, labels: Labels, seed: int, most: int = MOST_IMAGES
+    predictor: Predictor, split: Split, labels: Labels, seed: int
 ) -> list[dict[str, Any]]:
-    """The top-1 under each of `CONDITIONS`, on the same random sample of at most `most` photos."""
-    rows = np.random.default_rng(seed).permutation(len(split))[:most]
+    """Returns the top-1 under each of `CONDITIONS`, on one random sample of the photos."""
+    rows = np.random.default_rng(seed).permutation(len(split))[:MOST_IMAGES]
     targets, rule = true_classes(split, labels, predictor.labels), predictor.resize_rule
 
     def under_each(row: int) -> list[np.ndarray]:
@@ -100,11 +100,6 @@ def score_conditions(
         views = np.stack(list(parallel_map(under_each, batch)), 1)
         hits += [(predictor(images).argmax(1) == targets[batch]).sum() for images in views]
     return [
-        {
-            "name": name,
-            "images": len(rows),
-            "top1": top1,
-            "top1_interval": interval(top1, len(rows)),
-        }
-        for name, top1 in zip(CONDITIONS, (hits / len(rows)).tolist(), strict=True)
+        {"name": name, "images": len(rows), **with_interval("top1", right, len(rows))}
+        for name, right in zip(CONDITIONS, hits, strict=True)
     ]

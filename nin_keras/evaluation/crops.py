@@ -5,7 +5,6 @@ from dataclasses import replace
 
 import numpy as np
 
-from nin_keras.errors import InputError
 from nin_keras.resizing import ResizeRule, resize
 
 CROP_COUNTS = (1, 10, 144)
@@ -14,14 +13,8 @@ PAPER_INPUT = 224
 PAPER_SIDES = (256, 288, 320, 352)
 
 
-def check_crops(crops: int) -> None:
-    if crops not in CROP_COUNTS:
-        raise InputError(f"`crops` must be one of {CROP_COUNTS}. Received {crops!r}.")
-
-
 def views(image: np.ndarray, rule: ResizeRule, crops: int) -> np.ndarray:
     """Takes a uint8 RGB image of any size and gives `[crops, height, width, 3]` uint8."""
-    check_crops(crops)
     if crops == 1:
         return rule.apply(image)[None]
     if crops == 10:

@@ -1,19 +1,21 @@
 """Averages probabilities over crops and models, as the GoogLeNet paper does."""
 
 from collections.abc import Callable, Iterator, Sequence
-from concurrent.futures import Future, ThreadPoolExecutor
+from contextlib import closing
+from itertools import islice
 from typing import TypeVar
 
 import numpy as np
 
 from nin_keras.errors import InputError
 from nin_keras.evaluation.class_order import unnamed_outputs_warning
-from nin_keras.evaluation.crops import check_crops, views
+from nin_keras.evaluation.crops import CROP_COUNTS, views
 from nin_keras.evaluation.matching import match_classes
 from nin_keras.labels import UNKNOWN, Labels
 from nin_keras.logs import get_logger
 from nin_keras.predictor import Predictor
 from nin_keras.resizing import ResizeRule
+from nin_keras.threads import parallel_map
 
 log = get_logger(__name__)
 
@@ -50,7 +52,8 @@ class Ensemble:
         crops: int = 1,
         batch_size: int | None = None,
     ) -> None:
-        check_crops(crops)
+        if crops not in CROP_COUNTS:
+            raise InputError(f"`crops` must be one of {CROP_COUNTS}. Received {crops!r}.")
         self.members = list(members) if isinstance(members, Sequence) else [members]
         if not self.members:
             raise InputError("An ensemble needs at least one model. Received none.")
@@ -58,7 +61,12 @@ class Ensemble:
             raise InputError(f"`batch_size` must be above 0. Received {batch_size}.")
         self.labels: Labels = self.members[0].labels
         if not self.labels.has_unknown and any(m.labels.has_unknown for m in self.members):
-            self.labels = _with_unknown(self.labels)
+            if UNKNOWN in self.labels.ids:
+                raise InputError(
+                    f"The ensemble's first model was trained on a class called {UNKNOWN!r}, and "
+                    "another has the class that `unknown=True` adds. They differ: run them apart."
+                )
+            self.labels = self.labels.with_unknown()
         self.crops = crops
         self._rules = {member.resize_rule for member in self.members}
         pixels = max(rule.height * rule.width for rule in self._rules)
@@ -85,18 +93,11 @@ class Ensemble:
 
         Threads read and crop the next batch while the models run, and get no further ahead.
         """
-        photos_per_batch = max(1, self.batch_size // self.crops)
-        with ThreadPoolExecutor(_threads) as pool:
-
-            def prepare(start: int) -> list[Future[Views]]:
-                batch = items[start : start + photos_per_batch]
-                return [pool.submit(lambda item: self._views(read(item)), item) for item in batch]
-
-            upcoming = prepare(0)
-            for start in range(0, len(items), photos_per_batch):
-                ready = [future.result() for future in upcoming]
-                upcoming = prepare(start + photos_per_batch)
-                yield self._average(ready)
+        count = max(1, self.batch_size // self.crops)
+        ready = parallel_map(lambda item: self._views(read(item)), items, _threads, ahead=count)
+        with closing(ready):
+            while photos := list(islice(ready, count)):
+                yield self._average(photos)
 
     def _views(self, photo: np.ndarray) -> Views:
         return {rule: views(photo, rule, self.crops) for rule in self._rules}
@@ -158,15 +159,6 @@ def sums_to_one(scores: np.ndarray) -> bool:
     eight_bits = any(np.allclose(scores * n, np.rint(scores * n), 0, 1e-4) for n in (255, 256))
     slack = SUM_ROUNDING + (scores.shape[-1] / 510 if eight_bits else 0)
     return np.allclose(scores.sum(-1, dtype=np.float64), 1, 0, slack)
-
-
-def _with_unknown(labels: Labels) -> Labels:
-    if UNKNOWN in labels.ids:
-        raise InputError(
-            f"The ensemble's first model was trained on a class called {UNKNOWN!r}, and another "
-            "has the class that `unknown=True` adds. They are not the same: run them apart."
-        )
-    return labels.with_unknown()
 
 
 def _check_probabilities(outputs: np.ndarray, name: str) -> None:

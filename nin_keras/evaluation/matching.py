@@ -25,34 +25,25 @@ def wordnet_id(text: str) -> str | None:
     return found[0].lower() if found else None
 
 
-class ClassFinder:
-    """Looks classes up in `labels`: by id, then by name, and exactly before loosely."""
+def _candidates(source: Labels, model: Labels) -> list[list[int]]:
+    """Looks each class up in the model: by id, then by name, and exactly before loosely."""
+    ids, folded_ids, synsets = (_positions(model.ids, key) for key in (str, fold, wordnet_id))
+    names, folded_names = (_positions(model.names, key) for key in (str, fold))
 
-    def __init__(self, labels: Labels) -> None:
-        self._labels = labels
-        self._ids = _positions(labels.ids, str)
-        self._wordnet_ids = _positions(labels.ids, wordnet_id)
-        self._folded_ids = _positions(labels.ids, fold)
-        self._names = _positions(labels.names, str)
-        self._folded_names = _positions(labels.names, fold)
-
-    def candidates(self, class_id: str, name: str) -> list[int]:
+    def find(class_id: str, name: str) -> list[int]:
         synset = wordnet_id(class_id)
-        by_id = self._ids[class_id] or self._folded_ids[fold(class_id)]
-        by_id = by_id or (self._wordnet_ids[synset] if synset else [])
-        by_name = (
-            self._names[name]
-            or self._folded_names[fold(name)]
-            or self._folded_names[fold(class_id)]
-            or self._folded_ids[fold(name)]
-        )
+        by_id = ids[class_id] or folded_ids[fold(class_id)] or (synsets[synset] if synset else [])
+        by_name = names[name] or folded_names[fold(name)]
+        by_name = by_name or folded_names[fold(class_id)] or folded_ids[fold(name)]
         if synset:
             # The crane that flies is not the crane that lifts, whatever they are called.
-            by_name = [index for index in by_name if not wordnet_id(self._labels.ids[index])]
+            by_name = [index for index in by_name if not wordnet_id(model.ids[index])]
         elif class_id.isdecimal() and name != class_id and by_name:
             # A number is only a position, and two lists may order the same names differently.
             return [index for index in by_id if index in by_name] or by_name
         return by_id or by_name
+
+    return list(map(find, source.ids, source.names))
 
 
 def match_classes(
@@ -74,11 +65,8 @@ def match_classes(
     wanted = range(len(source)) if wanted is None else wanted
     if source == model:
         return {index: index for index in wanted}
-    finder, real = ClassFinder(model.known()), len(source.known())
-    found = {
-        index: finder.candidates(source.ids[index], source.names[index]) if index < real else []
-        for index in wanted
-    }
+    real = _candidates(source.known(), model.known())
+    found = {index: real[index] if index < len(real) else [] for index in wanted}
     foreign = {
         index: len(model) - 1
         for index, candidates in found.items()
@@ -109,8 +97,7 @@ def match_classes(
 
 def has_classes(source: Labels, model: Labels) -> list[bool]:
     """Returns whether the model has a class of its own for each class of `source`."""
-    finder = ClassFinder(model.known())
-    return [bool(finder.candidates(*each)) for each in zip(source.ids, source.names, strict=True)]
+    return list(map(bool, _candidates(source, model.known())))
 
 
 def nearest_spelling(name: str, names: Iterable[str]) -> str | None:

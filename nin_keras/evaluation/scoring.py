@@ -2,6 +2,7 @@
 
 from collections.abc import Sequence
 from dataclasses import dataclass
+from itertools import chain
 from typing import TYPE_CHECKING, Any
 
 import numpy as np
@@ -10,7 +11,7 @@ from nin_keras.errors import InputError
 from nin_keras.evaluation.class_order import class_order_warning
 from nin_keras.evaluation.ensemble import Ensemble
 from nin_keras.evaluation.matching import match_classes, nearest_spelling
-from nin_keras.evaluation.statistics import calibration_error, interval
+from nin_keras.evaluation.statistics import calibration_error, interval, with_interval
 from nin_keras.labels import Labels
 from nin_keras.logs import get_logger
 from nin_keras.predictor import Predictor
@@ -89,9 +90,9 @@ class Evaluation:
                 "label": self.labels.names[index],
                 "images": int(images[index]),
                 "answers": int(answers[index]),
-                **_fraction("top1", hits[index], images[index]),
-                **_fraction("recall", hits[index], images[index]),
-                **_fraction("precision", hits[index], answers[index]),
+                **with_interval("top1", hits[index], images[index]),
+                **with_interval("recall", hits[index], images[index]),
+                **with_interval("precision", hits[index], answers[index]),
             }
             for index in np.flatnonzero(images)
         ]
@@ -103,7 +104,7 @@ class Evaluation:
             "min_score": min_score,
             "images": int(answered.sum()),
             "answered": float(answered.mean()),
-            **_fraction("top1", self.correct[answered].sum(), answered.sum()),
+            **with_interval("top1", self.correct[answered].sum(), answered.sum()),
         }
 
     def to_json(self) -> dict[str, Any]:
@@ -128,11 +129,11 @@ class Evaluation:
         known, best_real = ~foreign, np.where(called, self.ranked[:, 1], self.ranked[:, 0])
         return {
             "known_images": int(known.sum()),
-            **_fraction("known_called_unknown", called[known].sum(), known.sum()),
-            **_fraction("top1_without", (best_real == self.targets).sum(), known.sum()),
+            **with_interval("known_called_unknown", called[known].sum(), known.sum()),
+            **with_interval("top1_without", (best_real == self.targets).sum(), known.sum()),
             "foreign_classes": list(self.foreign_classes),
             "foreign_images": int(foreign.sum()),
-            **_fraction("foreign_called_unknown", called[foreign].sum(), foreign.sum()),
+            **with_interval("foreign_called_unknown", called[foreign].sum(), foreign.sum()),
         }
 
 
@@ -176,13 +177,9 @@ def evaluate(
 
     shape = (len(split), min(TOP, len(ensemble.labels)))
     ranked, scores = np.empty(shape, np.int32), np.empty(shape, np.float32)
-    done = 0
-    with progress(None, "Scoring", total=len(split)) as bar:
-        for probabilities in ensemble.stream(range(len(split)), split.image):
-            rows = slice(done, done + len(probabilities))
-            ranked[rows], scores[rows] = rank(probabilities)
-            done = rows.stop
-            bar.update(len(probabilities))
+    answers = chain.from_iterable(ensemble.stream(range(len(split)), split.image))
+    for row, probabilities in enumerate(progress(answers, "Scoring", total=len(split))):
+        ranked[row], scores[row] = rank(probabilities)
     warnings = [MULTI_LABEL_WARNING] if ensemble.multi_label else []
     if misordered := class_order_warning(data_labels, ensemble.labels, targets, ranked[:, 0]):
         warnings.append(misordered)
@@ -203,9 +200,3 @@ def _misspelling_warnings(foreign: Sequence[str], model: Labels, targets: np.nda
         for name in foreign
         if (close := nearest_spelling(name, absent))
     ]
-
-
-def _fraction(name: str, hits: float, count: int) -> dict[str, Any]:
-    """The fraction, which is None if there is nothing to count, and its interval."""
-    fraction = float(hits / count) if count else None
-    return {name: fraction, f"{name}_interval": interval(fraction or 0, int(count))}

@@ -18,6 +18,12 @@ def interval(fraction: float, count: int) -> list[float]:
     return list(map(float, test.proportion_ci(CONFIDENCE, method="wilson")))
 
 
+def with_interval(name: str, hits: float, count: int) -> dict[str, Any]:
+    """Returns the fraction, which is None if there is nothing to count, and its interval."""
+    fraction = float(hits / count) if count else None
+    return {name: fraction, f"{name}_interval": interval(fraction or 0, int(count))}
+
+
 def interval_text(fraction: float, count: int) -> str:
     low, high = interval(fraction, count)
     return f"{100 * low:.1f}–{high:.1%}"

@@ -4,7 +4,6 @@ import numpy as np
 import pytest
 from PIL import Image
 
-from nin_keras.errors import InputError
 from nin_keras.evaluation.crops import views
 from nin_keras.resizing import ResizeRule
 
@@ -74,8 +73,3 @@ def test_a_thin_panorama_takes_no_more_memory_than_its_views():
     peak = tracemalloc.get_traced_memory()[1]
     tracemalloc.stop()
     assert peak < 2 * found.nbytes
-
-
-def test_other_counts_are_refused():
-    with pytest.raises(InputError, match="Received 5"):
-        views(noise(8, 8), PAPER, 5)

@@ -11,6 +11,7 @@ from nin_keras.errors import InputError
 from nin_keras.evaluation import Ensemble, evaluate, rank
 from nin_keras.evaluation.crops import views
 from nin_keras.labels import Labels
+from nin_keras.logs import collecting_warnings, get_logger
 from nin_keras.resizing import ResizeRule
 
 
@@ -196,6 +197,21 @@ def test_each_photo_gets_the_mean_over_its_own_crops(crops, batch_size):
     found = np.concatenate(list(ensemble.stream(photos, np.asarray)))
     np.testing.assert_allclose(found, expected, rtol=1e-6)
     np.testing.assert_array_equal(ensemble(photos[3]), found[3])
+
+
+def test_other_counts_of_crops_are_refused():
+    with pytest.raises(InputError, match="Received 5"):
+        Ensemble(Table(None, numbered(2)), crops=5)
+
+
+def test_a_warning_from_reading_a_photo_reaches_the_caller():
+    def read(index):
+        get_logger("nin_keras.test").warning("dark")
+        return NumberedImages([]).image(index)
+
+    with collecting_warnings() as warnings:
+        list(Ensemble(Table(np.eye(2), numbered(2))).stream(range(2), read))
+    assert warnings.messages == ["dark"]
 
 
 def test_reading_stays_one_batch_ahead():
