@@ -7,13 +7,15 @@ from typing import Any
 import numpy as np
 
 from nin_keras.data import Split
-from nin_keras.detection.boxes import Detections, Objects, object_count
-from nin_keras.detection.matching import FALSE, IGNORED, match
+from nin_keras.detection.boxes import Detections, Objects, area, intersection, iou, object_count
 from nin_keras.detection.predictors import BoxPredictor, positions_by_name
 from nin_keras.errors import InputError
 from nin_keras.labels import Labels
 from nin_keras.progress import progress
 
+IOU_THRESHOLDS = np.linspace(0.5, 0.95, 10)
+FALSE, IGNORED = -1, -2
+"""In place of an object's index."""
 RECALLS = np.linspace(0, 1, 101)
 MIN_SCORES = [hundredths / 100 for hundredths in range(1, 100)]
 
@@ -48,7 +50,7 @@ class DetectionScores:
     per_class: list[ClassScore]
     """Of the classes that the photos have."""
     matches: list[np.ndarray]
-    """For each photo, the object that each detection found at an IoU of 0.5. See `match`."""
+    """For each photo, the object that each detection found at an IoU of 0.5. See `_match`."""
     thresholds: list[Threshold]
 
     @property
@@ -93,7 +95,7 @@ def evaluate(predictor: BoxPredictor, data: Split, labels: Labels) -> DetectionS
 def score(
     detections: Sequence[Detections], objects: Sequence[Objects], labels: Labels
 ) -> DetectionScores:
-    by_photo = [match(*pair) for pair in zip(detections, objects, strict=True)]
+    by_photo = [_match(*pair) for pair in zip(detections, objects, strict=True)]
     matches = np.concatenate(by_photo)
     classes = np.concatenate([each.classes for each in detections])
     scores = np.concatenate([each.scores for each in detections])
@@ -113,6 +115,32 @@ def score(
     thresholds = [_threshold(least, right, false, len(counted)) for least in MIN_SCORES]
     at_half = [each[:, 0] for each in by_photo]
     return DetectionScores(labels, objects, detections, per_class, at_half, thresholds)
+
+
+def _match(found: Detections, objects: Objects) -> np.ndarray:
+    """`[detections, thresholds]`: the object that each detection found at each IoU threshold.
+
+    The best score chooses first, and an object is found once. Any number of boxes may lie on a
+    crowd, as in COCO, or on a difficult object, as in Pascal VOC.
+    """
+    ours, theirs = found.boxes.astype(float)[:, None], objects.boxes.astype(float)
+    covered = intersection(ours, theirs) / np.maximum(area(ours), 1e-12)
+    overlaps = np.where(objects.crowd, covered, iou(ours, theirs))
+    overlaps *= found.classes[:, None] == objects.classes
+    excused = overlaps[:, ~objects.counted].max(1, initial=0)[:, None] >= IOU_THRESHOLDS
+    matches = np.where(excused, IGNORED, FALSE)
+
+    overlaps *= objects.counted
+    free = np.ones((len(theirs), len(IOU_THRESHOLDS)), bool)
+    for row in np.argsort(-found.scores, kind="stable"):
+        # Backwards, because a tie goes to the last object in pycocotools.
+        near = np.flatnonzero(overlaps[row] >= IOU_THRESHOLDS[0])[::-1]
+        if len(near):
+            open_to = overlaps[row, near, None] * free[near]
+            hits = np.flatnonzero(open_to.max(0) >= IOU_THRESHOLDS)
+            matches[row, hits] = near[open_to.argmax(0)[hits]]
+            free[matches[row, hits], hits] = False
+    return matches
 
 
 def _precisions(matches: np.ndarray, objects: int) -> np.ndarray:

@@ -6,9 +6,8 @@ from typing import Any
 from nin_keras.data import Dataset
 from nin_keras.detection import libraries, scoring
 from nin_keras.detection.data.load_detection_dataset import load_detection_dataset
-from nin_keras.detection.fusion import FusedDetectors
 from nin_keras.detection.networks import Detector
-from nin_keras.detection.predictors import RCNN, BoxPredictor, KerasDetector
+from nin_keras.detection.predictors import RCNN, BoxPredictor, FusedDetectors, KerasDetector
 from nin_keras.errors import InputError
 from tflite.detection.exporting import DetectorExport
 from tflite.detection.runtime import TFLiteDetector
