@@ -44,8 +44,7 @@ class ClassMap:
         heat = self._heat(REGION_GRID, REGION_GRID)
         regions, _ = ndimage.label(heat >= REGION_THRESHOLD * heat.max())
         rows, columns = np.nonzero(regions == regions.flat[heat.argmax()])
-        corners = np.reshape(self.window, (2, 2))
-        xs, ys = np.linspace(*corners, REGION_GRID + 1).T.tolist()
+        xs, ys = np.linspace(self.window[:2], self.window[2:], REGION_GRID + 1).T.tolist()
         return xs[columns.min()], ys[rows.min()], xs[columns.max() + 1], ys[rows.max() + 1]
 
     def draw(self, long_side: int | None = None) -> Image.Image:

@@ -1,4 +1,5 @@
 import json
+import threading
 import tracemalloc
 from dataclasses import dataclass, field
 
@@ -217,8 +218,16 @@ def test_a_warning_from_reading_a_photo_reaches_the_caller():
 def test_reading_stays_one_batch_ahead():
     split = NumberedImages(np.zeros(1000))
     model = Table(np.ones((1000, 2)) / 2, numbered(2))
-    batches = Ensemble(model, crops=144, batch_size=32).stream(range(1000), split.image)
+    is_ahead = threading.Event()
+
+    def read(index):
+        if index:
+            is_ahead.set()
+        return split.image(index)
+
+    batches = Ensemble(model, crops=144, batch_size=32).stream(range(1000), read)
     next(batches)
+    assert is_ahead.wait(60)  # closing cancels a read that has not begun
     batches.close()
     assert sorted(split.reads) == [0, 1]
 
