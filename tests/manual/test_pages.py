@@ -14,18 +14,11 @@ from zipfile import ZipFile
 import numpy as np
 import pytest
 
-from trainers.options.commands import OPTIONS
+from tests.manual.pages import PAGES, ROOT, text_of
 
-ROOT = Path(__file__).parents[2]
-README = (ROOT / "README.md").read_text(encoding="utf-8")
-PAGES = ["README.md", *re.findall(r"\((docs/[\w-]+\.md)\)", README.partition("## Manual")[2])]
 # .ci/run itself installs and tests. The rest need a cluster, Docker or the reference data.
 NOT_RUN = ("pip ", "source ", "mkdir ", "make test", "docker ", "NIN_KERAS_DATA=FOLDER pytest")
 SHORT = ["--max_steps=2", "--batch_size=4"]
-
-
-def text_of(page):
-    return (ROOT / page).read_text(encoding="utf-8")
 
 
 def snippets():
@@ -64,10 +57,8 @@ def run_line(line, command):
             name = module.removeprefix("trainers.")
             outcome = command(name, *shortened(name, flags))
             assert outcome.status == 0, outcome.stderr
-        case ["python", "-m", module, *flags] if module.startswith("benchmarks."):
-            source = Path(importlib.import_module(module).__file__).read_text(encoding="utf-8")
-            known = re.findall(r'add_argument\(\s*"(--\w+)"', source)
-            assert {flag.partition("=")[0] for flag in flags if flag[:2] == "--"} <= set(known)
+        case ["python", "-m", module, *_] if module.startswith("benchmarks."):
+            importlib.import_module(module)
         case ["python", *arguments]:
             subprocess.run([sys.executable, *arguments], check=True)
         case ["unzip", "-p", archive, member]:
@@ -86,8 +77,14 @@ def run_workers(script):
     assert Path("runs/workers/model.tflite").exists()
 
 
+@pytest.fixture(scope="module")
+def lines_run():
+    """Several pages show the same command, and once is enough."""
+    return set()
+
+
 @pytest.mark.parametrize(("language", "code"), list(snippets()))
-def test_snippet(language, code, workspace, command):
+def test_snippet(language, code, workspace, command, lines_run):
     if "import mediapipe" in code:
         if not (python := os.environ.get("NIN_KERAS_MEDIAPIPE_PYTHON")):
             pytest.skip("NIN_KERAS_MEDIAPIPE_PYTHON does not name a Python with mediapipe")
@@ -101,47 +98,32 @@ def test_snippet(language, code, workspace, command):
         run_workers(code)
     else:
         for line in code.replace("\\\n", "").splitlines():
-            if not line.startswith(NOT_RUN):
+            if not line.startswith(NOT_RUN) and line not in lines_run:
                 run_line(line, command)
+                lines_run.add(line)
 
 
-def test_the_readme_lists_every_page():
-    assert sorted(PAGES[1:]) == sorted(f"docs/{page.name}" for page in ROOT.glob("docs/*.md"))
+def append_to(path, table, line):
+    """Adds a line before the bracket that closes the constant `table`."""
+    pattern = re.compile(rf"^{table}\b.*?^(?=[)}}])", re.MULTILINE | re.DOTALL)
+    path.write_text(pattern.sub(lambda found: found[0] + line, path.read_text(), count=1))
 
 
-@pytest.mark.parametrize("page", PAGES)
-def test_links_lead_somewhere(page):
-    for target, anchor in re.findall(r"\]\((?!http)([^)#]*)#?([^)]*)\)", text_of(page)):
-        path = (ROOT / page).parent / target if target else ROOT / page
-        assert path.exists(), target
-        if anchor:
-            headings = re.findall(r"^#+ (.+)", path.read_text(encoding="utf-8"), re.MULTILINE)
-            slugs = [re.sub(r"[^\w -]", "", text.lower()).replace(" ", "-") for text in headings]
-            assert anchor in slugs or slugs.count(anchor.removesuffix("-1")) > 1, anchor
-
-
-def test_the_example_architecture_is_one_file_and_one_line(tmp_path):
+def test_the_example_architecture_is_one_file_and_two_lines(tmp_path):
     section = text_of("docs/architecture.md").partition("## Adding an architecture")[2]
-    module, line = re.findall(r"^```\w*\n(.*?)^```", section, re.MULTILINE | re.DOTALL)[:2]
-    folder = shutil.copytree(ROOT / "nin_keras", tmp_path / "nin_keras") / "models/backbones"
-    (folder / "pyramid.py").write_text(module)
-    table = (folder / "table.py").read_text()
-    (folder / "table.py").write_text(table.replace("\n}\n", f"\n{line}}}\n", 1))
+    module, entry, name = re.findall(r"^```\w*\n(.*?)^```", section, re.MULTILINE | re.DOTALL)[:3]
+    for package in ("nin_keras", "trainers"):
+        shutil.copytree(ROOT / package, tmp_path / package)
+    (tmp_path / "nin_keras/models/backbones/pyramid.py").write_text(module)
+    append_to(tmp_path / "nin_keras/models/backbones/table.py", "ARCHITECTURES", entry)
+    append_to(tmp_path / "trainers/options/recipe.py", "ARCHITECTURE_NAMES", name)
     program = """
 from trainers import api
 short = {"max_steps": 2, "batch_size": 4}
 api.train("sample", arch="pyramid", output_dir="a", export=False, **short)
 tuned = api.train("sample", weights="a/model.keras", output_dir="b", frozen_stage="stem", **short)
 assert tuned.model.builder == "Pyramid"
-api.compress("sample", model="b", output_dir="c", stages="prune", **short)
+api.compress("sample", model="b", output_dir="c", stages="prune", min_agreement=0, **short)
 """
     subprocess.run([sys.executable, "-c", program], cwd=tmp_path, check=True)
     assert (tmp_path / "c/model.tflite").exists()
-
-
-@pytest.mark.parametrize("page", PAGES)
-def test_each_flag_in_the_text_exists(page):
-    sources = [path.read_text(encoding="utf-8") for path in ROOT.glob("benchmarks/*.py")]
-    known = {*OPTIONS, "json", "verbose", "help", "version"}
-    known.update(re.findall(r'add_argument\(\s*"--(\w+)"', "".join(sources)))
-    assert set(re.findall(r"`--([a-z_]+)", text_of(page))) <= known

@@ -32,7 +32,7 @@ Placed = list[tuple[Box, np.ndarray]]
 def load_detection_dataset(
     source: str, validation_fraction: float | None, seed: int = 0
 ) -> Dataset:
-    """Like `load_dataset`, for photos with boxes. docs/detection-data.md has the layouts.
+    """Like `load_dataset`, for photos with boxes. docs/detection.md has the layouts.
 
     The labels' ids are the categories' numbers, if the data gives any.
     """
