@@ -21,7 +21,8 @@ def workspace(tmp_path_factory, encode, headless_blobs, timm_file):  # noqa: F81
     for name, colour in COLOURS.items():
         (root / "photos" / name).mkdir(parents=True)
         for index in range(10):
-            pixels = (colour + random.integers(-40, 40, (40, 50, 3))).astype(np.uint8)
+            # Of several sizes, or they would count as small images, and not as photos.
+            pixels = (colour + random.integers(-40, 40, (40, 50 + index, 3))).astype(np.uint8)
             Image.fromarray(pixels).save(root / "photos" / name / f"{index}.jpg")
     for name in ("cifar10", "data/imagenet", "imagenet-sample"):
         shutil.copytree(root / "photos", root / name)
