@@ -5,7 +5,8 @@ import re
 import tempfile
 import threading
 from collections.abc import Iterator
-from contextlib import contextmanager
+from contextlib import ExitStack, contextmanager, suppress
+from typing import IO
 
 STDERR = 2
 NOTICES = re.compile(
@@ -25,11 +26,18 @@ def without_notices() -> Iterator[None]:
 
     Native code writes them straight to the descriptor, and Python has no setting for them.
     """
-    with _redirecting, tempfile.TemporaryFile() as held, os.fdopen(os.dup(STDERR), "wb") as stderr:
-        os.dup2(held.fileno(), STDERR)
-        try:
-            yield
-        finally:
-            os.dup2(stderr.fileno(), STDERR)
-            held.seek(0)
-            stderr.write(NOTICES.sub(b"", held.read()))
+    with _redirecting, ExitStack() as stack:
+        # A service may have no standard error, and a device no writable folder.
+        with suppress(OSError):
+            stderr = stack.enter_context(os.fdopen(os.dup(STDERR), "wb", buffering=0))
+            held = stack.enter_context(tempfile.TemporaryFile())
+            stack.callback(_pass_on, held, stderr)
+            os.dup2(held.fileno(), STDERR)
+        yield
+
+
+def _pass_on(held: IO[bytes], stderr: IO[bytes]) -> None:
+    os.dup2(stderr.fileno(), STDERR)
+    held.seek(0)
+    with suppress(OSError):  # its reader has gone
+        stderr.write(NOTICES.sub(b"", held.read()))

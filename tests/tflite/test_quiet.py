@@ -38,3 +38,28 @@ def test_what_another_thread_writes_meanwhile_is_kept(capfd):
         thread.join()
     os.write(2, b"after\n")
     assert capfd.readouterr().err == "INFO: mine\nafter\n"
+
+
+@pytest.mark.parametrize(
+    "setup",
+    [
+        "os.close(0); os.close(2)",
+        "reader, writer = os.pipe(); os.close(reader); os.dup2(writer, 2)",
+        "tempfile.tempdir = 'absent'",
+    ],
+    ids=["closed", "unread", "no writable folder"],
+)
+def test_the_block_runs_whatever_becomes_of_standard_error(setup):
+    program = f"""
+import os, tempfile
+from contextlib import suppress
+from tflite.quiet import without_notices
+
+{setup}
+with without_notices(), suppress(OSError):
+    os.write(2, b"mine")
+print("done")
+"""
+    line, root = [sys.executable, "-c", program], Path(__file__).parents[2]
+    done = subprocess.run(line, cwd=root, capture_output=True, text=True, timeout=60)
+    assert (done.returncode, done.stdout) == (0, "done\n")
