@@ -4,6 +4,7 @@ Only LiteRT's `CompiledModel` takes XNNPACK's flags. It loads every accelerator 
 and reports on each to standard error, even as the process exits.
 """
 
+import os
 import pickle
 import sys
 from queue import Empty, SimpleQueue
@@ -39,7 +40,8 @@ class FP16Process:
         try:
             _send(request, self._child.stdin)
             answer = pickle.load(self._child.stdout)
-        except (BrokenPipeError, EOFError) as error:
+        except (BrokenPipeError, EOFError, pickle.UnpicklingError) as error:
+            self._child.kill()
             raise NoFP16Error(f"it ended in FP16 with status {self._child.wait()}") from error
         self._has_answered = True
         return answer
@@ -53,7 +55,11 @@ def _running_child() -> Popen:
     try:
         child = _idle.get_nowait()
     except Empty:
-        return Popen(COMMAND, stdin=PIPE, stdout=PIPE, stderr=DEVNULL)
+        # It finds LiteRT wherever this program did, and leaves Ctrl-C to this program.
+        env = os.environ | {"PYTHONPATH": os.pathsep.join(map(str, sys.path))}
+        return Popen(
+            COMMAND, stdin=PIPE, stdout=PIPE, stderr=DEVNULL, env=env, start_new_session=True
+        )
     return child if child.poll() is None else _running_child()
 
 

@@ -185,12 +185,12 @@ class _Runs:
 
     def verification(self, warnings: list[str]) -> Verification:
         """Returns what is known with or without photos, and adds the warnings about FP16."""
-        task, agreement, changes, images = self._task, None, False, []
+        task, agreement, changes, worst = self._task, None, False, np.arange(len(self.indices))
         if FP16 in self.answers:
             half = self.difference(FILE, FP16)
             agreement, changes = half.agreement, task.changes_in_fp16(half)
-            worst = np.argsort(-half.distances, kind="stable")[:DIAGNOSIS_IMAGES]
-            images = [self._views(self.indices[position])[0] for position in worst]
+            worst = np.argsort(-half.distances, kind="stable")
+        images = [self._views(self.indices[position])[0] for position in worst[:DIAGNOSIS_IMAGES]]
         about_fp16 = half_precision_warnings(self._content, agreement, changes, images)
         scores = {
             run + metric.key: self.scores[run].values[metric.key] if run in self.scores else None

@@ -1,5 +1,6 @@
 """Files in LiteRT's real FP16 arithmetic."""
 
+import os
 import sys
 from pathlib import Path
 from queue import SimpleQueue
@@ -188,15 +189,31 @@ def test_integers_that_stand_for_more_than_fp16_holds_are_named(
     assert "The layer fragile gives values that overflow FP16" in result.warnings[0]
 
 
+@pytest.mark.parametrize(
+    "child",
+    ["raise RuntimeError('failed to force FP16 inference')", "print('?', flush=True); input()"],
+)
 def test_a_cpu_without_fp16_still_exports_and_says_so(
-    colour_model, colour_data, tmp_path, monkeypatch
+    colour_model, colour_data, tmp_path, monkeypatch, child
 ):
-    refuse = "raise RuntimeError('failed to force FP16 inference')"
-    monkeypatch.setattr(fp16_process, "COMMAND", [sys.executable, "-c", refuse])
+    monkeypatch.setattr(fp16_process, "COMMAND", [sys.executable, "-c", child])
     monkeypatch.setattr(fp16_process, "_idle", SimpleQueue())
     result = export(colour_model(), tmp_path / "m.tflite", colour_data, quantization="none")
     assert (result.passed, result.verification.fp16_agreement) == (True, None)
     assert "cannot run the file in FP16 on this CPU" in result.warnings[0]
+    model = with_own_layer(colour_model().labels)
+    result = export(model, tmp_path / "m.tflite", colour_data, quantization="none")
+    assert "The layer own gives values that overflow" in result.warnings[0]
+
+
+def test_fp16_needs_only_this_programs_path_and_is_spared_its_ctrl_c(colour_model, monkeypatch):
+    # With -S, the child finds no installed package by itself.
+    monkeypatch.setattr(fp16_process, "COMMAND", [sys.executable, "-SP", fp16_process.__file__])
+    monkeypatch.setattr(fp16_process, "_idle", SimpleQueue())
+    model, red = colour_model(), np.full((1, 16, 20, 3), (255, 0, 0), np.uint8)
+    file = TFLitePredictor(convert(model, "none"), _fp16=True)
+    np.testing.assert_allclose(file(red), model(np.float32(red)), atol=0.01)
+    assert os.getpgid(file._runner._fp16._child.pid) != os.getpgrp()
 
 
 def test_pretrained_googlenet_keeps_its_classes(reference_data):
