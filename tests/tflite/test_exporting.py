@@ -1,4 +1,5 @@
 import json
+import tracemalloc
 from dataclasses import replace
 
 import keras
@@ -174,6 +175,18 @@ def test_answers_that_are_rebuilt_from_an_evaluation_rank_as_they_did():
     rebuilt = np.array(probabilities_of(known))
     np.testing.assert_equal(rank(rebuilt), rank(original))
     assert (rebuilt > original - 1e-6).all()
+
+
+def test_only_the_answers_that_are_used_are_rebuilt():
+    ranked = np.tile([7, 1, 2, 3, 4], (50_000, 1))
+    scores = np.tile(np.float32([0.5, 0.2, 0.1, 0.1, 0.05]), (50_000, 1))
+    known = Evaluation(Labels.from_names(map(str, range(1000))), ranked[:, 0], ranked, scores)
+    tracemalloc.start()
+    best = probabilities_of(known)[49_999].argmax()
+    _, peak = tracemalloc.get_traced_memory()
+    tracemalloc.stop()
+    assert best == 7
+    assert peak < 1e6
 
 
 def test_a_tilde_is_the_home_folder(colour_model, tmp_path, monkeypatch):

@@ -1,5 +1,9 @@
 """Describes a classifier to the export path."""
 
+from collections.abc import Sequence
+from dataclasses import dataclass
+from typing import Any
+
 import keras
 import numpy as np
 
@@ -87,14 +91,25 @@ class ClassifierExport(ExportTask):
 
 
 def probabilities_of(evaluation: Evaluation) -> Answers:
-    """Rebuilds a model's answers from its evaluation, which saves running it again.
+    """Rebuilds a model's answers from its evaluation, which saves running it again."""
+    return _Probabilities(evaluation)
 
-    An evaluation keeps the best five classes. The others get the most that they can have had.
-    """
-    bound = np.nextafter(evaluation.scores[:, -1:], 0)
-    probabilities = bound.repeat(len(evaluation.labels), axis=1)
-    np.put_along_axis(probabilities, evaluation.ranked, evaluation.scores, axis=1)
-    return list(probabilities)
+
+@dataclass(frozen=True)
+class _Probabilities(Sequence[np.ndarray]):
+    """Makes each row when it is asked for, since all of ImageNet's would take 200 MB."""
+
+    known: Evaluation
+
+    def __len__(self) -> int:
+        return self.known.images
+
+    def __getitem__(self, index: Any) -> Any:
+        # An evaluation keeps the best five classes. The others get the most that they can have had.
+        best = self.known.scores[index]
+        row = np.nextafter(best[-1:], 0).repeat(len(self.known.labels))
+        row[self.known.ranked[index]] = best
+        return row
 
 
 def _is_large(fraction: float, images: int) -> bool:
