@@ -1,5 +1,6 @@
 """Checks the layers' arguments, and gives them back for their configs."""
 
+from inspect import getfullargspec
 from numbers import Integral
 from typing import Any
 
@@ -45,7 +46,18 @@ def activation_function(activation: Any) -> Any:
         ) from error
 
 
-def config_of(layer: keras.layers.Layer, *names: str) -> dict[str, Any]:
-    """Returns those attributes of the layer, with lists for tuples as in JSON."""
-    values = {name: getattr(layer, name) for name in names}
-    return {name: list(v) if isinstance(v, list | tuple) else v for name, v in values.items()}
+def arguments_in_config(cls: Any) -> Any:
+    """Gives a layer a `get_config` that adds its constructor's arguments, from its attributes."""
+    # An activation is no plain value, so `ConvolutionBlock` stores it.
+    names = [name for name in getfullargspec(cls.__init__).args[1:] if name != "activation"]
+
+    def get_config(self: Any) -> dict[str, Any]:
+        values = {name: getattr(self, name) for name in names}
+        return super(cls, self).get_config() | with_sequences_as(list, values)
+
+    cls.get_config = get_config
+    return cls
+
+
+def with_sequences_as(kind: type, values: dict[str, Any]) -> dict[str, Any]:
+    return {key: kind(v) if isinstance(v, list | tuple) else v for key, v in values.items()}

@@ -7,7 +7,7 @@ from typing import Any
 import keras
 
 from nin_keras.errors import InputError
-from nin_keras.layers.arguments import config_of, count
+from nin_keras.layers.arguments import arguments_in_config, count
 from nin_keras.layers.composite import CLASSIFIER_INITIALIZER, ConvolutionBlock, LayerSet
 
 WINDOW = 5
@@ -38,6 +38,7 @@ def collecting_logits() -> Iterator[WeightedLogits]:
 
 
 @keras.saving.register_keras_serializable("nin_keras")
+@arguments_in_config
 class AuxiliaryHead(ConvolutionBlock):
     """A side classifier that feeds gradient into the middle of a network. It returns its input.
 
@@ -107,7 +108,3 @@ class AuxiliaryHead(ConvolutionBlock):
 
     def compute_output_shape(self, input_shape: tuple[int | None, ...]) -> tuple[int | None, ...]:
         return input_shape
-
-    def get_config(self) -> dict[str, Any]:
-        names = ("classes", "loss_weight", "filters", "units", "dropout")
-        return super().get_config() | config_of(self, *names)

@@ -50,10 +50,9 @@ class FusedBatchNormalization(keras.layers.BatchNormalization):
         return [tf.split(result, [channels, spare], -1)[0] for result in results]
 
     def _can_fuse(self, inputs: Any) -> bool:
-        if keras.backend.backend() != "tensorflow":
-            return False
         return (
-            len(inputs.shape) == 4
+            keras.backend.backend() == "tensorflow"
+            and len(inputs.shape) == 4
             and self.axis in (-1, 3)
             and self.scale
             and self.center

@@ -24,6 +24,5 @@ class ReplicaDropout(keras.layers.Dropout):
         words = tf.random.stateless_uniform([(count + 1) // 2], seed, None, None, tf.uint32)
         draws = tf.reshape(tf.reshape(tf.bitcast(words, tf.uint16), [-1])[:count], tf.shape(inputs))
         kept = tf.cast(draws, tf.float32) >= self.rate * 2**16
-        return tf.raw_ops.Select(condition=kept, x=inputs, y=tf.zeros_like(inputs)) / (
-            1 - self.rate
-        )
+        outputs = tf.raw_ops.Select(condition=kept, x=inputs, y=tf.zeros_like(inputs))
+        return outputs / (1 - self.rate)

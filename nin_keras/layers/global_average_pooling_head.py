@@ -3,11 +3,12 @@ from typing import Any
 import keras
 
 from nin_keras.errors import InputError
-from nin_keras.layers.arguments import config_of, count
+from nin_keras.layers.arguments import arguments_in_config, count
 from nin_keras.layers.composite import CLASSIFIER_INITIALIZER, Composite, LayerSet
 
 
 @keras.saving.register_keras_serializable("nin_keras")
+@arguments_in_config
 class GlobalAveragePoolingHead(Composite):
     """Gives logits as the means of class maps, which a 1×1 convolution makes.
 
@@ -48,6 +49,3 @@ class GlobalAveragePoolingHead(Composite):
                 **self.kernel_options(),
             )(x)
         return layers.GlobalAveragePooling2D(name=f"{self.name}_pool")(x)
-
-    def get_config(self) -> dict[str, Any]:
-        return super().get_config() | config_of(self, "classes", "relu", "bias")

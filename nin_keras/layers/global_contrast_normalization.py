@@ -4,12 +4,14 @@ from typing import Any
 import keras
 from keras import ops
 
+from nin_keras.layers.arguments import arguments_in_config
 from nin_keras.layers.normalization import Float32Normalization, deviation, peak
 
 IMAGE_AXES = (1, 2, 3)
 
 
 @keras.saving.register_keras_serializable("nin_keras")
+@arguments_in_config
 class GlobalContrastNormalization(Float32Normalization):
     """Gives each image zero mean and the same L2 norm.
 
@@ -40,6 +42,3 @@ class GlobalContrastNormalization(Float32Normalization):
         power = ops.mean(x * x, IMAGE_AXES, keepdims=True)
         root_size = ops.sqrt(ops.cast(math.prod(ops.shape(x)[1:]), "float32"))
         return x / deviation(power, self.epsilon / root_size / unit) * (self.norm / root_size)
-
-    def get_config(self) -> dict[str, Any]:
-        return super().get_config() | {"norm": self.norm, "epsilon": self.epsilon}

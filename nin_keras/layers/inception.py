@@ -3,11 +3,12 @@ from typing import Any
 
 import keras
 
-from nin_keras.layers.arguments import activation_function, config_of, count, counts
+from nin_keras.layers.arguments import activation_function, arguments_in_config, count, counts
 from nin_keras.layers.composite import ConvolutionBlock, LayerSet
 
 
 @keras.saving.register_keras_serializable("nin_keras")
+@arguments_in_config
 class Inception(ConvolutionBlock):
     """Four branches that see the input at different scales, concatenated in this order.
 
@@ -48,7 +49,3 @@ class Inception(ConvolutionBlock):
         pooled = layers.MaxPooling2D(3, strides=1, padding="same", name=f"{self.name}_pool")(x)
         branches.append(self.convolve(layers, pooled, "pool_proj", self.filters_pool))
         return layers.Concatenate(name=f"{self.name}_output")(branches)
-
-    def get_config(self) -> dict[str, Any]:
-        names = ("filters_1x1", "filters_3x3", "filters_5x5", "filters_pool")
-        return super().get_config() | config_of(self, *names)

@@ -5,11 +5,12 @@ import numpy as np
 from keras import ops
 
 from nin_keras.errors import InputError
-from nin_keras.layers.arguments import config_of, count
+from nin_keras.layers.arguments import arguments_in_config, count
 from nin_keras.layers.normalization import Float32Normalization, deviation, peak
 
 
 @keras.saving.register_keras_serializable("nin_keras")
+@arguments_in_config
 class LocalContrastNormalization(Float32Normalization):
     """In each channel, subtracts the local mean and divides by the local deviation.
 
@@ -47,9 +48,6 @@ class LocalContrastNormalization(Float32Normalization):
         x = x / unit
         local = deviation(self._blur(x * x), self.epsilon / unit)
         return x / ops.maximum(local, ops.mean(local, (1, 2), keepdims=True))
-
-    def get_config(self) -> dict[str, Any]:
-        return super().get_config() | config_of(self, "kernel_size", "sigma", "epsilon")
 
     def _blur(self, x: Any) -> Any:
         offsets = np.arange(self.kernel_size) - self.kernel_size // 2

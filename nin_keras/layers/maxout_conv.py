@@ -3,11 +3,12 @@ from typing import Any
 
 import keras
 
-from nin_keras.layers.arguments import config_of, count, one_of, pair
+from nin_keras.layers.arguments import arguments_in_config, count, one_of, pair
 from nin_keras.layers.composite import ConvolutionBlock, LayerSet
 
 
 @keras.saving.register_keras_serializable("nin_keras")
+@arguments_in_config
 class MaxoutConv(ConvolutionBlock):
     """The maximum of several linear convolutions (Goodfellow et al., 2013).
 
@@ -51,7 +52,3 @@ class MaxoutConv(ConvolutionBlock):
             for index in range(self.pieces)
         ]
         return layers.Maximum(name=f"{self.name}_maximum")(pieces)
-
-    def get_config(self) -> dict[str, Any]:
-        names = ("filters", "kernel_size", "pieces", "strides", "padding")
-        return super().get_config() | config_of(self, *names)

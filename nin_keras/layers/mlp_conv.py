@@ -3,11 +3,18 @@ from typing import Any
 
 import keras
 
-from nin_keras.layers.arguments import activation_function, config_of, counts, one_of, pair
+from nin_keras.layers.arguments import (
+    activation_function,
+    arguments_in_config,
+    counts,
+    one_of,
+    pair,
+)
 from nin_keras.layers.composite import ConvolutionBlock, LayerSet
 
 
 @keras.saving.register_keras_serializable("nin_keras")
+@arguments_in_config
 class MLPConv(ConvolutionBlock):
     """A perceptron slid over the image: one k×k convolution, then any number of 1×1 ones.
 
@@ -47,7 +54,3 @@ class MLPConv(ConvolutionBlock):
         for index, filters in enumerate(others, 1):
             x = self.convolve(layers, x, f"mlp{index}", filters)
         return x
-
-    def get_config(self) -> dict[str, Any]:
-        names = ("filters", "kernel_size", "strides", "padding")
-        return super().get_config() | config_of(self, *names)

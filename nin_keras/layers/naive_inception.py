@@ -2,11 +2,12 @@ from typing import Any
 
 import keras
 
-from nin_keras.layers.arguments import activation_function, config_of, count
+from nin_keras.layers.arguments import activation_function, arguments_in_config, count
 from nin_keras.layers.composite import ConvolutionBlock, LayerSet
 
 
 @keras.saving.register_keras_serializable("nin_keras")
+@arguments_in_config
 class NaiveInception(ConvolutionBlock):
     """The Inception module before reductions: 1×1, 3×3, 5×5 and max pooling, concatenated.
 
@@ -44,6 +45,3 @@ class NaiveInception(ConvolutionBlock):
             layers.MaxPooling2D(3, strides=1, padding="same", name=f"{self.name}_pool")(x),
         ]
         return layers.Concatenate(name=f"{self.name}_output")(branches)
-
-    def get_config(self) -> dict[str, Any]:
-        return super().get_config() | config_of(self, "filters_1x1", "filters_3x3", "filters_5x5")

@@ -10,6 +10,3 @@ class TwoClasses(keras.layers.Layer):
 
     def call(self, inputs: Any) -> Any:
         return ops.concatenate([1 - inputs, inputs], axis=-1)
-
-    def compute_output_shape(self, input_shape: tuple[int | None, ...]) -> tuple[int | None, ...]:
-        return (*input_shape[:-1], 2)

@@ -4,11 +4,12 @@ from typing import Any
 import keras
 
 from nin_keras.errors import InputError
-from nin_keras.layers.arguments import config_of, count
+from nin_keras.layers.arguments import arguments_in_config, count
 from nin_keras.layers.composite import ConvolutionBlock, LayerSet
 
 
 @keras.saving.register_keras_serializable("nin_keras")
+@arguments_in_config
 class UniversalInvertedBottleneck(ConvolutionBlock):
     """MobileNetV4's block: two 1×1 convolutions that widen and narrow, and optional depthwise ones.
 
@@ -59,10 +60,6 @@ class UniversalInvertedBottleneck(ConvolutionBlock):
         if self.strides > 1 or channels != self.filters:
             return x
         return layers.Add(name=f"{self.name}_add")([inputs, x])
-
-    def get_config(self) -> dict[str, Any]:
-        names = ("filters", "expansion", "start_kernel", "middle_kernel", "strides")
-        return super().get_config() | config_of(self, *names)
 
     def _depthwise(
         self, layers: LayerSet, x: Any, part: str, size: int, strides: int, linear: bool = False

@@ -66,7 +66,3 @@ class UnknownClass(keras.layers.Layer):
         with keras.name_scope(self.scope):
             lead = self.slope * (self.threshold - self.likeness(features))
         return ops.concatenate([logits, ops.max(logits, -1, keepdims=True) + lead], -1)
-
-    def compute_output_shape(self, input_shape: list[tuple[Any, ...]]) -> tuple[Any, ...]:
-        batch, classes = input_shape[0]
-        return batch, classes + 1

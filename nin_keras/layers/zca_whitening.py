@@ -7,6 +7,7 @@ import numpy as np
 from keras import ops
 
 from nin_keras.errors import InputError
+from nin_keras.layers.arguments import arguments_in_config
 from nin_keras.layers.normalization import Float32Normalization
 
 # The matrix has this many rows and columns: 191 MB, against 38 MB for CIFAR's images.
@@ -15,6 +16,7 @@ IMAGES_AT_ONCE = 1024
 
 
 @keras.saving.register_keras_serializable("nin_keras")
+@arguments_in_config
 class ZCAWhitening(Float32Normalization):
     """Decorrelates the values of an image. It changes nothing until `adapt` has fitted it.
 
@@ -83,6 +85,3 @@ class ZCAWhitening(Float32Normalization):
     def normalize(self, x: Any) -> Any:
         rows = ops.reshape(x, (-1, self.mean.shape[0]))
         return ops.reshape(ops.matmul(rows - self.mean, self.matrix), (-1, *x.shape[1:]))
-
-    def get_config(self) -> dict[str, Any]:
-        return super().get_config() | {"epsilon": self.epsilon}

@@ -5,6 +5,7 @@ from typing import Any, Self
 
 from nin_keras.errors import InputError
 from nin_keras.labels import Labels
+from nin_keras.layers.arguments import with_sequences_as
 
 FORMAT_VERSION = 3
 CLASSIFICATION, DETECTION = "classification", "detection"
@@ -35,7 +36,7 @@ class Description:
             "crop_fraction": self.crop_fraction,
             **({"stretch": True} if self.stretch else {}),
             "builder": self.builder,
-            "arguments": _with_sequences_as(list, self.arguments),
+            "arguments": with_sequences_as(list, self.arguments),
         }
 
     @classmethod
@@ -46,10 +47,6 @@ class Description:
                 f"{FORMAT_VERSION}, so upgrade nin-keras."
             )
         labels = stored["labels"] and Labels(**stored["labels"])
-        arguments = _with_sequences_as(tuple, stored["arguments"])
+        arguments = with_sequences_as(tuple, stored["arguments"])
         stretch = stored.get("stretch", False)
         return cls(labels, stored["crop_fraction"], stored["builder"], arguments, stretch)
-
-
-def _with_sequences_as(kind: type, values: dict[str, Any]) -> dict[str, Any]:
-    return {key: kind(v) if isinstance(v, list | tuple) else v for key, v in values.items()}
