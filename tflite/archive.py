@@ -3,7 +3,6 @@
 import hashlib
 import io
 import json
-import struct
 import zipfile
 from collections.abc import Iterator
 from contextlib import contextmanager
@@ -11,11 +10,18 @@ from typing import Any
 
 from nin_keras.errors import InputError
 from nin_keras.labels import Labels
-from tflite.recognition import DAMAGE, DETAILS_FILES
 
 LABEL_FILE = "labels.txt"
 DETAILS_FORMAT = 2
 FILE_SIGNATURE = b"PK\3\4"
+
+DEFAULT_TASK = "classification"
+DETAILS_FILES = {
+    "classifier.json": DEFAULT_TASK,
+    "detector.json": "detection",
+    "nin_keras.json": DEFAULT_TASK,
+}
+"""The names that an exported file's details can have, each with the task if they record none."""
 
 
 def with_archive(model: bytes, labels: Labels, details_file: str, details: dict[str, Any]) -> bytes:
@@ -76,5 +82,5 @@ def explaining_damage(source: str) -> Iterator[None]:
         yield
     except InputError:
         raise
-    except (*DAMAGE, struct.error) as error:
+    except Exception as error:  # zipfile and flatbuffers raise whatever the damage happens to cause
         raise InputError(f"{source} has damaged metadata ({error}). Export it again.") from error

@@ -10,9 +10,9 @@ from nin_keras.errors import InputError
 from tflite.archive import read_details
 from tflite.fp16_process import FP16Process
 from tflite.quiet import without_notices
-from tflite.recognition import IDENTIFIER
 from tflite.task_metadata import require_archive
 
+IDENTIFIER = b"TFL3"
 UNNAMED = "The model"
 
 Details = dict[str, Any]

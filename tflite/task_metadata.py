@@ -11,10 +11,9 @@ from ai_edge_litert import schema_py_generated as schema
 
 from nin_keras.labels import Labels
 from nin_keras.resizing import ResizeRule, SmoothStretch
+from tflite import archive
 from tflite import metadata_schema as fbs
-from tflite.archive import LABEL_FILE, explaining_damage, read_archive, read_details, with_archive
 from tflite.graph import Graph
-from tflite.recognition import DEFAULT_TASK
 
 EXPORTED_BY = "Exported by nin-keras."
 
@@ -34,7 +33,7 @@ def output_table(name: str, description: str, **fields: Any) -> fbs.Table:
 
 def label_file_table(kind: int) -> fbs.Table:
     description = "Class names in UTF-8, one to a line."
-    return fbs.AssociatedFile(name=LABEL_FILE, description=description, type=kind)
+    return fbs.AssociatedFile(name=archive.LABEL_FILE, description=description, type=kind)
 
 
 class Interface(NamedTuple):
@@ -89,26 +88,26 @@ def with_metadata(graph: Graph, interface: Interface, labels: Labels, rule: Resi
     elif not isinstance(rule, SmoothStretch):
         details["resize"] = asdict(rule)
         del details["resize"]["stretch"]  # so that releases which know only format 1 open it
-    return with_archive(graph.serialize(), labels, interface.details_file, details)
+    return archive.with_archive(graph.serialize(), labels, interface.details_file, details)
 
 
 def read_metadata(content: bytes, source: str) -> Metadata:
     """Reads a file's own details, or failing those the standard tables."""
-    with explaining_damage(source):
+    with archive.explaining_damage(source):
         label_file, input_range = _standard_fields(content)
-        if details := read_details(content, source):
+        if details := archive.read_details(content, source):
             stored = details["labels"]
             labels = Labels(stored["ids"], stored["names"], stored.get("has_unknown", False))
             rule = ResizeRule(**details["resize"]) if "resize" in details else SmoothStretch
             return Metadata(details["task"], labels, rule, input_range)
-        lines = read_archive(content)[label_file] if label_file else b""
+        lines = archive.read_archive(content)[label_file] if label_file else b""
         labels = Labels.from_names(lines.decode("utf-8-sig").splitlines())
-        return Metadata(DEFAULT_TASK, labels, ResizeRule, input_range)
+        return Metadata(archive.DEFAULT_TASK, labels, ResizeRule, input_range)
 
 
 def require_archive(content: bytes, source: str) -> None:
     """Refuses a file of ours whose end is lost. It has lost its checksum too."""
-    with explaining_damage(source):
+    with archive.explaining_damage(source):
         if EXPORTED_BY.encode() in _metadata_buffer(content):
             zipfile.ZipFile(io.BytesIO(content)).close()
 

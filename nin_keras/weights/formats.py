@@ -3,11 +3,12 @@
 import re
 from pathlib import Path
 
-ARCHIVE, HDF5 = ".keras", ".h5"
+ARCHIVE, HDF5, TFLITE = ".keras", ".h5", ".tflite"
 # How each format begins, by its usual suffix.
 SIGNATURES = {
     ARCHIVE: rb"PK\x03\x04.{26}(metadata\.json|config\.json|model\.weights\.h5)",
     HDF5: rb"\x89HDF\r\n\x1a\n",
+    TFLITE: rb".{4}TFL3",
     ".safetensors": rb".{4}\x00{4}\{",
     ".caffemodel": rb"\n.[ -~]*[\x12\x1a\xa2]",  # the network's name, then a layer or an input
 }

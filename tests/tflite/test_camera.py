@@ -78,5 +78,6 @@ def test_a_file_is_recognised_by_its_contents(tmp_path):
     (damaged := tmp_path / "d.tflite").write_bytes(b"notes")
     assert all(map(is_tflite, [classifier, detector, damaged, tmp_path / "absent.tflite"]))
     assert not any(map(is_tflite, [misnamed, tmp_path, STORED / "v1/labels.txt", object()]))
-    tasks = list(map(task_of, [classifier, detector, damaged]))
-    assert tasks == ["classification", "detection", "classification"]
+    assert list(map(task_of, [classifier, detector])) == ["classification", "detection"]
+    with pytest.raises(InputError, match="is not a TFLite file"):
+        task_of(damaged)
