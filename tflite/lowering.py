@@ -92,7 +92,6 @@ def _lower(traced: Any) -> Graph:
     # Given an object to track, the converter goes through tf.saved_model.save, which silently
     # loses Keras 3's weights. Without one it freezes them. The constructor does so with no warning.
     converter = tf.lite.TFLiteConverter([traced])
-    converter.target_spec.supported_ops = [tf.lite.OpsSet.TFLITE_BUILTINS]
     try:
         with without_notices():
             return Graph(converter.convert())

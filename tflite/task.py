@@ -18,8 +18,6 @@ from tflite.lowering import Function, inference, to_file
 from tflite.predictor import TFLiteModel
 from tflite.task_metadata import Interface
 
-__all__ = ["ExportTask", "Interface", "Metric", "Scores"]
-
 Answers = Sequence[Any]
 """One for each photo, in whatever form the task's runner gives them."""
 

@@ -9,7 +9,7 @@ from nin_keras.errors import InputError
 from nin_keras.progress import progress
 from tflite.graph import Graph
 from tflite.probe import Probe
-from tflite.quantization.moments import Moments
+from tflite.quantization.compensation import Moments
 from tflite.quantization.ranges import Histogram, Range
 from tflite.quantization.selection import has_weights
 
@@ -37,19 +37,18 @@ def calibrate(
     distributions = _Distributions(graph, [] if held_out is None else tensors)
     extremes, sums = [], dict.fromkeys(tensors, np.zeros(()))
     for index, image in enumerate(progress(images, "Calibrating")):
-        seen = []
-        for tensor, values in zip(tensors, probe(image), strict=True):
-            seen.append((values.min(), values.max()))
-            if not np.isfinite(seen[-1]).all():
+        seen = dict(zip(tensors, probe(image), strict=True))
+        extremes.append([(values.min(), values.max()) for values in seen.values()])
+        for (tensor, values), ends in zip(seen.items(), extremes[-1], strict=True):
+            if not np.isfinite(ends).all():
                 raise InputError(
                     f"The model computes infinity or NaN at {graph.layer(tensor)}, so it cannot be "
                     "quantised. If its training diverged, train it again."
                 )
             pixels = _pixels(values)
             sums[tensor] = sums[tensor] + np.einsum("pc->c", pixels) / len(pixels)
-            if held_out is not None and index not in held_out:
-                distributions.add(tensor, values)
-        extremes.append(seen)
+        if held_out is not None and index not in held_out:
+            distributions.add(seen)
     if not extremes:
         raise InputError(
             "There are no images to calibrate on. Give `calibration` some typical photos."
@@ -68,31 +67,23 @@ class _Distributions:
         self.histograms = {tensor: Histogram() for tensor in tensors}
         self._sensitivities = _sensitivities(graph) if tensors else {}
         self._random = np.random.default_rng(0)
-        self._moments = {
-            tensor: {
-                reader.outputs[0]: Moments(graph, reader)
-                for reader in graph.readers(tensor)
-                if Moments.suits(graph, reader)
-            }
-            for tensor in tensors
-        }
+        readers = (operator for tensor in tensors for operator in graph.readers(tensor))
+        self._moments = {op: Moments(graph, op) for op in readers if Moments.suits(graph, op)}
 
-    def add(self, tensor: int, values: np.ndarray) -> None:
-        for moments in self._moments[tensor].values():
-            moments.add(values)
-        pixels = _pixels(values)
-        weights = self._sensitivities.get(tensor, np.ones(1))
-        if len(pixels) > PIXELS_COUNTED:
-            weights = weights * (len(pixels) / PIXELS_COUNTED)
-            pixels = pixels[self._random.integers(len(pixels), size=PIXELS_COUNTED)]
-        self.histograms[tensor].add(pixels, weights)
+    def add(self, seen: dict[int, np.ndarray]) -> None:
+        """Counts one image's values of each tensor."""
+        for operator, moments in self._moments.items():
+            moments.add(seen[operator.inputs[0]])
+        for tensor, values in seen.items():
+            pixels = _pixels(values)
+            weights = self._sensitivities.get(tensor, np.ones(1))
+            if len(pixels) > PIXELS_COUNTED:
+                weights = weights * (len(pixels) / PIXELS_COUNTED)
+                pixels = pixels[self._random.integers(len(pixels), size=PIXELS_COUNTED)]
+            self.histograms[tensor].add(pixels, weights)
 
     def moments(self) -> dict[int, np.ndarray]:
-        totals = {
-            output: moments.total()
-            for readers in self._moments.values()
-            for output, moments in readers.items()
-        }
+        totals = {op.outputs[0]: moments.total() for op, moments in self._moments.items()}
         return {output: total for output, total in totals.items() if total is not None}
 
 

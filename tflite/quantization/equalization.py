@@ -5,7 +5,7 @@ divide by the same. The float graph computes what it did.
 """
 
 from collections.abc import Sequence
-from dataclasses import dataclass
+from typing import NamedTuple
 
 import numpy as np
 from ai_edge_litert import schema_py_generated as schema
@@ -22,8 +22,7 @@ LINEAR_KINDS = ("ADD", "MEAN", "PAD")
 LINEAR_ACTIVATIONS = (schema.ActivationFunctionType.NONE, schema.ActivationFunctionType.RELU)
 
 
-@dataclass(frozen=True)
-class _Stream:
+class _Stream(NamedTuple):
     """Tensors that must share their channels' gains, and the operators at their edge."""
 
     tensors: frozenset[int]

@@ -1,8 +1,9 @@
 """Quantises a graph to int8 in several ways, and keeps the one that measures best."""
 
 from collections.abc import Iterable
-from dataclasses import dataclass, replace
+from dataclasses import replace
 from itertools import chain, islice
+from typing import NamedTuple
 
 import numpy as np
 
@@ -20,8 +21,7 @@ IMAGES_KEPT = 200
 ONE_TRIAL_IMAGE_IN = 5
 
 
-@dataclass(frozen=True)
-class _Trial:
+class _Trial(NamedTuple):
     name: str
     statistics: Statistics
     graph: Graph

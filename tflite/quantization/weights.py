@@ -52,7 +52,7 @@ def quantize_weights_only(graph: Graph, learnt: Learnt) -> None:
         if kind not in DYNAMIC_VERSIONS or not has_weights(graph, operator):
             continue
         kernel = operator.inputs[1]
-        grouped = kind == "CONV_2D" and _groups(graph, operator) > 1
+        grouped = kind == "CONV_2D" and graph.shape(operator.inputs[0])[3] > graph.shape(kernel)[3]
         if grouped or graph.values(kernel).size < FEWEST_DYNAMIC_WEIGHTS:
             continue
         _round_kernel(graph, operator, learnt.weight_scales.get(kernel))
@@ -128,17 +128,12 @@ def _mean_response(
     graph: Graph, operator: Operator, kernel: np.ndarray, input_means: np.ndarray
 ) -> np.ndarray:
     """What each channel of `kernel` gives for the average input."""
-    taps = kernel.reshape(len(kernel), -1, kernel.shape[-1])
-    if graph.kind(operator) == "DEPTHWISE_CONV_2D":
-        taps = kernel.reshape(len(kernel), -1, 1)
-    if len(input_means) % taps.shape[-1]:  # a dense layer that flattens its own input
-        input_means = np.resize(input_means, taps.shape[-1])
-    groups = input_means.reshape(-1, taps.shape[-1])
+    channels = 1 if graph.kind(operator) == "DEPTHWISE_CONV_2D" else kernel.shape[-1]
+    taps = kernel.reshape(len(kernel), -1, channels)
+    if len(input_means) % channels:  # a dense layer that flattens its own input
+        input_means = np.resize(input_means, channels)
+    groups = input_means.reshape(-1, channels)
     return (taps.sum(axis=1) * groups.repeat(len(kernel) // len(groups), axis=0)).sum(axis=1)
-
-
-def _groups(graph: Graph, operator: Operator) -> int:
-    return graph.shape(operator.inputs[0])[-1] // graph.shape(operator.inputs[1])[-1]
 
 
 def channel_axis(graph: Graph, operator: Operator) -> int:
