@@ -46,7 +46,7 @@ def activation_function(activation: Any) -> Any:
         ) from error
 
 
-def arguments_in_config(cls: Any) -> Any:
+def auto_config(cls: Any) -> Any:
     """Gives a layer a `get_config` that adds its constructor's arguments, from its attributes."""
     # An activation is no plain value, so `ConvolutionBlock` stores it.
     names = [name for name in getfullargspec(cls.__init__).args[1:] if name != "activation"]

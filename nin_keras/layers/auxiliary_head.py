@@ -7,7 +7,7 @@ from typing import Any
 import keras
 
 from nin_keras.errors import InputError
-from nin_keras.layers.arguments import arguments_in_config, count
+from nin_keras.layers.arguments import auto_config, count
 from nin_keras.layers.composite import CLASSIFIER_INITIALIZER, ConvolutionBlock, LayerSet
 
 WINDOW = 5
@@ -38,7 +38,7 @@ def collecting_logits() -> Iterator[WeightedLogits]:
 
 
 @keras.saving.register_keras_serializable("nin_keras")
-@arguments_in_config
+@auto_config
 class AuxiliaryHead(ConvolutionBlock):
     """A side classifier that feeds gradient into the middle of a network. It returns its input.
 

@@ -3,12 +3,12 @@ from typing import Any
 import keras
 
 from nin_keras.errors import InputError
-from nin_keras.layers.arguments import arguments_in_config, count
+from nin_keras.layers.arguments import auto_config, count
 from nin_keras.layers.composite import CLASSIFIER_INITIALIZER, Composite, LayerSet
 
 
 @keras.saving.register_keras_serializable("nin_keras")
-@arguments_in_config
+@auto_config
 class GlobalAveragePoolingHead(Composite):
     """Gives logits as the means of class maps, which a 1×1 convolution makes.
 

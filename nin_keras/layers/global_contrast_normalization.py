@@ -4,14 +4,14 @@ from typing import Any
 import keras
 from keras import ops
 
-from nin_keras.layers.arguments import arguments_in_config
+from nin_keras.layers.arguments import auto_config
 from nin_keras.layers.normalization import Float32Normalization, deviation, peak
 
 IMAGE_AXES = (1, 2, 3)
 
 
 @keras.saving.register_keras_serializable("nin_keras")
-@arguments_in_config
+@auto_config
 class GlobalContrastNormalization(Float32Normalization):
     """Gives each image zero mean and the same L2 norm.
 

@@ -3,12 +3,12 @@ from typing import Any
 
 import keras
 
-from nin_keras.layers.arguments import activation_function, arguments_in_config, count, counts
+from nin_keras.layers.arguments import activation_function, auto_config, count, counts
 from nin_keras.layers.composite import ConvolutionBlock, LayerSet
 
 
 @keras.saving.register_keras_serializable("nin_keras")
-@arguments_in_config
+@auto_config
 class Inception(ConvolutionBlock):
     """Four branches that see the input at different scales, concatenated in this order.
 

@@ -5,12 +5,12 @@ import numpy as np
 from keras import ops
 
 from nin_keras.errors import InputError
-from nin_keras.layers.arguments import arguments_in_config, count
+from nin_keras.layers.arguments import auto_config, count
 from nin_keras.layers.normalization import Float32Normalization, deviation, peak
 
 
 @keras.saving.register_keras_serializable("nin_keras")
-@arguments_in_config
+@auto_config
 class LocalContrastNormalization(Float32Normalization):
     """In each channel, subtracts the local mean and divides by the local deviation.
 

@@ -5,7 +5,7 @@ import keras
 import numpy as np
 from keras import ops
 
-from nin_keras.layers.arguments import arguments_in_config, count
+from nin_keras.layers.arguments import auto_config, count
 from nin_keras.layers.normalization import Float32Normalization
 
 # With a larger alpha the sum would overflow float16 for inputs of a few thousand, so it is shrunk.
@@ -16,7 +16,7 @@ SMALLEST_WEIGHT = 2.0**-16
 
 
 @keras.saving.register_keras_serializable("nin_keras")
-@arguments_in_config
+@auto_config
 class LocalResponseNormalization(Float32Normalization):
     """Divides by `(bias + alpha * sum of squares over nearby channels) ** beta`.
 

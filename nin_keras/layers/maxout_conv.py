@@ -3,12 +3,12 @@ from typing import Any
 
 import keras
 
-from nin_keras.layers.arguments import arguments_in_config, count, one_of, pair
+from nin_keras.layers.arguments import auto_config, count, one_of, pair
 from nin_keras.layers.composite import ConvolutionBlock, LayerSet
 
 
 @keras.saving.register_keras_serializable("nin_keras")
-@arguments_in_config
+@auto_config
 class MaxoutConv(ConvolutionBlock):
     """The maximum of several linear convolutions (Goodfellow et al., 2013).
 
@@ -42,13 +42,10 @@ class MaxoutConv(ConvolutionBlock):
         self.padding = one_of("padding", padding, ("same", "valid"))
 
     def wire(self, layers: LayerSet, x: Any) -> Any:
-        patches: dict[str, Any] = {
-            "kernel_size": tuple(self.kernel_size),
-            "strides": tuple(self.strides),
-            "padding": self.padding,
-        }
+        size = tuple(self.kernel_size)
+        patches: dict[str, Any] = {"strides": tuple(self.strides), "padding": self.padding}
         pieces = [
-            self.convolve(layers, x, f"piece{index}", self.filters, linear=True, **patches)
+            self.convolve(layers, x, f"piece{index}", self.filters, size, linear=True, **patches)
             for index in range(self.pieces)
         ]
         return layers.Maximum(name=f"{self.name}_maximum")(pieces)

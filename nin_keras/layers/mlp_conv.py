@@ -3,18 +3,12 @@ from typing import Any
 
 import keras
 
-from nin_keras.layers.arguments import (
-    activation_function,
-    arguments_in_config,
-    counts,
-    one_of,
-    pair,
-)
+from nin_keras.layers.arguments import activation_function, auto_config, counts, one_of, pair
 from nin_keras.layers.composite import ConvolutionBlock, LayerSet
 
 
 @keras.saving.register_keras_serializable("nin_keras")
-@arguments_in_config
+@auto_config
 class MLPConv(ConvolutionBlock):
     """A perceptron slid over the image: one k×k convolution, then any number of 1×1 ones.
 

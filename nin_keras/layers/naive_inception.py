@@ -2,12 +2,12 @@ from typing import Any
 
 import keras
 
-from nin_keras.layers.arguments import activation_function, arguments_in_config, count
+from nin_keras.layers.arguments import activation_function, auto_config, count
 from nin_keras.layers.composite import ConvolutionBlock, LayerSet
 
 
 @keras.saving.register_keras_serializable("nin_keras")
-@arguments_in_config
+@auto_config
 class NaiveInception(ConvolutionBlock):
     """The Inception module before reductions: 1×1, 3×3, 5×5 and max pooling, concatenated.
 

@@ -4,12 +4,12 @@ from typing import Any
 import keras
 
 from nin_keras.errors import InputError
-from nin_keras.layers.arguments import arguments_in_config, count
+from nin_keras.layers.arguments import auto_config, count
 from nin_keras.layers.composite import ConvolutionBlock, LayerSet
 
 
 @keras.saving.register_keras_serializable("nin_keras")
-@arguments_in_config
+@auto_config
 class UniversalInvertedBottleneck(ConvolutionBlock):
     """MobileNetV4's block: two 1×1 convolutions that widen and narrow, and optional depthwise ones.
 

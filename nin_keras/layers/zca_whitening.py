@@ -7,7 +7,7 @@ import numpy as np
 from keras import ops
 
 from nin_keras.errors import InputError
-from nin_keras.layers.arguments import arguments_in_config
+from nin_keras.layers.arguments import auto_config
 from nin_keras.layers.normalization import Float32Normalization
 
 # The matrix has this many rows and columns: 191 MB, against 38 MB for CIFAR's images.
@@ -16,7 +16,7 @@ IMAGES_AT_ONCE = 1024
 
 
 @keras.saving.register_keras_serializable("nin_keras")
-@arguments_in_config
+@auto_config
 class ZCAWhitening(Float32Normalization):
     """Decorrelates the values of an image. It changes nothing until `adapt` has fitted it.
 

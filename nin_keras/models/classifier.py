@@ -29,6 +29,7 @@ from nin_keras.resizing import ResizeRule
 from nin_keras.weights.hdf5 import write_description
 
 SMALLEST_PROBABILITY = 1e-30
+IMAGES_AT_ONCE = 256
 
 
 class _Pending(threading.local):
@@ -150,10 +151,12 @@ class Classifier(keras.Model):
 
     def adapt(self, batches: np.ndarray | Iterable[Any]) -> None:
         """Fits the model's `ZCAWhitening`, if it has one, to training images in 0–255."""
+        if isinstance(batches, np.ndarray):
+            batches = np.split(batches, range(IMAGES_AT_ONCE, len(batches), IMAGES_AT_ONCE))
         for node in graph.nodes(self):
             if isinstance(node.operation, ZCAWhitening):
                 before = keras.Model(self.inputs[0], node.input_tensors[0])
-                node.operation.adapt(map(before, _in_batches(batches)))
+                node.operation.adapt(map(before, batches))
 
     def call(self, inputs: Any, training: bool | None = None, mask: Any = None) -> Any:
         if not self.compiled:
@@ -255,9 +258,3 @@ def _layout(model: Classifier) -> list[Any]:
     """Returns all that a builder decides, which excludes the precision and what is frozen."""
     free = dict.fromkeys(("dtype", "trainable", TRAINABLE_PARTS))
     return [model.input_shape, *((type(x), x.get_config() | free) for x in model.layers[1:])]
-
-
-def _in_batches(images: np.ndarray | Iterable[Any], size: int = 256) -> Iterable[Any]:
-    if isinstance(images, np.ndarray):
-        return (images[start : start + size] for start in range(0, len(images), size))
-    return images

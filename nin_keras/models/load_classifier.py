@@ -92,10 +92,9 @@ def load_classifier(
         x = keras.layers.Activation(kind, dtype="float32", name="to_probabilities")(x)
     if outputs == 1:
         x = TwoClasses(dtype="float32", name="to_two_classes")(x)
-    rule: dict[str, Any] = (
-        {} if ours is None else {"crop_fraction": ours.crop_fraction, "stretch": ours.stretch}
-    )
-    adapted = Classifier(images, x, name=model.name, labels=labels, **rule)
+    adapted = Classifier(images, x, name=model.name, labels=labels)
+    if ours is not None:
+        adapted._describe(crop_fraction=ours.crop_fraction, stretch=ours.stretch)
     adapted.has_new_top = ours is not None and ours.has_new_top
     return adapted
 

@@ -19,7 +19,18 @@ def task_of(model: keras.Model) -> str:
 
 def load_model(path: Path) -> keras.Model:
     """Opens a Keras 3 archive in safe mode, whatever its suffix."""
-    _check_format(path)
+    refuse_older_format(path)
+    if not path.is_file():
+        raise InputError(f"{path} is not a file. Give a .keras file.")
+    wanted = 'Give a file written by model.save("NAME.keras")'
+    if format_of(path) == HDF5:
+        raise InputError(
+            f"{path} is an HDF5 file that holds only weights, or is damaged. {wanted}."
+        )
+    if format_of(path) != ARCHIVE or not zipfile.is_zipfile(path):
+        raise InputError(
+            f"{path} is not a whole Keras 3 model. {wanted}, or copy it again if it was cut short."
+        )
     try:
         # Keras's public function goes by the suffix, and takes no open file.
         with path.open("rb") as file:
@@ -38,18 +49,3 @@ def load_model(path: Path) -> keras.Model:
 def first_cause(error: BaseException) -> BaseException:
     """Returns the error that began a chain. Keras wraps it once for each enclosing layer."""
     return first_cause(error.__context__) if error.__context__ else error
-
-
-def _check_format(path: Path) -> None:
-    refuse_older_format(path)
-    if not path.is_file():
-        raise InputError(f"{path} is not a file. Give a .keras file.")
-    wanted = 'Give a file written by model.save("NAME.keras")'
-    if format_of(path) == HDF5:
-        raise InputError(
-            f"{path} is an HDF5 file that holds only weights, or is damaged. {wanted}."
-        )
-    if format_of(path) != ARCHIVE or not zipfile.is_zipfile(path):
-        raise InputError(
-            f"{path} is not a whole Keras 3 model. {wanted}, or copy it again if it was cut short."
-        )

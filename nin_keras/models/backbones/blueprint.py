@@ -92,7 +92,18 @@ class Blueprint:
             raise InputError(f"`dropout` must be at least 0 and below 1. Received: {self.dropout}")
         if self.initializer is not None and not self.initializer > 0:
             raise InputError(f"`initializer` must be above 0. Received: {self.initializer}")
-        self._check_input_shape()
+        if len(self.input_shape) != 3:
+            raise InputError(
+                f"`input_shape` must be (height, width, channels). Received: {self.input_shape}"
+            )
+        height, width, channels = self.input_shape
+        count("input_shape[2]", channels)
+        smallest = self.smallest_size
+        if any(side is not None and side < smallest for side in (height, width)):
+            raise InputError(
+                f"{height}×{width} images are too small for this {self.builder}, which needs at "
+                f"least {smallest}×{smallest}. Raise `input_shape`."
+            )
 
     def normalize(self, layers: LayerSet, x: Any) -> Any:
         """Takes pixels in 0–255 to about zero mean and unit variance."""
@@ -143,20 +154,6 @@ class Blueprint:
     def require_fixed_size(self, what: str) -> None:
         if None in self.input_shape:
             raise InputError(f"{what} needs a fixed input size. Received: {self.input_shape}")
-
-    def _check_input_shape(self) -> None:
-        if len(self.input_shape) != 3:
-            raise InputError(
-                f"`input_shape` must be (height, width, channels). Received: {self.input_shape}"
-            )
-        height, width, channels = self.input_shape
-        count("input_shape[2]", channels)
-        smallest = self.smallest_size
-        if any(side is not None and side < smallest for side in (height, width)):
-            raise InputError(
-                f"{height}×{width} images are too small for this {self.builder}, which needs at "
-                f"least {smallest}×{smallest}. Raise `input_shape`."
-            )
 
 
 def halve(layers: LayerSet, x: Any, name: str) -> Any:

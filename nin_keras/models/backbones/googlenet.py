@@ -73,7 +73,7 @@ class GoogLeNetBlueprint(Blueprint):
 
     @property
     def modules(self) -> list[str]:
-        return list(MODULES)[: list(MODULES).index(self.last_module) + 1]
+        return [stage.name for stage in GOOGLENET.stages_to(self.last_module)]
 
     @property
     def smallest_size(self) -> int:

@@ -31,10 +31,9 @@ def output_activation(tensor: keras.KerasTensor) -> str:
         return "sigmoid"
     if activation := activation_of(operation):
         return activation
-    stock = isinstance(operation, keras.layers.Layer) and type(operation).__module__.startswith(
-        STOCK
-    )
-    keeps_activation = is_idle(operation) or type(operation).__name__ in COMBINING
+    kind = type(operation)
+    stock = isinstance(operation, keras.layers.Layer) and kind.__module__.startswith(STOCK)
+    keeps_activation = is_idle(operation) or kind.__name__ in COMBINING
     if not keeps_activation and (not stock or operation.weights):
         return LOGITS if stock else UNKNOWN
     found = set(map(output_activation, inputs))
