@@ -5,12 +5,7 @@ from collections.abc import Iterable
 import keras
 import numpy as np
 
-from nin_keras.labels import Labels
-from nin_keras.resizing import ResizeRule
 from tflite.classification.exporting import ClassifierExport
-from tflite.lowering import Function, to_file
-
-__all__ = ["convert", "convert_function"]
 
 
 def convert(
@@ -29,15 +24,3 @@ def convert(
         class_maps: Whether the file gives the class maps as a second output.
     """
     return ClassifierExport(model, class_maps).convert(quantization, calibration)
-
-
-def convert_function(
-    function: Function,
-    labels: Labels,
-    resize_rule: ResizeRule,
-    quantization: str = "int8",
-    calibration: Iterable[np.ndarray] | None = None,
-) -> bytes:
-    """Like `convert`, for a `Function` that gives probabilities."""
-    interface = ClassifierExport.interface
-    return to_file(function, interface, labels, resize_rule, quantization, calibration)

@@ -40,9 +40,8 @@ class ExportResult:
         for run, metric in score_keys(found.metrics):
             if metric.is_proportion:
                 value = found.scores[key := run + metric.key]
-                document[f"{key}_interval"] = (
-                    None if value is None else interval(value, found.images)
-                )
+                ends = None if value is None else interval(value, found.images)
+                document[f"{key}_interval"] = ends
         return document
 
     def summary(self) -> str:
@@ -55,9 +54,8 @@ class ExportResult:
         if self.passed and self.quantization != "int8":
             lines.append("Its input is float32, from 0 to 255.")
         if found.images:
-            part = (
-                f" of {found.available_images:,}" if found.images < found.available_images else ""
-            )
+            is_part = found.images < found.available_images
+            part = f" of {found.available_images:,}" if is_part else ""
             lines.append(
                 f"In LiteRT its agreement with Keras is {found.agreement:.1%}, on "
                 f"{found.images:,}{part} images."

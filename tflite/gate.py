@@ -131,11 +131,11 @@ class Gate:
             metric = found.metrics[0]
             before, after = (metric.text(getattr(found, run + metric.key)) for run in (KERAS, FILE))
             faults.append(f"Conversion to {mode} worsened {metric.title} from {before} to {after}.")
-        low = (
-            f"The {mode} file's agreement with {self.reference} is only {found.agreement or 0:.1%}"
-        )
+        if found.agreement is None:
+            return faults
+        low = f"The {mode} file's agreement with {self.reference} is only {found.agreement:.1%}"
         if self.min_agreement is not None and not self._passes(file):
             faults.append(f"{low}, below `min_agreement={self.min_agreement:g}`.")
-        elif found.agreement is not None and found.agreement < LOW_AGREEMENT:
+        elif found.agreement < LOW_AGREEMENT:
             faults.append(f"{low}.")
         return faults

@@ -57,9 +57,8 @@ def _too_large(graph: Graph, images: Sequence[np.ndarray]) -> str | None:
     for tensor in named:
         grid = graph.tensors[tensor].quantization
         if graph.dtype(tensor) == "int8" and grid:
-            peaks[tensor] = (
-                np.abs(np.subtract([-128, 127], grid.zeroPoint[0])).max() * grid.scale[0]
-            )
+            steps = np.abs(np.subtract([-128, 127], grid.zeroPoint[0])).max()
+            peaks[tensor] = steps * grid.scale[0]
         if peaks.get(tensor, 0) > LARGEST:
             return graph.layer(tensor)
     return None

@@ -91,7 +91,7 @@ def verify(
         log.info("Measuring agreement but not accuracy. %s", error)
     difference = runs.difference(KERAS, FILE)
     return replace(
-        runs.verification(runs.scoring_warnings()),
+        runs.verification(runs.scoring_warnings() if runs.scores else []),
         images=len(runs.indices),
         available_images=len(split),
         agreement=difference.agreement,
@@ -170,8 +170,6 @@ class _Runs:
         )
 
     def scoring_warnings(self) -> list[str]:
-        if not self.scores:
-            return []
         task, warnings = self._task, list(self.scores[FILE].warnings)
         if task.suffers_on_phone(self.difference(FILE, PHONE)):
             metric, rule = task.metrics[0], task.resize_rule

@@ -11,8 +11,9 @@ from nin_keras.evaluation import KerasPredictor
 from nin_keras.labels import Labels
 from nin_keras.models import load_classifier
 from nin_keras.resizing import ResizeRule, resize
+from tests.converting import convert_function
 from tflite.benchmark.latency import operators_outside_xnnpack
-from tflite.converter import convert, convert_function
+from tflite.converter import convert
 from tflite.graph import Graph
 from tflite.interpreter import open_interpreter
 from tflite.lowering import QUANTIZATIONS

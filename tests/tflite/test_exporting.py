@@ -15,9 +15,10 @@ from nin_keras.errors import InputError
 from nin_keras.evaluation import Evaluation, KerasPredictor, evaluate, rank
 from nin_keras.labels import Labels
 from nin_keras.resizing import ResizeRule
+from tests.converting import convert_function
 from tflite import exporting
 from tflite.classification.exporting import ClassifierExport, probabilities_of
-from tflite.converter import convert, convert_function
+from tflite.converter import convert
 from tflite.exporting import export, export_task
 from tflite.runtime import TFLitePredictor
 from tflite.verification import verify

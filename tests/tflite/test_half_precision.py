@@ -17,8 +17,9 @@ from nin_keras.detection.data.load_detection_dataset import load_detection_datas
 from nin_keras.detection.networks import Detector
 from nin_keras.detection.suppression import suppress
 from nin_keras.resizing import ResizeRule
+from tests.converting import convert_function
 from tflite import fp16_process
-from tflite.converter import convert, convert_function
+from tflite.converter import convert
 from tflite.detection.exporting import DetectorExport
 from tflite.exporting import export, export_task
 from tflite.graph import Graph

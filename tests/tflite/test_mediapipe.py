@@ -7,7 +7,8 @@ import tensorflow as tf
 import nin_keras
 from nin_keras.labels import Labels
 from nin_keras.resizing import ResizeRule, phone_resize
-from tflite.converter import convert, convert_function
+from tests.converting import convert_function
+from tflite.converter import convert
 from tflite.lowering import QUANTIZATIONS
 from tflite.runtime import TFLitePredictor
 

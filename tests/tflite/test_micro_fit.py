@@ -11,10 +11,11 @@ from nin_keras.data import load_dataset
 from nin_keras.labels import Labels
 from nin_keras.models.model_file import load_model
 from nin_keras.resizing import ResizeRule
+from tests.converting import convert_function
 from tests.lrn_googlenet import lrn_googlenet
 from tflite.benchmark import micro_fit as module
 from tflite.benchmark.micro_fit import micro_fit
-from tflite.converter import convert, convert_function
+from tflite.converter import convert
 from tflite.runtime import TFLitePredictor
 
 STORED = Path(__file__).parents[1] / "contract/stored"

@@ -10,9 +10,9 @@ import tensorflow as tf
 from nin_keras.errors import InputError
 from nin_keras.labels import Labels
 from nin_keras.resizing import ResizeRule
+from tests.converting import convert_function
 from tflite import metadata_schema, task_metadata
 from tflite.classification.exporting import ClassifierExport
-from tflite.converter import convert_function
 from tflite.graph import Graph
 from tflite.runtime import TFLitePredictor
 

@@ -5,7 +5,7 @@ import tensorflow as tf
 from nin_keras.labels import Labels
 from nin_keras.layers import LocalResponseNormalization
 from nin_keras.resizing import ResizeRule
-from tflite.converter import convert_function
+from tests.converting import convert_function
 from tflite.graph import Graph
 from tflite.probe import Probe
 from tflite.runtime import TFLitePredictor

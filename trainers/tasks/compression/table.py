@@ -14,10 +14,9 @@ from tflite.benchmark.latency import latencies
 from tflite.benchmark.measurements import download_bytes
 from tflite.changes import is_clearly_low
 from tflite.classification.exporting import ClassifierExport, probabilities_of
-from tflite.converter import convert_function
 from tflite.export_result import ExportResult
 from tflite.gate import Candidate, Gate
-from tflite.lowering import Function
+from tflite.lowering import Function, to_file
 from tflite.runtime import TFLitePredictor
 from tflite.verification import verify
 
@@ -42,7 +41,7 @@ class Table:
         """Converts and scores `function`."""
         images = map(self._calibration.image, range(len(self._calibration)))
         labels, rule = self._task.labels, self._task.resize_rule
-        content = convert_function(function, labels, rule, "int8", images)
+        content = to_file(function, self._task.interface, labels, rule, "int8", images)
         found = evaluate(TFLitePredictor(content), self._scored, self._labels)
         download = download_bytes(content)
         log.info("%s: top-1 %.1f%%, %.3g MB to download", stage, 100 * found.top1, download / 1e6)

@@ -6,7 +6,8 @@ from nin_keras import NIN, GoogLeNet, MaxoutNetwork, MobileNetV4
 from nin_keras.layers.unknown_class import UnknownClass
 from nin_keras.models.parts import preprocessing
 from nin_keras.models.sublayers import weighted_layers
-from tflite.converter import convert, convert_function
+from tests.converting import convert_function
+from tflite.converter import convert
 from tflite.graph import Graph
 from tflite.quantization.compensation import DAMPING, round_kernel
 from tflite.runtime import TFLitePredictor
