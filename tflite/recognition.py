@@ -5,6 +5,7 @@ from pathlib import Path
 from nin_keras.weights.formats import TFLITE, format_of
 from tflite.archive import DEFAULT_TASK, read_details
 from tflite.interpreter import read_file
+from tflite.task_metadata import require_archive
 
 
 def is_tflite(path: object) -> bool:
@@ -17,5 +18,7 @@ def is_tflite(path: object) -> bool:
 
 def task_of(path: str | Path) -> str:
     """Returns the task of a TFLite file. One from elsewhere is taken for a classifier."""
-    details = read_details(read_file(path), str(path))
+    content = read_file(path)
+    details = read_details(content, str(path))
+    require_archive(content, str(path))
     return details["task"] if details else DEFAULT_TASK
