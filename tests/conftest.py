@@ -1,4 +1,3 @@
-import importlib
 import json
 import os
 import subprocess
@@ -47,14 +46,12 @@ class Outcome:
 def command(capsys):
     """Runs `trainers.<name>` in this process, which saves importing TensorFlow again."""
     from trainers.cli.command import execute
+    from trainers.cli.parser import parse
 
     def run(name, *arguments):
-        module = importlib.import_module(f"trainers.{name}")
         capsys.readouterr()
         try:
-            status = execute(
-                module.main, module.parser().parse_intermixed_args(map(str, arguments))
-            )
+            status = execute(*parse([name, *map(str, arguments)]))
         except SystemExit as stop:
             status = stop.code
         return Outcome(status, *capsys.readouterr())

@@ -166,16 +166,11 @@ def devices(**options: Any) -> dict[str, Any]:
 
 
 def result_of(command: str, /, **options: Any) -> Result:
-    """Runs `evaluate`, `predict` or `export`, and returns what its command prints."""
-    if command == "export":
-        exported = export(**options)
-        return Result(exported.to_json(), exported.summary(), status=0 if exported.passed else 1)
+    """Runs `evaluate` or `predict`, and returns what its command prints."""
     with _command(command, **options) as checked:
         from trainers.tasks import commands
 
-        return (
-            commands.evaluate(**checked) if command == "evaluate" else commands.predict(**checked)
-        )
+        return getattr(commands, command)(**checked)
 
 
 def _train(task: str, command: str, /, **options: Any) -> "RunResult":
@@ -210,7 +205,9 @@ def _command(command: str, /, **given: Any) -> Iterator[dict[str, Any]]:
         options["weights"] = str(_in_run_folder(Path(weights), name))
     loggers = [logging.getLogger(package) for package in PACKAGES]
     unset = [logger for logger in loggers if logger.level == logging.NOTSET]
-    handler = _UnlessHandled()
+    handler = AboveProgressBars()
+    # Asked each time, since TensorFlow may give the root logger a handler at any moment.
+    handler.addFilter(lambda _: not logging.getLogger().handlers)
     for logger in unset:
         logger.setLevel(logging.INFO)
         logger.addHandler(handler)
@@ -228,9 +225,9 @@ def _in_run_folder(model: Any, name: str) -> Any:
     return model / name if isinstance(model, Path) and (model / name).is_file() else model
 
 
-class _UnlessHandled(logging.Handler):
+class AboveProgressBars(logging.Handler):
+    """Prints messages on stderr, and leaves progress bars whole."""
+
     def emit(self, record: logging.LogRecord) -> None:
-        # Asked each time, since TensorFlow may give the root logger a handler at any moment.
-        if not logging.getLogger().handlers:
-            prefix = "WARNING: " * (record.levelno >= logging.WARNING)
-            tqdm.write(prefix + self.format(record), file=sys.stderr)
+        prefix = {logging.WARNING: "WARNING: ", logging.ERROR: "error: "}.get(record.levelno, "")
+        tqdm.write(prefix + self.format(record), file=sys.stderr)

@@ -1,23 +1,6 @@
-"""Prune, cluster and train a model for quantisation, for a smaller download."""
+"""`python -m trainers.compress`, which is `nin-keras compress`."""
 
-from argparse import Namespace
-
-from trainers import api
-from trainers.cli import summaries
-from trainers.cli.command import run
-from trainers.cli.parser import Parser, options_of
-from trainers.report.result import Result
-
-__all__ = ["main", "parser"]
-
-
-def parser() -> Parser:
-    return Parser("compress", __doc__)
-
-
-def main(flags: Namespace) -> Result:
-    return summaries.run_result(api.compress(**options_of(flags)))
-
+from trainers.cli.command import main
 
 if __name__ == "__main__":
-    run(parser(), main)
+    main("compress")

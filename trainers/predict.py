@@ -1,22 +1,6 @@
-"""Label photos or find the objects in them, and draw where the model sees its answers."""
+"""`python -m trainers.predict`, which is `nin-keras predict`."""
 
-from argparse import Namespace
-
-from trainers import api
-from trainers.cli.command import run
-from trainers.cli.parser import Parser, options_of
-from trainers.report.result import Result
-
-__all__ = ["main", "parser"]
-
-
-def parser() -> Parser:
-    return Parser("predict", __doc__)
-
-
-def main(flags: Namespace) -> Result:
-    return api.result_of("predict", **options_of(flags))
-
+from trainers.cli.command import main
 
 if __name__ == "__main__":
-    run(parser(), main)
+    main("predict")

@@ -1,23 +1,6 @@
-"""Train or fine-tune a classifier, export it to TFLite and write a report."""
+"""`python -m trainers.train`, which is `nin-keras train`."""
 
-from argparse import Namespace
-
-from trainers import api
-from trainers.cli import summaries
-from trainers.cli.command import run
-from trainers.cli.parser import Parser, options_of
-from trainers.report.result import Result
-
-__all__ = ["main", "parser"]
-
-
-def parser() -> Parser:
-    return Parser("train", __doc__)
-
-
-def main(flags: Namespace) -> Result:
-    return summaries.run_result(api.train(**options_of(flags)))
-
+from trainers.cli.command import main
 
 if __name__ == "__main__":
-    run(parser(), main)
+    main("train")

@@ -13,7 +13,8 @@ from nin_keras.models.costs import CostTable, LayerCost
 from tflite.layer_errors import LayerError
 from tflite.task import Metric
 from tflite.verification import Verification, score_keys
-from trainers.__main__ import COMMANDS
+from trainers.cli.parser import Parser
+from trainers.cli.table import COMMANDS
 from trainers.runs.lifecycle import RunResult
 
 PAGE = (Path(__file__).parents[2] / "docs/api.md").read_text(encoding="utf-8")
@@ -86,10 +87,8 @@ def test_packages_export_nothing_that_the_page_leaves_out(package):
 
 def test_flags(snapshot):
     lines = []
-    parsers = {name: importlib.import_module(f"trainers.{name}").parser() for name in COMMANDS}
-    parsers |= {f"detector {name}": own for name, own in parsers.pop("detector").actions.items()}
-    for name, parser in parsers.items():
-        for action in parser._actions:
+    for name in COMMANDS:
+        for action in Parser(name)._actions:
             facts = {key: getattr(action, key) for key in ("required", "nargs", "default")}
             facts["choices"] = action.choices and ",".join(map(str, action.choices))
             shown = [f"{key}={value}" for key, value in facts.items() if value not in (None, False)]

@@ -5,29 +5,27 @@ import json
 import logging
 import os
 import sys
-from collections.abc import Callable
 from contextlib import redirect_stdout
 from typing import Any, NoReturn
 
 from trainers.cli import environment
+from trainers.cli.parser import options_of, parse
 from trainers.cli.spelling import with_flags
-from trainers.report.result import USER_MISTAKE, Result
+from trainers.cli.table import COMMANDS
+from trainers.report.result import USER_MISTAKE
 
 INTERRUPTED = 130
 
 
-Main = Callable[[argparse.Namespace], Result]
-
-
-def run(parser: argparse.ArgumentParser, main: Main) -> NoReturn:
-    """The whole of a command's `__main__`. `main` imports what it needs only once it is called."""
-    flags = parser.parse_intermixed_args()
+def main(*words: str) -> NoReturn:
+    """Runs the command line, with `words` put before it."""
+    command, flags = parse([*words, *sys.argv[1:]])
     environment.prepare(flags.verbose)
-    sys.exit(execute(main, flags))
+    sys.exit(execute(command, flags))
 
 
-def execute(main: Main, flags: argparse.Namespace) -> int:
-    """Calls `main`, prints its result or the user's mistake, and returns the exit status."""
+def execute(command: str, flags: argparse.Namespace) -> int:
+    """Does the work, prints its result or the user's mistake, and returns the exit status."""
     try:
         import tensorflow  # noqa: F401
 
@@ -39,9 +37,10 @@ def execute(main: Main, flags: argparse.Namespace) -> int:
             f"TensorFlow or Keras cannot be imported ({type(error).__name__}: {error}). Install "
             "nin-keras again, in a new virtual environment."
         )
+    _, function, summary = COMMANDS[command]
     try:
         with redirect_stdout(sys.stderr):
-            result = main(flags)
+            result = summary(function(**options_of(flags)))
     except KeyboardInterrupt as interrupt:
         print(str(interrupt) or "Interrupted.", file=sys.stderr)
         return INTERRUPTED

@@ -1,15 +1,17 @@
-"""What the commands that have no task of their own print without --json."""
+"""What the commands print without --json, where no task has its own summary."""
 
 import shlex
-from collections.abc import Mapping
 from typing import TYPE_CHECKING, Any
 
 from trainers.report.result import Result
 
 if TYPE_CHECKING:
+    from tflite.export_result import ExportResult
     from trainers.runs.lifecycle import RunResult
 
-Document = Mapping[str, Any]
+Document = dict[str, Any]
+
+SUSPECTS_SHOWN = 5
 
 
 def run_result(run: "RunResult") -> Result:
@@ -20,7 +22,9 @@ def run_result(run: "RunResult") -> Result:
     files: dict[str, object] = {"Keras model:": run.folder / "model.keras"}
     if tflite:
         kept = f"; the earlier {file} is kept" if file.exists() else ""
-        files["Phone model:"] = file if passed else f"{_failure(tflite)}{kept}"
+        cause = "no mode that was tried agrees with Keras"
+        cause = cause if tflite.get("min_agreement") is None else "below --min_agreement"
+        files["Phone model:"] = file if passed else cause + kept
     files["Report:"] = run.folder / "report.html"
     if file.exists():
         files["Try it:"] = f"python -m trainers.web --model={shlex.quote(str(run.folder))} --serve"
@@ -29,14 +33,35 @@ def run_result(run: "RunResult") -> Result:
     return Result(run.metrics, "\n".join(lines), status=0 if passed else 1)
 
 
-def _failure(tflite: Document) -> str:
-    """Says why no TFLite file was written."""
-    if tflite.get("min_agreement") is None:
-        return "no mode that was tried agrees with Keras"
-    return "below --min_agreement"
+def export(result: "ExportResult") -> Result:
+    return Result(result.to_json(), result.summary(), status=0 if result.passed else 1)
 
 
-def benchmarks(document: Document) -> str:
+def audit(audit: Document) -> Result:
+    lines = [
+        f"Examined {audit['images']:,} photos.",
+        f"Suspect labels:        {len(audit['suspects']):,}",
+        *(
+            f"  {each['path']}: labelled {each['label']!r}, looks like {each['suggested']!r}"
+            for each in audit["suspects"][:SUSPECTS_SHOWN]
+        ),
+        f"Groups of copies:      {len(audit['duplicates']):,}",
+        f"  under two labels:    {len(audit['conflicts']):,}",
+        *([f"  in both splits:      {len(audit['leaks']):,}"] if audit["leaks"] else []),
+        f"Unlike their class:    {len(audit['outliers']):,}",
+        f"Pictures:              {audit['page']}",
+        f"Table:                 {audit['table']}",
+    ]
+    return Result(audit, "\n".join(lines))
+
+
+def site(site: Document) -> Result:
+    where = f"The site is in {site['folder']} ({site['size_bytes'] / 1e6:.1f} MB)"
+    runtime = "It works offline." if site["offline"] else "It loads LiteRT.js from a CDN."
+    return Result(site, f"{where}, for any web host. --serve shows it here.\n{runtime}")
+
+
+def benchmark(document: Document) -> Result:
     from tflite.benchmark.micro_fit import MicroFit
     from trainers.report.text import file_size
 
@@ -51,14 +76,14 @@ def benchmarks(document: Document) -> str:
             "TFLite Micro": str(MicroFit(**file["micro"])),
         }
         for time in file["latency"]:
-            rows[f"{time['threads']} thread{'s' * (time['threads'] > 1)}"] = (
+            rows["1 thread" if time["threads"] == 1 else f"{time['threads']} threads"] = (
                 f"median {time['median_ms']:.2f} ms, 90th percentile {time['p90_ms']:.2f} ms"
             )
         parts.append("\n".join([file["path"], *(f"  {k:<17}{text}" for k, text in rows.items())]))
-    return "\n\n".join(parts)
+    return Result(document, "\n\n".join(parts))
 
 
-def devices(document: Document) -> str:
+def devices(document: Document) -> Result:
     difference = document["difference_from_cpu"]
     lines = [
         "There is only one CPU device, so no step was compared with it."
@@ -71,4 +96,5 @@ def devices(document: Document) -> str:
         speed = f"failed: {row['error']}" if row["error"] else f"{row['images_per_second']:,.1f}"
         xla = "yes" if row["xla"] else "no"
         lines.append(f"{row['precision']:<11}{xla:<5}{row['replicas']:<10}{speed}")
-    return "\n".join([*lines, "The set-up works." if document["passed"] else "The check FAILED."])
+    lines.append("The set-up works." if document["passed"] else "The check FAILED.")
+    return Result(document, "\n".join(lines), status=0 if document["passed"] else 1)

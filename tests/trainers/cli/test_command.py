@@ -32,6 +32,8 @@ def test_flags_are_read_without_tensorflow(broken_tensorflow):
     assert "detector" in run(PROGRAM, env=broken_tensorflow).stdout
     assert "nin-keras train" in run(PROGRAM, "train", "--help", env=broken_tensorflow).stdout
     assert "meant to be train" in run(PROGRAM, "trian", env=broken_tensorflow).stderr
+    assert "meant to be detector train" in run(PROGRAM, "detector", "trian").stderr
+    assert "detector export" in run(sys.executable, "-m", "trainers.detector", "--help").stdout
 
 
 def test_a_broken_install_is_named(broken_tensorflow):

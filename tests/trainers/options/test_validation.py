@@ -1,4 +1,3 @@
-import importlib
 import inspect
 import re
 import subprocess
@@ -10,7 +9,7 @@ import pytest
 from nin_keras import InputError
 from nin_keras.models.backbones import ARCHITECTURES
 from trainers import api
-from trainers.cli.parser import options_of
+from trainers.cli.parser import Parser, options_of
 from trainers.options.commands import COMMANDS
 from trainers.options.config_file import config_text
 from trainers.options.validation import validated
@@ -40,7 +39,7 @@ def read(tmp_path):
 )
 def test_a_file_gives_what_flags_and_keywords_do(read, content):
     flags = ["--data=photos", "--epochs=3", "--learning_rate=1e-3", "--mirror=false"]
-    parser = importlib.import_module("trainers.train").parser()
+    parser = Parser("train")
     from_flags = options_of(parser.parse_intermixed_args([*flags, "--input_range=-1,1"]))
     keywords = {"epochs": 3, "learning_rate": 0.001, "mirror": False, "input_range": (-1, 1)}
     from_keywords = validated("train", {"data": Path("photos"), **keywords})
@@ -49,7 +48,7 @@ def test_a_file_gives_what_flags_and_keywords_do(read, content):
 
 def test_flags_override_the_file_and_defaults_do_not(read, tmp_path):
     read(CLEAN + "seed: 7\nquantization: none\noverwrite: true\n")
-    parser = importlib.import_module("trainers.train").parser()
+    parser = Parser("train")
     flags = parser.parse_intermixed_args(
         [f"--config={tmp_path}/run.yaml", "--epochs=9", "--seed=0"]
     )

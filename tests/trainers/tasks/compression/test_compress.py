@@ -20,12 +20,13 @@ from nin_keras.models.unknown import unknown_layer, with_unknown
 from nin_keras.resizing import ResizeRule
 from tflite.converter import convert
 from tflite.runtime import TFLitePredictor
-from trainers import api, compress
+from trainers import api
+from trainers.cli.parser import options_of, parse
 from trainers.tasks.compression.distillation import Distillation
 
 pytestmark = pytest.mark.slow
 
-ROOT = Path(compress.__file__).parent.parent
+ROOT = Path(api.__file__).parent.parent
 CLASSES = {"rouge": (150, 90, 90), "vert": (90, 150, 90), "青": (90, 90, 150)}
 SHAPE = (16, 16, 3)
 
@@ -80,7 +81,7 @@ def flags(trained, photos):
 @pytest.fixture(scope="module")
 def chained(tmp_path_factory, flags):
     folder = tmp_path_factory.mktemp("chained")
-    compress.main(compress.parser().parse_args([*flags, f"--output_dir={folder}"]))
+    api.compress(**options_of(parse(["compress", *flags, f"--output_dir={folder}"])[1]))
     return folder
 
 
