@@ -16,7 +16,7 @@ ANY_TASK = (
 )
 CLASSIFICATION = (
     *(*ANY_TASK, run.Arithmetic, run.Custom, run.Budget),
-    *(recipe.Head, recipe.Regularization, recipe.Caching, recipe.Calibration),
+    *(recipe.Head, recipe.Camera, recipe.Regularization, recipe.Caching, recipe.Calibration),
 )
 
 OPTIONS = options_of(*CLASSIFICATION, Compression) | {

@@ -1,3 +1,5 @@
+"""The options of `compress`, and its recipe."""
+
 from dataclasses import dataclass
 from typing import Annotated, ClassVar
 

@@ -82,16 +82,20 @@ class Augmentation:
     photometric: Annotated[
         float, Option(values.strength, "STRENGTH", "of colour changes; 1: GoogLeNet's")
     ] = 0.0
-    tilt: Annotated[bool, switch("turn some photos a little")] = False
-    blur: Annotated[bool, switch("put some photos out of focus, and shake some")] = False
-    dim: Annotated[bool, switch("give some photos bad exposure and noise")] = False
-    tint: Annotated[bool, switch("put some photos in coloured light")] = False
     crop_fraction: float = 1.0
     """The fraction of a photo's short side that the trained model looks at."""
     stretch: bool = False
     """The trained model looks at the whole photo, stretched."""
     balanced: bool = False
     """Draw each class equally often."""
+
+
+@dataclass(frozen=True, kw_only=True)
+class Camera:
+    tilt: Annotated[bool, switch("turn some photos a little")] = False
+    blur: Annotated[bool, switch("put some photos out of focus, and shake some")] = False
+    dim: Annotated[bool, switch("give some photos bad exposure and noise")] = False
+    tint: Annotated[bool, switch("put some photos in coloured light")] = False
 
 
 @dataclass(frozen=True, kw_only=True)
@@ -200,6 +204,7 @@ class Recipe(
     Network,
     Head,
     Augmentation,
+    Camera,
     Regularization,
     Length,
     Optimization,

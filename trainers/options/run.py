@@ -62,7 +62,7 @@ class Custom:
     ] = None
     loss: Annotated[
         Callable[[Any, Any], Any] | None,
-        Option(values.function, None, "gets one-hot targets and logits", "python"),
+        Option(values.function, None, "of one-hot targets and probabilities", "python"),
     ] = None
     label_column: Annotated[
         str | None, Option(values.name, "HEADING", "the column of a table that has the classes")

@@ -99,6 +99,12 @@ def test_rcnn_refuses_crops():
         api.train_detector("photos", recipe="rcnn", min_area=0.5)
 
 
+@pytest.mark.parametrize("name", ["tilt", "blur", "dim", "tint"])
+def test_a_detector_refuses_the_cameras_faults_which_its_batches_lack(name):
+    with pytest.raises(InputError, match=f"'{name}' is not an option"):
+        api.train_detector("photos", **{name: True})
+
+
 def test_the_flag_offers_each_architecture():
     assert COMMANDS["train"]["arch"].choices == tuple(ARCHITECTURES)
 
