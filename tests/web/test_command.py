@@ -20,6 +20,7 @@ import pytest
 from PIL import Image
 
 from tests.web.conftest import ROOT, STORED
+from trainers import api
 from trainers.website import litert, server
 
 
@@ -125,6 +126,12 @@ def test_photos_are_announced_lose_their_exif_and_leave_with_the_next_site(
     command("web", *flags)
     assert Image.open(copy).size == (400, 300)
     assert (site / "CNAME").exists()
+
+
+def test_photos_in_memory_serve_the_device_check(colour_file, tmp_path):
+    images = np.uint8([np.full((9, 12, 3), grey) for grey in (10, 200)])
+    api.web(colour_file, data=(images, ["dark", "light"]), output_dir=tmp_path)
+    assert [Image.open(path).size for path in tmp_path.glob("check/*")] == [(12, 9)] * 2
 
 
 def test_a_detector_takes_photos_from_a_coco_file(command, tmp_path):

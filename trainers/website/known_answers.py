@@ -76,7 +76,7 @@ def _generated() -> Iterator[np.ndarray]:
 def _photos(data: str | Dataset, task: str) -> Iterator[np.ndarray]:
     """Yields the photos in a random order. They need no labels, so a folder may have any layout."""
     random = np.random.default_rng(0)
-    if files := [] if isinstance(data, Dataset) else _photo_files(Path(data).expanduser()):
+    if files := _photo_files(Path(data).expanduser()) if isinstance(data, str) else []:
         for index in random.permutation(len(files)):
             try:
                 yield read_image(files[index])

@@ -42,12 +42,15 @@ def own_loss(given: Callable[[Any, Any], Any], model: Classifier) -> Loss:
         answers = logits if settings.get("from_logits") else activation(logits)
         return function(wanted, answers)
 
+    count = classes + 1  # so that a number for each class cannot pass for one for each image
     try:
-        shape = tf.shape(loss(tf.range(3) % classes, tf.zeros([3, classes]))).numpy().tolist()
+        shape = tf.convert_to_tensor(
+            loss(tf.range(count) % classes, tf.zeros([count, classes]))
+        ).shape
     except (TypeError, ValueError, tf.errors.OpError) as error:
         raise InputError(f"`loss` fails on one-hot targets and probabilities: {error}") from error
-    if shape not in ([], [3]):
-        raise InputError(f"`loss` must give one number for each image. For 3, it gave {shape}.")
+    if tuple(shape) not in ((), (count,)):
+        raise InputError(f"`loss` must give one number for each image. {count} images got {shape}.")
     return loss
 
 
@@ -58,8 +61,7 @@ def _has_sigmoid(model: Classifier) -> bool:
 def loss_name(given: Callable[[Any, Any], Any]) -> str:
     """Returns what a run records of a user's loss, so that it cannot go on with another."""
     name = getattr(given, "__name__", type(given).__name__)
-    return (
-        f"{name} {json.dumps(given.get_config(), default=str)}"
-        if isinstance(given, keras.Loss)
-        else name
-    )
+    if not isinstance(given, keras.Loss):
+        return name
+    # Keras numbers a loss's own name by how many the process has made.
+    return f"{name} {json.dumps(given.get_config() | {'name': None}, default=str)}"

@@ -43,9 +43,10 @@ def distillation_recipe(
     twin = folded_twin(model)
     typical = np.median([kernel.numpy().std() for kernel in kernels(twin).values()])
     uneven = any(isinstance(layer, DEPTHWISE) for layer in twin.layers)
+    photo_crop = "frame" if model.resize_rule.stretch else "area"
     base = CompressionRecipe(
         arch=twin.name,
-        crop="pad" if small_size(twin.input_shape[1:3]) else "area",
+        crop="pad" if small_size(twin.input_shape[1:3]) else photo_crop,
         learning_rate=float(f"{RELATIVE_RATE * typical:.2g}"),
         uneven_channels=uneven,
         frozen_weights=FROZEN_IF_UNEVEN if uneven else CompressionRecipe.frozen_weights,
