@@ -1,38 +1,34 @@
-"""Finds and removes a run's files, whose folders may be links to other disks."""
+"""Finds and removes a run's files, whose folders may be links to other disks.
+
+`folders` is checkpoints/ or logs/, and then the folder in it of each phase.
+"""
 
 import os
 import re
 import uuid
-from collections.abc import Iterable
+from collections.abc import Iterable, Sequence
 from contextlib import ExitStack, suppress
 from pathlib import Path
 
 from nin_keras.errors import InputError
-from trainers.options.compression import STAGES
 
 CHECKPOINT = re.compile(r"step-\d{9,}\.(npz|damaged)")
 EVENTS = re.compile(r"events\.out\.tfevents\..*")
 
 
-def phase_folders(folder: Path) -> list[Path]:
-    """Returns checkpoints/ or logs/, and the folder in it of each stage of compression."""
-    return [folder, *(folder / stage for stage in STAGES)]
+def checkpoint_files(folders: Sequence[Path]) -> list[Path]:
+    return _named(folders, CHECKPOINT)
 
 
-def checkpoint_files(run: Path) -> list[Path]:
-    return _named(phase_folders(run / "checkpoints"), CHECKPOINT)
-
-
-def event_files(run: Path) -> list[Path]:
-    """Behind a link they may be any program's, so those are not the run's to remove."""
-    folders = phase_folders(run / "logs")
+def event_files(folders: Sequence[Path]) -> list[Path]:
+    """Returns TensorBoard's files, but for those behind a link, which may be any program's."""
     inside = (path for path in folders if not (path.is_symlink() or folders[0].is_symlink()))
     return _named(inside, EVENTS)
 
 
-def require_usable(folder: Path) -> None:
+def require_usable(folders: Sequence[Path]) -> None:
     """Refuses a checkpoints/ or logs/ that a run could not write to."""
-    for path in filter(os.path.lexists, phase_folders(folder)):
+    for path in filter(os.path.lexists, folders):
         if not path.exists():
             raise InputError(
                 f"{path} is a link to {path.readlink()}, which is missing. Mount or create that "
@@ -57,9 +53,9 @@ def remove_together(files: Iterable[Path]) -> None:
         path.unlink()
 
 
-def remove_if_empty(folder: Path) -> None:
-    """A link stays, so that the next run uses the same disk."""
-    for path in reversed(phase_folders(folder)):
+def remove_if_empty(folders: Sequence[Path]) -> None:
+    """Removes empty folders. A link stays, so that the next run uses the same disk."""
+    for path in reversed(folders):
         with suppress(OSError):
             path.rmdir()
 

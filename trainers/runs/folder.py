@@ -3,15 +3,15 @@
 import json
 import os
 import zipfile
-from collections.abc import Mapping
+from collections.abc import Mapping, Sequence
+from contextlib import suppress
 from pathlib import Path
 from typing import Any
 
 import filelock
-import keras
 
 from nin_keras.errors import InputError
-from nin_keras.files import atomic_path, write_atomically
+from nin_keras.files import write_atomically
 from nin_keras.logs import get_logger
 from nin_keras.own_files import RUN_KEYS
 from tflite.interpreter import Runner, read_file
@@ -39,6 +39,7 @@ class RunFolder:
     def __init__(self, path: Path) -> None:
         self.path = path
         self._lock = filelock.FileLock(path / ".lock")
+        self._phases: Sequence[str] = ()
 
     def lock(self) -> None:
         """Keeps other runs out until `close` or the end of the process, however it ends."""
@@ -101,15 +102,16 @@ class RunFolder:
         is_current = metrics.get("steps") == steps and self._is_whole("model.tflite")
         return metrics["tflite"] if is_current else None
 
-    def begin(self, afresh: bool) -> None:
+    def begin(self, afresh: bool, phases: Sequence[str] = ()) -> None:
         """Makes the folder this run's, which then writes run.json."""
+        self._phases = phases
         self._require_usable_folders()
         if afresh:
             self._require_no_other_work()
             self._clear()
         elif not self._checkpoints():
             raise InputError(f"The run in {self.path} has no checkpoints to go on from. {REMEDY}")
-        for folder in (self.path, *clearing.phase_folders(self.path / "checkpoints")):
+        for folder in (self.path, *self._folders("checkpoints")):
             for leftover in folder.glob(".partial-*"):
                 leftover.unlink()
 
@@ -122,12 +124,6 @@ class RunFolder:
     def write_config(self, text: str) -> None:
         write_atomically(self.path / CONFIG, text.encode(errors="backslashreplace"))
 
-    def write_start(self, model: keras.Model) -> Path:
-        """Keeps a starting model that came from no file."""
-        with atomic_path(self.path / START) as scratch:
-            model.save(scratch)
-        return self.path / START
-
     def prune_checkpoints(self, steps: int) -> None:
         """Keeps the newest of each phase, unless the run had finished at `steps` before."""
         if (self.read("metrics.json") or {}).get("steps") != steps:
@@ -135,8 +131,8 @@ class RunFolder:
                 checkpoints.keep_only_newest()
 
     def remove_checkpoints(self) -> None:
-        clearing.remove_together(clearing.checkpoint_files(self.path))
-        clearing.remove_if_empty(self.path / "checkpoints")
+        clearing.remove_together(clearing.checkpoint_files(self._folders("checkpoints")))
+        clearing.remove_if_empty(self._folders("checkpoints"))
 
     def read(self, name: str) -> dict[str, Any] | None:
         path = self.path / name
@@ -179,20 +175,25 @@ class RunFolder:
             return False
         return True
 
+    def _folders(self, name: str) -> list[Path]:
+        """Returns checkpoints/ or logs/, and its folder for each phase. Others are the user's."""
+        phases = set(self._phases)
+        with suppress(InputError, LookupError, TypeError):
+            recorded = (self.read("run.json") or {})["settings"]["stages"]
+            phases.update(filter(str.isidentifier, recorded))
+        return [self.path / name, *(self.path / name / phase for phase in sorted(phases))]
+
     def _checkpoints(self) -> list[Checkpoints]:
-        phases = map(Checkpoints, clearing.phase_folders(self.path / "checkpoints"))
+        phases = map(Checkpoints, self._folders("checkpoints"))
         return [checkpoints for checkpoints in phases if checkpoints.paths()]
 
     def _require_usable_folders(self) -> None:
         for name in FOLDERS:
-            clearing.require_usable(self.path / name)
+            clearing.require_usable(self._folders(name))
         link = self.path / "checkpoints"
         owner = (target := link.resolve()).parent
-        if (
-            target.name == link.name
-            and owner != self.path.resolve()
-            and RunFolder(owner).is_a_run()
-        ):
+        is_elsewhere = target.name == link.name and owner != self.path.resolve()
+        if is_elsewhere and RunFolder(owner).is_a_run():
             raise InputError(f"{link} is a link to the checkpoints of {owner}. Remove the link.")
 
     def _require_no_other_work(self) -> None:
@@ -207,7 +208,7 @@ class RunFolder:
 
     def _clear(self) -> None:
         results = [self.path / name for name in RESULTS]
-        progress = clearing.checkpoint_files(self.path) + clearing.event_files(self.path)
+        checkpoints, logs = map(self._folders, FOLDERS)
+        progress = clearing.checkpoint_files(checkpoints) + clearing.event_files(logs)
         clearing.remove_together(results + progress)
-        for name in FOLDERS:
-            clearing.remove_if_empty(self.path / name)
+        clearing.remove_if_empty(checkpoints + logs)

@@ -173,7 +173,7 @@ class _Run:
         job, options, folder, warnings = self.job, self.job.options, self.folder, self.warnings
         warnings.add((earlier or {}).get("warnings", ()))
         photos = split.record()
-        folder.begin(afresh=not earlier)
+        folder.begin(afresh=not earlier, phases=plan.stages)
         if restarts:
             folder.rewind()
         record = {"task": job.task} | plan.to_json()

@@ -20,7 +20,7 @@ class Plan:
     inputs: dict[str, Any]
     """What decides the result besides the recipe, such as the data and the seed."""
     stages: Sequence[str] = ()
-    """If the schedule is run once for each of several."""
+    """The names of the phases, if there are several. The schedule is run once for each."""
     budget: dict[str, Any] | None = None
     """The search that chose the network, if any."""
     chosen: dict[str, Any] = field(default_factory=dict)
@@ -41,8 +41,8 @@ class Plan:
     def settings(self) -> dict[str, Any]:
         """Everything that decides the result. Workers and resumed runs must agree on it."""
         # A stage starts from the end of the one before it, so none can be extended.
-        fixed = {"steps_per_stage": self.schedule.steps} if self.stages else {}
-        return asdict(self.recipe) | self.inputs | fixed
+        fixed = {"stages": self.stages, "steps_per_stage": self.schedule.steps}
+        return asdict(self.recipe) | self.inputs | (fixed if self.stages else {})
 
     def with_augmentation(self, verdicts: Sequence[dict[str, Any]], options: RunOptions) -> Self:
         """Leaves out the augmentations that confuse classes, unless a flag asks for them."""

@@ -1,5 +1,6 @@
 """`overwrite` removes a run's own files, all or none, wherever its links lead."""
 
+import json
 import shutil
 from pathlib import Path
 
@@ -53,11 +54,23 @@ def test_links_stay_and_only_checkpoints_go_from_their_targets(run, tmp_path):
 @pytest.mark.parametrize("is_linked", [False, True])
 def test_compression_removes_only_its_checkpoints(run, tmp_path, is_linked):
     folder = link(run / "checkpoints", tmp_path / "disk") if is_linked else run / "checkpoints"
+    shutil.copy(STORED.with_name("v1-compressed") / "run.json", run)
     (folder / "prune").mkdir()
     (folder / "prune/step-000000001.npz").touch()
     (folder / "notes.txt").touch()
     RunFolder(run).remove_checkpoints()
     assert tree(run / "checkpoints") == {"notes.txt"}
+
+
+def test_only_the_phases_of_the_earlier_run_and_of_the_new_one_are_cleared(run):
+    record = json.loads((run / "run.json").read_text())
+    record["settings"]["stages"] = ["earlier", "../mine"]
+    (run / "run.json").write_text(json.dumps(record))
+    for name in ("earlier", "new", "best", "../mine"):
+        (run / "checkpoints" / name).mkdir()
+        (run / "checkpoints" / name / "step-000000001.npz").touch()
+    RunFolder(run).begin(afresh=True, phases=["new"])
+    assert {path.parent.name for path in run.rglob("step-*")} == {"best", "mine"}
 
 
 @pytest.mark.parametrize("fault", ["checkpoints", "logs", "another run's", "folder", "rename"])

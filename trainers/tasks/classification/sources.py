@@ -7,12 +7,14 @@ import keras
 
 from nin_keras import Classifier
 from nin_keras.data import Dataset
+from nin_keras.files import atomic_path
 from nin_keras.models.backbones import Stage
 from nin_keras.models.build import rebuilt
 from nin_keras.models.model_file import load_model
 from nin_keras.models.precision import copy_of
 from nin_keras.models.restore import stored_network
 from nin_keras.models.unknown import with_unknown
+from trainers.options.config_file import START
 from trainers.options.recipe import Recipe
 from trainers.options.run import RunOptions
 from trainers.runs.folder import RunFolder
@@ -78,7 +80,9 @@ class OwnSource:
 
     def config(self, config: dict[str, Any], folder: RunFolder) -> dict[str, Any]:
         if not isinstance(config["model"], Path):
-            config["model"] = folder.write_start(self._start)
+            config["model"] = folder.path / START
+            with atomic_path(config["model"]) as scratch:
+                self._start.save(scratch)
             config.pop("input_range", None)  # it is inside that file
         return config
 
