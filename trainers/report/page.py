@@ -15,6 +15,7 @@ from tflite.lowering import mode_name
 from trainers.report.charts import learning_curves
 
 ABSENT = "–"
+TEMPLATE_FOLDERS = (Path(__file__).with_name("templates"), Path(__file__).parents[1] / "tasks")
 
 
 def write_page(
@@ -40,14 +41,14 @@ def write_page(
 
 
 def render(template: str, /, **parts: Any) -> bytes:
-    """Fills in one of the files in templates/. Text in `parts` is escaped."""
+    """Fills in a file of templates/, or a task's own as "TASK/FILE". Text is escaped."""
     # A file's name need not be valid Unicode.
     return _templates().get_template(template).render(**parts).encode(errors="backslashreplace")
 
 
 def _templates() -> jinja2.Environment:
     environment = jinja2.Environment(
-        loader=jinja2.PackageLoader("trainers.report"),
+        loader=jinja2.FileSystemLoader(TEMPLATE_FOLDERS),
         autoescape=True,
         undefined=jinja2.StrictUndefined,
         trim_blocks=True,

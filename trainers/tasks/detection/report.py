@@ -32,7 +32,7 @@ def write_detector_report(
     worst = [index for index in np.argsort(-counts, kind="stable") if counts[index]]
     write_page(
         path,
-        "detector.html",
+        "detection/report.html",
         title,
         metrics,
         {"map50": "mAP at 0.5", "top1": "Top-1 accuracy"},

@@ -46,7 +46,7 @@ def write_report(
     budget = metrics.get("budget")
     write_page(
         path,
-        "classifier.html",
+        "classification/report/templates/classifier.html",
         title,
         metrics,
         {"top1": "Top-1 accuracy"},
@@ -58,6 +58,7 @@ def write_report(
         budget=budget,
         budget_charts=budget_charts(budget) if budget else [],
         stages=metrics.get("stages"),
+        reference="the original model" if metrics.get("stages") else "Keras",
         threshold_chart=threshold_chart(evaluation),
         classes=class_rows(evaluation),
         matrix=confusion_matrix(evaluation),
