@@ -1,9 +1,9 @@
-"""What advances training between two checkpoints, and the way that does it in step."""
+"""Advances training between two checkpoints, in step. asynchronous.py has the other way."""
 
 import threading
 import time
 from collections.abc import Iterator
-from typing import Any, Protocol
+from typing import Any
 
 import tensorflow as tf
 
@@ -13,16 +13,6 @@ from trainers.engine.task import Task
 
 # Reading a result makes the host wait for the GPU, which then waits for the host's next step.
 GPU_STEPS_BETWEEN_READS = 10
-
-
-class Executor(Protocol):
-    def advance(
-        self, steps: range, batches: Iterator[Any], stop: threading.Event, deadline: float
-    ) -> Iterator[Metrics]:
-        """Makes the first of `steps`, and more until they or `batches` end or it is time to pause.
-
-        It yields each one's metrics. Once it has ended, the task's variables hold those updates.
-        """
 
 
 class SynchronousExecutor:
@@ -37,6 +27,10 @@ class SynchronousExecutor:
     def advance(
         self, steps: range, batches: Iterator[Any], stop: threading.Event, deadline: float
     ) -> Iterator[Metrics]:
+        """Makes the first of `steps`, and more until they or `batches` end or it is time to pause.
+
+        It yields each one's metrics. Once it has ended, the task's variables hold those updates.
+        """
         unread = []
         for step, batch in zip(steps, batches, strict=False):
             unread.append(self._step(batch, step, self._schedule.rate(step), stop.is_set()))

@@ -5,6 +5,7 @@ import threading
 import time
 from collections.abc import Callable, Iterator
 from contextlib import closing, contextmanager
+from dataclasses import dataclass
 from pathlib import Path
 from typing import Any
 
@@ -18,7 +19,7 @@ from trainers.engine.asynchronous import AsynchronousExecutor
 from trainers.engine.best_epoch import BestWeights, has_stalled
 from trainers.engine.checkpoints import Checkpoint, Checkpoints, Progress
 from trainers.engine.distribute.cluster import Cluster
-from trainers.engine.executor import Executor, SynchronousExecutor
+from trainers.engine.executor import SynchronousExecutor
 from trainers.engine.interrupts import stop_requests
 from trainers.engine.monitor import Monitor
 from trainers.engine.schedule import Schedule
@@ -61,53 +62,44 @@ class _Feed(Iterator[Any]):
             self.waited += time.monotonic() - started
 
 
+@dataclass(eq=False)
 class Loop:
-    """Trains a task to the end of its schedule, from the newest checkpoint in `folder` if any.
+    """Trains a task to the end of its schedule, from the newest checkpoint in `folder` if any."""
 
-    Args:
-        folder: For checkpoints and TensorBoard logs. Only the chief reads or writes it.
-        stage: Names a subfolder of each, for a run that trains several times.
-        scale_loss: Whether the task computes in float16.
-        xla: Whether to compile the forward and backward passes.
-        checkpoint_seconds: The time between checkpoints, besides the one after each epoch.
-        on_epoch: Gets each epoch's row of the history. If it returns True, training ends there.
-        classes_may_differ: Whether a checkpoint whose shapes differ gives starting weights.
-    """
+    task: Task
+    schedule: Schedule
+    cluster: Cluster
+    folder: Path
+    """For checkpoints and TensorBoard logs. Only the chief reads or writes it."""
+    stage: str = ""
+    """Names a subfolder of each, for a run that trains several times."""
+    scale_loss: bool = False
+    """Whether the task computes in float16."""
+    xla: bool = False
+    checkpoint_seconds: float = 300
+    on_epoch: Callable[[dict[str, Any]], Any] | None = None
+    """Gets each epoch's row of the history. If it returns True, training ends there."""
+    classes_may_differ: bool = False
+    """Whether a checkpoint whose shapes differ gives starting weights."""
 
-    def __init__(
-        self,
-        task: Task,
-        schedule: Schedule,
-        cluster: Cluster,
-        folder: Path,
-        *,
-        stage: str = "",
-        scale_loss: bool = False,
-        xla: bool = False,
-        checkpoint_seconds: float = 300,
-        on_epoch: Callable[[dict[str, Any]], Any] | None = None,
-        classes_may_differ: bool = False,
-    ) -> None:
-        self._task = task
-        self._schedule = schedule
-        self._cluster = cluster
-        self._logs = folder / "logs" / stage if cluster.is_chief else None
-        self._checkpoints = Checkpoints(folder / "checkpoints" / stage)
-        self._checkpoint_seconds = checkpoint_seconds
-        self._step = TrainingStep(task, schedule.recipe, cluster.strategy, scale_loss, xla)
-        self._executor: Executor = (
+    def __post_init__(self) -> None:
+        task, schedule, cluster = self.task, self.schedule, self.cluster
+        self._logs = self.folder / "logs" / self.stage if cluster.is_chief else None
+        self._checkpoints = Checkpoints(self.folder / "checkpoints" / self.stage)
+        self._step = TrainingStep(
+            task, schedule.recipe, cluster.strategy, self.scale_loss, self.xla
+        )
+        self._executor = (
             AsynchronousExecutor(task, self._step, schedule, cluster.servers)
             if cluster.servers
             else SynchronousExecutor(task, self._step, schedule)
         )
-        self._on_epoch = on_epoch
-        self._classes_may_differ = classes_may_differ
         self.was_told_to_end = False
         self._best = BestWeights(task.variables if schedule.recipe.keep_best else [])
         self._variables = [*self._step.variables, *self._best.variables]
 
     def run(self, prepare: Callable[[], None] = lambda: None) -> Progress:
-        """Leaves the task with the best epoch's weights or the Polyak average, as the recipe says.
+        """Trains, and ends with the best epoch's weights or the Polyak average if asked to.
 
         Args:
             prepare: Sets the starting weights. The chief calls it unless the run resumes.
@@ -117,20 +109,18 @@ class Loop:
         """
         progress = self._start(prepare)
         if not self._is_over(progress):
-            with closing(Monitor(self._schedule, progress.step, self._logs)) as monitor:
+            with closing(Monitor(self.schedule, progress.step, self._logs)) as monitor:
                 self._train(progress, monitor)
         self._step.average.copy_to_weights()
         self._best.restore()
         return progress
 
     def _is_over(self, progress: Progress) -> bool:
-        stalled = has_stalled(
-            progress.history, self._task.monitored, self._schedule.recipe.patience
-        )
-        return stalled or (progress.step >= self._schedule.steps and not progress.epoch_sums)
+        stalled = has_stalled(progress.history, self.task.monitored, self.schedule.recipe.patience)
+        return stalled or (progress.step >= self.schedule.steps and not progress.epoch_sums)
 
     def _awaits_validation(self, progress: Progress) -> bool:
-        step, schedule = progress.step, self._schedule
+        step, schedule = progress.step, self.schedule
         ends_epoch = step % schedule.steps_per_epoch == 0 or step >= schedule.steps
         return ends_epoch and bool(progress.epoch_sums)
 
@@ -138,10 +128,10 @@ class Loop:
         """Gives every worker the chief's state, so that they need no shared file system."""
 
         def chief_state() -> bytes:
-            if not self._cluster.is_chief:
+            if not self.cluster.is_chief:
                 return b""
             if newest := self._checkpoints.newest():
-                if self._classes_may_differ and not newest.fits(self._variables):
+                if self.classes_may_differ and not newest.fits(self._variables):
                     self._checkpoints.rewind()
                 elif newest.progress.step:
                     return newest.to_bytes()
@@ -149,20 +139,20 @@ class Loop:
                     "The classes have changed, so the schedule started again from the weights "
                     "that the run had reached."
                 )
-                newest.restore_what_fits(self._task.variables)
+                newest.restore_what_fits(self.task.variables)
             prepare()
             return Checkpoint.of(Progress(), self._variables).to_bytes()
 
-        state = self._cluster.gather(self._cluster.on_all(chief_state))[0]
+        state = self.cluster.gather(self.cluster.on_all(chief_state))[0]
         progress = Checkpoint.from_bytes(state).restore(self._variables)
         if progress.step:
-            log.info("Resuming after step %d of %d.", progress.step, self._schedule.steps)
+            log.info("Resuming after step %d of %d.", progress.step, self.schedule.steps)
         return progress
 
     def _train(self, progress: Progress, monitor: Monitor) -> None:
-        schedule = self._schedule
+        schedule = self.schedule
         batch_size = schedule.recipe.batch_size
-        feed = _Feed(distributed_batches(self._task, self._cluster, batch_size, progress.step))
+        feed = _Feed(distributed_batches(self.task, self.cluster, batch_size, progress.step))
         with stop_requests() as stop_requested:
             while not self._is_over(progress):
                 stop = False
@@ -170,10 +160,10 @@ class Loop:
                 if not self._awaits_validation(progress):
                     stop = self._advance(progress, feed, monitor, stop_requested)
                 if epoch_over := self._awaits_validation(progress):
-                    monitor.epoch(self._close_epoch(progress), self._task.monitored[0].lstrip("-"))
+                    monitor.epoch(self._close_epoch(progress), self.task.monitored[0].lstrip("-"))
                 self._save(progress)
                 if stop:
-                    self._cluster.gather(b"")  # a worker that left now would end the chief's save
+                    self.cluster.gather(b"")  # a worker that left now would end the chief's save
                     raise KeyboardInterrupt(
                         f"Stopped after step {progress.step} of {schedule.steps}, and saved. "
                         "Run the same command to resume."
@@ -184,19 +174,19 @@ class Loop:
             log.info("Ending early, after epoch %d.", progress.history[-1]["epoch"])
 
     def _is_told_to_end(self, progress: Progress) -> bool:
-        told = self._on_epoch and self._on_epoch(dict(progress.history[-1]))
+        told = self.on_epoch and self.on_epoch(dict(progress.history[-1]))
         # A callback that only logs or plots may return anything, such as a count of bytes.
         told = isinstance(told, bool | np.bool_) and bool(told)
-        self.was_told_to_end = any(self._cluster.gather_json(told))
+        self.was_told_to_end = any(self.cluster.gather_json(told))
         return self.was_told_to_end
 
     def _advance(
         self, progress: Progress, feed: _Feed, monitor: Monitor, stop: threading.Event
     ) -> bool:
         """Trains until a checkpoint is due, and tells whether any worker wants to stop."""
-        schedule, since, stops = self._schedule, time.monotonic(), False
+        schedule, since, stops = self.schedule, time.monotonic(), False
         end = min(schedule.epoch_of(progress.step) * schedule.steps_per_epoch, schedule.steps)
-        steps, deadline = range(progress.step, end), since + self._checkpoint_seconds
+        steps, deadline = range(progress.step, end), since + self.checkpoint_seconds
         for metrics in self._executor.advance(steps, feed, stop, deadline):
             if metrics["diverged"] or not math.isfinite(metrics["loss"]):
                 raise self._divergence(progress.step)
@@ -210,7 +200,7 @@ class Loop:
                 if name not in ("stop", "diverged"):
                     progress.epoch_sums[name] = progress.epoch_sums.get(name, 0) + value
         # A finite gradient can still overflow a weight, which only the next step would show.
-        if not all(np.isfinite(weight.numpy()).all() for weight, _ in self._task.trainable):
+        if not all(np.isfinite(weight.numpy()).all() for weight, _ in self.task.trainable):
             raise self._divergence(progress.step - 1)
         if feed.error:
             with self._saving_if_unreadable(progress):
@@ -220,40 +210,40 @@ class Loop:
     def _close_epoch(self, progress: Progress) -> dict[str, Any]:
         last_step = progress.step - 1
         with self._saving_if_unreadable(progress):
-            validation = self._task.validate()
+            validation = self.task.validate()
         if not all(map(math.isfinite, validation.values())):
             raise self._divergence(last_step)
         sums, progress.epoch_sums = progress.epoch_sums, {}
         steps, seconds = sums.pop("steps"), sums.pop("seconds")
         row = {
-            "epoch": self._schedule.epoch_of(last_step),
+            "epoch": self.schedule.epoch_of(last_step),
             "step": progress.step,
             **{name: total / steps for name, total in sums.items()},
             **{f"val_{name}": value for name, value in validation.items()},
-            "learning_rate": self._schedule.rate(last_step),
-            "images_per_second": steps * self._schedule.recipe.batch_size / seconds,
+            "learning_rate": self.schedule.rate(last_step),
+            "images_per_second": steps * self.schedule.recipe.batch_size / seconds,
         }
         progress.history.append(row)
-        self._best.update(progress.history, self._task.monitored)
+        self._best.update(progress.history, self.task.monitored)
         return row
 
     @contextmanager
     def _saving_if_unreadable(self, progress: Progress) -> Iterator[None]:
-        """For reading photos between two updates, when the state is whole."""
+        """Saves if a photo cannot be read. It is for between updates, when the state is whole."""
         try:
             yield
         except UNREADABLE:
-            if progress.step and self._cluster.is_chief:
+            if progress.step and self.cluster.is_chief:
                 self._save(progress)
                 log.info("Stopped after step %d, and saved.", progress.step)
             raise
 
     def _save(self, progress: Progress) -> None:
-        if self._cluster.is_chief:
+        if self.cluster.is_chief:
             self._checkpoints.save(Checkpoint.of(progress, self._variables))
 
     def _divergence(self, step: int) -> InputError:
-        lower = f"`learning_rate={self._schedule.recipe.learning_rate / 10:.3g}`"
+        lower = f"`learning_rate={self.schedule.recipe.learning_rate / 10:.3g}`"
         return InputError(
             f"Training diverged at step {step + 1}: the loss or its gradient is not finite. Start "
             f"again with `overwrite` and a lower rate, such as {lower}. "

@@ -38,9 +38,8 @@ class Monitor:
         self._bar.set_postfix_str(f"loss {loss:.3f}", refresh=False)
         self._bar.update(self._schedule.recipe.batch_size)
         if step % STEPS_BETWEEN_SUMMARIES == 0:
-            self._summarize(
-                "step", step, {"loss": loss, "learning_rate": self._schedule.rate(step)}
-            )
+            rate = self._schedule.rate(step)
+            self._summarize("step", step, {"loss": loss, "learning_rate": rate})
         self._seconds += seconds
         self._waiting += waiting
         starved = self._waiting > max(STARVED_SECONDS, STARVED_SHARE * self._seconds)
@@ -56,9 +55,7 @@ class Monitor:
         self._writer.flush()
         shown = [name for name in row if name.removeprefix("val_") in ("loss", score)]
         metrics = "  ".join(f"{name} {row[name]:.4f}" for name in shown)
-        log.info(
-            "%s  %s  %.0f images/s", self._epoch(row["epoch"]), metrics, row["images_per_second"]
-        )
+        log.info(f"{self._epoch(row['epoch'])}  {metrics}  {row['images_per_second']:.0f} images/s")
 
     def close(self) -> None:
         self._bar.close()

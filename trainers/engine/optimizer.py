@@ -5,6 +5,7 @@ Keras's optimisers do their own reduction, after clipping, and have one rate for
 
 from collections.abc import Sequence
 from contextlib import AbstractContextManager
+from typing import Any
 
 import tensorflow as tf
 
@@ -47,75 +48,48 @@ class Optimizer:
         for (weight, multiplier), slots, gradient in zip(
             self._trainable, self._slots, gradients, strict=True
         ):
-            # Biases and normalisation scales do not decay.
-            decay = recipe.weight_decay if weight.shape.rank > 1 else 0.0
             with beside(weight):
-                match self._method(weight):
-                    case "adamw":
-                        self._adamw(weight, slots, gradient, rate * multiplier, decay, powers)
-                    case "muon":
-                        self._muon(weight, slots, gradient, rate * multiplier, decay)
-                    case _:
-                        self._sgd(weight, slots, gradient, rate * multiplier, decay)
+                self._update(weight, slots, gradient, rate * multiplier, powers)
 
     def _method(self, weight: tf.Variable) -> str:
         chosen = self._recipe.optimizer
         return "adamw" if chosen == "muon" and not suits_muon(weight) else chosen
 
-    def _muon(
-        self,
-        weight: tf.Variable,
-        slots: list[tf.Variable],
-        gradient: tf.Tensor,
-        rate: tf.Tensor,
-        decay: float,
+    def _update(
+        self, weight: tf.Variable, slots: Any, gradient: tf.Tensor, rate: tf.Tensor, powers: Any
     ) -> None:
-        momentum = self._recipe.momentum
-        # As a change, so that asynchronous workers do not overwrite each other's gradients.
-        velocity = slots[0].assign_add(gradient - (1 - momentum) * slots[0])
-        direction = orthogonalized(gradient + momentum * velocity)
-        weight.assign_sub(rate * (direction + decay * weight))
-
-    def _sgd(
-        self,
-        weight: tf.Variable,
-        slots: list[tf.Variable],
-        gradient: tf.Tensor,
-        rate: tf.Tensor,
-        decay: float,
-    ) -> None:
-        # The rate goes into the velocity, as in Caffe and cuda-convnet.
-        tf.raw_ops.ResourceApplyKerasMomentum(
-            var=weight.handle,
-            accum=slots[0].handle,
-            lr=rate,
-            grad=gradient + decay * weight if decay else gradient,
-            momentum=self._recipe.momentum,
-            use_locking=True,
-            use_nesterov=self._recipe.optimizer == "nesterov",
-        )
-
-    def _adamw(
-        self,
-        weight: tf.Variable,
-        slots: list[tf.Variable],
-        gradient: tf.Tensor,
-        rate: tf.Tensor,
-        decay: float,
-        powers: list[tf.Tensor],
-    ) -> None:
-        if decay:
-            weight.assign_sub(rate * decay * weight)
-        tf.raw_ops.ResourceApplyAdam(
-            var=weight.handle,
-            m=slots[0].handle,
-            v=slots[1].handle,
-            beta1_power=powers[0],
-            beta2_power=powers[1],
-            lr=rate,
-            beta1=self._recipe.momentum,
-            beta2=ADAM_SECOND_MOMENTUM,
-            epsilon=ADAM_EPSILON,
-            grad=gradient,
-            use_locking=True,
-        )
+        method, momentum = self._method(weight), self._recipe.momentum
+        # Biases and normalisation scales do not decay.
+        decay = self._recipe.weight_decay if weight.shape.rank > 1 else 0.0
+        if method == "muon":
+            # As a change, so that asynchronous workers do not overwrite each other's gradients.
+            velocity = slots[0].assign_add(gradient - (1 - momentum) * slots[0])
+            direction = orthogonalized(gradient + momentum * velocity)
+            weight.assign_sub(rate * (direction + decay * weight))
+        elif method == "adamw":
+            if decay:
+                weight.assign_sub(rate * decay * weight)
+            tf.raw_ops.ResourceApplyAdam(
+                var=weight.handle,
+                m=slots[0].handle,
+                v=slots[1].handle,
+                beta1_power=powers[0],
+                beta2_power=powers[1],
+                lr=rate,
+                beta1=momentum,
+                beta2=ADAM_SECOND_MOMENTUM,
+                epsilon=ADAM_EPSILON,
+                grad=gradient,
+                use_locking=True,
+            )
+        else:
+            # The rate goes into the velocity, as in Caffe and cuda-convnet.
+            tf.raw_ops.ResourceApplyKerasMomentum(
+                var=weight.handle,
+                accum=slots[0].handle,
+                lr=rate,
+                grad=gradient + decay * weight if decay else gradient,
+                momentum=momentum,
+                use_locking=True,
+                use_nesterov=method == "nesterov",
+            )

@@ -29,10 +29,8 @@ def fastest_precision() -> str:
 
 
 def warn_without_onednn() -> None:
-    on_x86_cpu = platform.machine() in ("x86_64", "AMD64") and not tf.config.get_visible_devices(
-        "GPU"
-    )
-    if on_x86_cpu and not IsMklEnabled():
+    is_x86 = platform.machine() in ("x86_64", "AMD64")
+    if is_x86 and not tf.config.get_visible_devices("GPU") and not IsMklEnabled():
         log.warning(
             "oneDNN is off, so training on this CPU may take twice as long. Import trainers.api "
             "before Keras and TensorFlow, or set TF_ENABLE_ONEDNN_OPTS=1 before Python starts."

@@ -3,6 +3,7 @@
 import itertools
 import json
 from collections.abc import Callable, Mapping
+from dataclasses import dataclass
 from typing import Any, TypeVar
 
 import numpy as np
@@ -19,23 +20,19 @@ T = TypeVar("T")
 _FIRST_KEY = 2**30
 
 
+@dataclass(eq=False)
 class Cluster:
     """Worker 0 is the chief. Every worker must call the same methods in the same order.
 
     With `servers`, the chief is the only one that runs this code, so its size is 1.
     """
 
-    def __init__(
-        self,
-        strategy: tf.distribute.Strategy,
-        index: int = 0,
-        size: int = 1,
-        servers: ParameterServers | None = None,
-    ) -> None:
-        self.servers = servers
-        self.strategy = strategy
-        self.index = index
-        self.size = size
+    strategy: tf.distribute.Strategy
+    index: int = 0
+    size: int = 1
+    servers: ParameterServers | None = None
+
+    def __post_init__(self) -> None:
         self._keys = itertools.count(_FIRST_KEY)
 
     @property
