@@ -15,14 +15,11 @@ from tflite.benchmark.latency import cpu_name
 log = get_logger(__name__)
 
 
-def gpu_names() -> list[str]:
-    details = map(tf.config.experimental.get_device_details, tf.config.get_visible_devices("GPU"))
-    return [each.get("device_name", "GPU") for each in details]
-
-
 def local_devices(replicas: int) -> list[str]:
     """The name of the device under each of this process's replicas."""
-    return gpu_names()[:replicas] or [f"CPU ({cpu_name()})"] * replicas
+    details = map(tf.config.experimental.get_device_details, tf.config.get_visible_devices("GPU"))
+    gpus = [each.get("device_name", "GPU") for each in details]
+    return gpus[:replicas] or [f"CPU ({cpu_name()})"] * replicas
 
 
 def counted(names: Iterable[str]) -> str:

@@ -124,6 +124,8 @@ class _Run:
             return cluster.on_all(lambda: resumed(plan, options, earlier, cluster.replicas))
         if found := cluster.on_chief(lambda: job.search(plan)):
             plan = job.plan(cluster.replicas, found)
+        if options.has_fixed_input:
+            return plan
         verdicts = cluster.on_chief(lambda: job.check_augmentation(plan))
         return plan.with_augmentation(verdicts, options)
 

@@ -1,6 +1,6 @@
 """What a task gives the commands: one row of `trainers.tasks.table`."""
 
-from collections.abc import Callable
+from collections.abc import Callable, Set
 from dataclasses import dataclass
 
 from nin_keras.data import Dataset
@@ -23,5 +23,5 @@ class TaskDefinition:
     """Takes `Models` and a list of `Photo`s."""
     export: Callable[..., ExportTask]
     """Takes `Models`."""
-    options: frozenset[str] = frozenset()
+    options: Set[str] = frozenset()
     """Of "COMMAND OPTION" or "OPTION", the ones that it takes and that another task may not."""

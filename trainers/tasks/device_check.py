@@ -1,6 +1,5 @@
 """Checks a machine's devices with the trainer's own step, on GoogLeNet and random images."""
 
-import itertools
 import time
 from dataclasses import replace
 from typing import Any
@@ -12,13 +11,7 @@ import tensorflow as tf
 from nin_keras.data import load_dataset
 from nin_keras.errors import InputError
 from nin_keras.logs import get_logger
-from trainers.engine.devices import (
-    cause_of,
-    counted,
-    gpu_names,
-    local_devices,
-    warn_of_unusable_gpu,
-)
+from trainers.engine.devices import cause_of, counted, local_devices, warn_of_unusable_gpu
 from trainers.engine.distribute.cluster import Cluster
 from trainers.engine.distribute.strategies import Mirrored, split_cpu
 from trainers.engine.loop import distributed_batches
@@ -47,7 +40,7 @@ class _OnNoise(Classification):
 
 
 class _Trial:
-    """`recipe` has the global batch."""
+    """A model and one batch on some devices. `recipe` has the global batch."""
 
     def __init__(
         self, recipe: Recipe, devices: list[str], precision: str = "float32", xla: bool = False
@@ -87,10 +80,11 @@ class _Trial:
 def check_devices(
     image_size: int, batch_size: int, width: float, seconds: float, cpu_replicas: int | None = None
 ) -> dict[str, Any]:
-    if cpu_replicas and gpu_names():
+    """Compares one step with the CPU's, and times each precision and number of replicas."""
+    gpus = [f"GPU:{index}" for index in range(len(tf.config.get_visible_devices("GPU")))]
+    if cpu_replicas and gpus:
         raise InputError("`cpu_replicas` is for a machine with no GPU. Drop it.")
     lacks_gpu = warn_of_unusable_gpu()
-    gpus = [f"GPU:{index}" for index in range(len(gpu_names()))]
     devices = gpus or split_cpu(cpu_replicas or 1)
     log.info(f"Devices: {counted(names := local_devices(len(devices)))}.")
     recipe = replace(defaults.photos(defaults.LARGE_SET), image_size=image_size, width=width)
@@ -99,14 +93,12 @@ def check_devices(
     best = fastest_precision()
     # A CPU emulates the others, tens of times more slowly.
     precisions = list(POLICIES) if gpus else list(dict.fromkeys(["float32", best]))
-    doubling = itertools.takewhile(
-        lambda n: n < 2 * len(devices), (2**i for i in itertools.count(1))
-    )
+    doubling = [2**power for power in range(1, (len(devices) - 1).bit_length() + 1)]
     cases = [(precision, False, 1) for precision in precisions] + [(best, True, 1)]
     cases += [(best, False, min(count, len(devices))) for count in doubling]
     speeds = []
     for precision, xla, replicas in cases:
-        log.info(f"Timing {precision}{' with XLA' * xla}; replicas: {replicas}.")
+        log.info(f"Timing {precision}{' with XLA' if xla else ''}; replicas: {replicas}.")
         row: dict[str, Any] = {"precision": precision, "xla": xla, "replicas": replicas}
         whole = replace(recipe, batch_size=batch_size * replicas)
         try:
@@ -126,7 +118,7 @@ def check_devices(
 
 
 def _difference_from_cpu(recipe: Recipe, devices: list[str]) -> float:
-    """Between one step on all the devices and on one CPU, relative to the step's length."""
+    """Returns how far a step on all the devices is from the CPU's, relative to its length."""
     # Each replica has its own dropout masks and normalisation statistics.
     exact = replace(recipe, dropout=0.0, aux_heads=False, batch_norm=False, weight_decay=0.0)
     # Clipping would hide a gradient of the wrong length.

@@ -22,16 +22,12 @@ def architecture(name: str) -> Architecture:
     return ARCHITECTURES[name]
 
 
-def names_that_take(argument: str) -> list[str]:
-    return [name for name, network in ARCHITECTURES.items() if network.takes(argument)]
-
-
 def check_network(recipe: Recipe, overrides: Mapping[str, Any]) -> Recipe:
     """Refuses an option that the architecture lacks, and fits the defaults to it."""
     network = architecture(recipe.arch)
     lacking = [name for name in NETWORK_FIELDS if not network.takes(name)]
     for name in filter(overrides.get, lacking):
-        suited = " or ".join(f"`arch={each}`" for each in names_that_take(name))
+        suited = " or ".join(f"`arch={k}`" for k, each in ARCHITECTURES.items() if each.takes(name))
         raise InputError(f"`{name}` is for {suited}, not {recipe.arch}. Drop it.")
     if network.blueprint.batch_norm and "batch_norm" not in overrides:
         recipe = replace(recipe, batch_norm=True)

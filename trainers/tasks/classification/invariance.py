@@ -6,18 +6,12 @@ from typing import Any
 import keras
 import numpy as np
 
-from nin_keras.data import Dataset, evaluation_batches
+from nin_keras.data import Dataset
 from nin_keras.data.copies import distinct
 from nin_keras.resizing import ResizeRule, height_and_width
 from trainers.options.recipe import Recipe
 from trainers.options.run import RunOptions
-from trainers.tasks.invariance.check import (
-    BATCH_SIZE,
-    SIDE,
-    Sample,
-    check_augmentation,
-    sample_size,
-)
+from trainers.tasks.invariance.check import SIDE, Sample, check_augmentation, sample_size
 from trainers.tasks.invariance.features import Features, pooled
 from trainers.tasks.networks import architecture, build_network
 
@@ -32,8 +26,8 @@ def check_classes(
     def sample() -> Sample:
         split = distinct(dataset.train).sample(sample_size(dataset.labels), options.seed)
         rule = ResizeRule(side, side, recipe.crop_fraction, recipe.stretch)
-        batches = [images for images, _ in evaluation_batches(split, rule, BATCH_SIZE)]
-        return Sample(np.concatenate(batches), split.targets, dataset.labels)
+        images = np.stack([rule.apply(photo) for photo in split.photos()])
+        return Sample(images, split.targets, dataset.labels)
 
     def pretrained() -> Features:
         small = replace(recipe, image_size=side, aux_heads=False)

@@ -103,10 +103,8 @@ class ClassificationJob(Job):
         return search_budget(options, self.dataset, plan.recipe)
 
     def check_augmentation(self, plan: Plan) -> list[dict[str, Any]]:
-        options = self.options
-        if options.has_fixed_input:
-            return []
-        return check_classes(self.dataset, plan.recipe, options, starting_weights(options, plan))
+        weights = starting_weights(self.options, plan)
+        return check_classes(self.dataset, plan.recipe, self.options, weights)
 
     def precision(self, fastest: str) -> str:
         return super().precision(self.source.usual_precision(fastest))
@@ -142,9 +140,7 @@ class ClassificationJob(Job):
         )
         dataset, self._set_aside = set_aside(dataset, recipe, model)
         if len(self._set_aside):
-            log.info(
-                f"{len(self._set_aside):,} of those are set aside, to calibrate the scores on."
-            )
+            log.info(f"{len(self._set_aside):,} of those are set aside, to calibrate scores on.")
         feed = LiveFeed(model, dataset, recipe, cluster, options.seed)
         self._training = task = Classification(feed, self._last_frozen, options.loss)
         phase = Phase(task, partial(_fit_to_data, task))

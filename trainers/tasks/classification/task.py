@@ -11,19 +11,13 @@ import numpy as np
 import tensorflow as tf
 
 from nin_keras.data import Split
-from nin_keras.data.dataset import places_in_class
 from nin_keras.evaluation.matching import match_classes
 from nin_keras.evaluation.scoring import rank
 from nin_keras.models.parts import logits_of, top_features
 from nin_keras.progress import progress
+from trainers.engine import variables
 from trainers.engine.loop import distributed_batches
 from trainers.engine.task import Task
-from trainers.engine.variables import (
-    drawing_apart,
-    layers_of_kind,
-    moving_statistics,
-    rate_multipliers,
-)
 from trainers.tasks.classification.feeds import Batches, CachedFeed, LiveFeed
 from trainers.tasks.classification.losses import cross_entropy, own_loss
 from trainers.tasks.classification.probe import run_on_batch
@@ -58,8 +52,8 @@ class Classification(Task):
         self._validation_loss = self._loss if loss else cross_entropy(model)
         # model.variables includes dropout's random state, which a .keras file leaves out.
         self.variables = [variable.value for variable in model.variables]
-        self.trainable = rate_multipliers(model, model.top_variables, recipe)
-        self.statistics = moving_statistics(model)
+        self.trainable = variables.rate_multipliers(model, model.top_variables, recipe)
+        self.statistics = variables.moving_statistics(model)
         self._constrained = [v for v in model.trainable_variables if v.constraint]
         # A user's model may have the classes in an order of its own.
         positions = match_classes(dataset.labels, model.labels)
@@ -75,7 +69,7 @@ class Classification(Task):
 
     def compute_loss(self, batch: Any) -> dict[str, tf.Tensor]:
         images, targets = batch[0], tf.gather(self._outputs, batch[1])
-        with drawing_apart(self.model):
+        with variables.drawing_apart(self.model):
             logits, auxiliary = self.logits(images, training=True)
         losses = [
             weight * tf.reduce_mean(self._loss(targets, head))
@@ -92,8 +86,7 @@ class Classification(Task):
 
     def answers(self, split: Split, most: int) -> Answers:
         """Runs the model on at most so many plain images, shared evenly among the classes."""
-        shuffled = np.random.default_rng(self.seed).permutation(len(split))
-        rows = shuffled[np.argsort(places_in_class(split.targets[shuffled]), kind="stable")[:most]]
+        rows = split.choose(most, self.seed)
         return self._answers(self.feed.plain(split, rows), len(rows))
 
     def augmented_answers(self, most: int) -> Answers:
@@ -179,7 +172,7 @@ class Classification(Task):
 
 @contextmanager
 def _zeroed(model: keras.Model, kind: type, setting: str) -> Iterator[None]:
-    values = [(layer, getattr(layer, setting)) for layer in layers_of_kind(model, kind)]
+    values = [(layer, getattr(layer, setting)) for layer in variables.layers_of_kind(model, kind)]
     for layer, _ in values:
         setattr(layer, setting, 0.0)
     try:

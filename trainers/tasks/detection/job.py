@@ -21,24 +21,19 @@ from trainers.engine.distribute.cluster import Cluster
 from trainers.options import papers
 from trainers.options.overrides import with_overrides
 from trainers.options.run import RunOptions
+from trainers.report.text import tflite_lines
 from trainers.runs.job import Job, Phase
 from trainers.runs.outputs import Outputs
 from trainers.runs.plan import Plan, training_inputs
+from trainers.tasks import pretrained
 from trainers.tasks.detection.defaults import detection
 from trainers.tasks.detection.fast import FastDetection, stored_detector
 from trainers.tasks.detection.invariance import check_objects
 from trainers.tasks.detection.rcnn import RegionClassification
 from trainers.tasks.detection.report import write_detector_report
-from trainers.tasks.detection.summary import run_lines
+from trainers.tasks.detection.summary import score_lines
 from trainers.tasks.detection.task import DetectionTask
 from trainers.tasks.networks import architecture, check_network, freeze_through
-from trainers.tasks.pretrained import (
-    PAPERS_NETWORK,
-    PHONES_NETWORK,
-    default_weights,
-    network_for,
-    starting_weights,
-)
 
 log = get_logger(__name__)
 
@@ -82,14 +77,12 @@ class DetectionJob(Job):
         if options.recipe:
             base, examples = papers.RCNN, REGIONS_PER_FOREGROUND * object_count(train.targets)
         else:
-            options = replace(options, weights=default_weights(options))
+            options = replace(options, weights=pretrained.default_weights(options))
             weights, examples = options.weights, len(train)
             overrides = {**self._stored_layout, **overrides}
-            arch = (
-                network_for(weights, overrides, PHONES_NETWORK)
-                if weights
-                else overrides.get("arch", PAPERS_NETWORK)
-            )
+            arch = overrides.get("arch", pretrained.PAPERS_NETWORK)
+            if weights:
+                arch = pretrained.network_for(weights, overrides, pretrained.PHONES_NETWORK)
             base = detection(examples, arch, bool(weights))
             if "batch_size" not in overrides:
                 # On a CPU, one image at a time is hundreds of times slower than two.
@@ -121,14 +114,12 @@ class DetectionJob(Job):
         return {"arch": arch} | {name: layout[name] for name in taken}
 
     def check_augmentation(self, plan: Plan) -> list[dict[str, Any]]:
-        options = self.options
-        if options.has_fixed_input:
-            return []
-        return check_objects(self.dataset, plan.recipe, options, starting_weights(options, plan))
+        weights = pretrained.starting_weights(self.options, plan)
+        return check_objects(self.dataset, plan.recipe, self.options, weights)
 
     def build(self, plan: Plan) -> None:
         self.recipe = recipe = plan.recipe
-        weights = starting_weights(self.options, plan)
+        weights = pretrained.starting_weights(self.options, plan)
         self.model = self.kind.build(recipe, self.dataset.labels, weights)
         backbone = getattr(self.model, "backbone", self.model)
         freeze_through(backbone, architecture(recipe.arch).stages, recipe.frozen_stage)
@@ -165,4 +156,5 @@ class DetectionJob(Job):
         )
 
     def summary(self, metrics: Mapping[str, Any]) -> list[str]:
-        return run_lines(metrics)
+        tflite = tflite_lines(metrics["tflite"], DetectorExport.metrics[0])
+        return score_lines(metrics["keras"]) + tflite

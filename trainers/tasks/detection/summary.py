@@ -2,15 +2,9 @@
 
 from collections import Counter, defaultdict
 
-from tflite.detection.exporting import DetectorExport
-from trainers.report.text import Document, tflite_lines
+from trainers.report.text import Document
 
 WEAKEST_CLASSES = 20
-
-
-def run_lines(metrics: Document) -> list[str]:
-    tflite = tflite_lines(metrics["tflite"], DetectorExport.metrics[0])
-    return score_lines(metrics["keras"]) + tflite
 
 
 def score_lines(scores: Document) -> list[str]:
