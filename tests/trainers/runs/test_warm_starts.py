@@ -27,8 +27,7 @@ def splits(monkeypatch):
     seen, start = [], Loop.__init__
 
     def spy(self, task, *arguments, **keywords):
-        dataset = getattr(task, "dataset", None) or task._dataset
-        seen.append((names(dataset.train), names(dataset.validation)))
+        seen.append((names(task.dataset.train), names(task.dataset.validation)))
         start(self, task, *arguments, **keywords)
 
     monkeypatch.setattr(Loop, "__init__", spy)

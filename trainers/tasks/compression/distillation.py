@@ -10,16 +10,16 @@ import numpy as np
 import tensorflow as tf
 
 from nin_keras import Classifier
-from nin_keras.data import training_batches
 from nin_keras.errors import InputError
 from nin_keras.evaluation import evaluate
 from nin_keras.models.parts import logits_of, top_features
-from trainers.engine.task import Task, augmentation_of
+from trainers.engine.task import Task
 from trainers.options.compression import CompressionRecipe
 from trainers.options.overrides import with_divisible_batch
 from trainers.tasks.classification.defaults import small_size
+from trainers.tasks.classification.feeds import LiveFeed
 from trainers.tasks.compression.folding import folded_twin
-from trainers.tasks.compression.source import Source
+from trainers.tasks.compression.source import output_positions
 from trainers.tasks.compression.stage import Stage
 from trainers.tasks.compression.structure import DEPTHWISE, kernels
 from trainers.tasks.compression.twin_predictor import TwinPredictor
@@ -83,22 +83,15 @@ class Distillation(Task):
     monitored = ("top1",)
 
     def __init__(
-        self,
-        stage: Stage,
-        rates: Mapping[str, float],
-        source: Source,
-        recipe: CompressionRecipe,
-        seed: int,
+        self, stage: Stage, rates: Mapping[str, float], feed: LiveFeed, feature_loss: float
     ) -> None:
-        """`rates` multiply the learning rate, for each layer that trains."""
-        original, dataset, classes = source.model, source.dataset, source.classes
+        """`feed` has the original. `rates` multiply the learning rate of each layer that trains."""
+        original, self.dataset = feed.model, feed.dataset
         self.predictor = TwinPredictor(stage.model, original)
-        self._strategy = stage.model.distribute_strategy
         self.teacher = keras.Model(original.input, [logits_of(original), top_features(original)])
-        self._dataset = dataset
-        self._classes = tf.constant([classes.get(i, -1) for i in range(len(dataset.labels))])
-        self._recipe = recipe
-        self._seed = seed
+        self._classes = tf.constant(output_positions(original, feed.dataset))
+        self._feed = feed
+        self._feature_loss = feature_loss
         self.variables = stage.model.weights
         self.statistics = stage.statistics
         shared = {variable.ref() for variable in stage.shared}
@@ -111,18 +104,7 @@ class Distillation(Task):
         ]
 
     def batches(self, start: int, shard: int, shards: int) -> tf.data.Dataset:
-        recipe = self._recipe
-        return training_batches(
-            self._dataset.train,
-            self.predictor.resize_rule,
-            augmentation_of(recipe),
-            recipe.batch_size,
-            seed=self._seed,
-            start=start,
-            shard=shard,
-            shards=shards,
-            balanced=recipe.balanced,
-        )
+        return self._feed.training(start, shard, shards)
 
     def compute_loss(self, batch: Any) -> dict[str, tf.Tensor]:
         images, targets = batch
@@ -131,7 +113,7 @@ class Distillation(Task):
         wanted = tf.nn.log_softmax(answers / TEMPERATURE)
         divergence = tf.exp(wanted) * (wanted - tf.nn.log_softmax(logits / TEMPERATURE))
         loss = TEMPERATURE**2 * tf.reduce_mean(tf.reduce_sum(divergence, -1))
-        if weight := self._recipe.feature_loss:
+        if weight := self._feature_loss:
             errors = tf.reduce_sum(tf.square(features - wanted_features), -1)
             sizes = tf.reduce_sum(tf.square(wanted_features), -1)
             loss += weight * tf.reduce_mean(tf.math.divide_no_nan(errors, sizes))
@@ -139,8 +121,8 @@ class Distillation(Task):
         return {"loss": loss, "top1": tf.reduce_mean(tf.cast(hits, tf.float32))}
 
     def validate(self) -> dict[str, float]:
-        some = self._dataset.validation.sample(IMAGES_FOR_CURVES, self._seed)
+        some = self.dataset.validation.sample(IMAGES_FOR_CURVES, self._feed.seed)
         # Pruning's wrappers write to their kernels even at inference.
-        with self._strategy.scope():
-            evaluation = evaluate(self.predictor, some, self._dataset.labels)
+        with self._feed.cluster.strategy.scope():
+            evaluation = evaluate(self.predictor, some, self.dataset.labels)
         return {"top1": evaluation.top1, "top5": evaluation.top5}

@@ -23,6 +23,7 @@ from trainers.options.run import RunOptions
 from trainers.runs.job import Job, Phase
 from trainers.runs.outputs import Outputs
 from trainers.runs.plan import Plan, data_setting, file_setting
+from trainers.tasks.classification.feeds import LiveFeed
 from trainers.tasks.classification.report.page import write_report
 from trainers.tasks.compression.balancing import balance_channels
 from trainers.tasks.compression.clustering import clustering
@@ -30,10 +31,9 @@ from trainers.tasks.compression.distillation import Distillation, distillation_r
 from trainers.tasks.compression.folding import copy_back, folded_twin
 from trainers.tasks.compression.pruning import pruning
 from trainers.tasks.compression.quantization import quantization
-from trainers.tasks.compression.source import Source
+from trainers.tasks.compression.source import open_source
 from trainers.tasks.compression.stage import Selection, Stage
-from trainers.tasks.compression.summary import stage_lines
-from trainers.tasks.compression.table import Table
+from trainers.tasks.compression.table import Table, stage_lines
 from trainers.tasks.compression.twin_predictor import carry_over, features_of
 
 log = get_logger(__name__)
@@ -52,13 +52,12 @@ class CompressionJob(Job):
         super().__init__(replace(options, model=model))
 
     def load(self) -> None:
-        self.source = Source.open(self.options)
-        self.dataset = self.source.dataset
+        self.original, self.dataset = open_source(self.options)
 
     @cached_property
     def model(self) -> Classifier:
         """Holds the result of the last stage that Keras 3 can hold."""
-        return rebuilt(self.source.model)
+        return rebuilt(self.original)
 
     def plan(self, replicas: int, budget: dict[str, Any] | None) -> Plan:
         options, images = self.options, len(self.dataset.train)
@@ -75,11 +74,11 @@ class CompressionJob(Job):
 
     def build(self, plan: Plan) -> None:
         # Each replica needs the original on its own device.
-        self.teacher = replace(self.source, model=rebuilt(self.source.model), dataset=self.dataset)
+        self.teacher = rebuilt(self.original)
 
     def phases(self, plan: Plan, cluster: Cluster) -> Iterator[Phase]:
-        """A stage that an earlier attempt finished only reads its last checkpoint."""
-        recipe, original = plan.recipe, self.source.model
+        """Yields the stages. One that an earlier attempt finished only reads its checkpoint."""
+        recipe, original = plan.recipe, self.original
         assert isinstance(recipe, CompressionRecipe)
         selection = Selection.of(folded_twin(self.model), recipe.frozen_weights)
         if recipe.uneven_channels:
@@ -92,11 +91,10 @@ class CompressionJob(Job):
 
         def conclude(name: str, stage: Stage, task: Distillation, _step: int) -> None:
             if unknown := task.predictor.unknown:
-                before = features_of(task.teacher, self._calibration(recipe))
+                images = list(self._calibration(recipe))
+                before = features_of(task.teacher, images)
                 with cluster.strategy.scope():  # pruning's wrappers write to their kernels
-                    after = features_of(
-                        task.predictor.logits_and_features, self._calibration(recipe)
-                    )
+                    after = features_of(task.predictor.logits_and_features, images)
                 carry_over(unknown, before, after)
             if stage.strip:
                 with cluster.strategy.scope():
@@ -115,7 +113,8 @@ class CompressionJob(Job):
                 rates = layer_rates(twin, selection.frozen, recipe)
                 stage = self._wrap(name, twin, recipe, selection)
             seed = self.options.seed ^ position  # other crops in each stage
-            task = Distillation(stage, rates, self.teacher, recipe, seed)
+            feed = LiveFeed(self.teacher, self.dataset, recipe, cluster, seed)
+            task = Distillation(stage, rates, feed, recipe.feature_loss)
             yield Phase(task, conclude=partial(conclude, name, stage, task), name=name)
 
     def outputs(self) -> Outputs:

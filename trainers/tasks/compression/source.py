@@ -1,8 +1,5 @@
 """Opens the model and the data, and refuses what compression could not finish."""
 
-from dataclasses import dataclass
-from typing import Self
-
 import numpy as np
 
 from nin_keras import Classifier
@@ -23,30 +20,35 @@ log = get_logger(__name__)
 IMAGES_TO_TRY_AN_ORDER = 500
 
 
-@dataclass(frozen=True)
-class Source:
-    model: Classifier
-    dataset: Dataset
-    classes: dict[int, int]
-    """The model's output for each class that has images."""
+def open_source(options: RunOptions) -> tuple[Classifier, Dataset]:
+    """Returns the model to compress, and its data."""
+    model = _open_model(options)
+    _require_separate_folder(options)
+    dataset = open_dataset(
+        options.data, options.validation_fraction, options.seed, options.label_column
+    )
+    if not (len(dataset.train) and len(dataset.validation)):
+        missing = "validation" if len(dataset.train) else "training"
+        raise InputError(
+            f"`data={options.source}` has no {missing} images. Give the data that the model was "
+            "trained on."
+        )
+    output_positions(model, dataset)  # refuses a class that the model lacks
+    _check_class_order(model, dataset, options)
+    trained, known = len(np.unique(dataset.train.targets)), len(model.labels.known())
+    if trained < known:
+        log.warning(
+            f"{options.source} has training images of only {trained} of the model's {known} "
+            "classes. The others may lose more accuracy than the table shows."
+        )
+    return model, dataset
 
-    @classmethod
-    def open(cls, options: RunOptions) -> Self:
-        model = _open_model(options)
-        _require_separate_folder(options)
-        dataset = _open_data(options)
-        present = np.union1d(dataset.train.targets, dataset.validation.targets)
-        classes = match_classes(dataset.labels, model.labels, present.tolist())
-        _check_class_order(model, dataset, options)
-        if (trained := len(np.unique(dataset.train.targets))) < (
-            known := len(model.labels.known())
-        ):
-            log.warning(
-                "%s has training images of only %d of the model's %d classes. The others may lose "
-                "more accuracy than the table shows.",
-                *(options.source, trained, known),
-            )
-        return cls(model, dataset, classes)
+
+def output_positions(model: Classifier, dataset: Dataset) -> list[int]:
+    """Returns the model's output for each of the data's classes, or -1 if that has no images."""
+    present = np.union1d(dataset.train.targets, dataset.validation.targets)
+    positions = match_classes(dataset.labels, model.labels, present.tolist())
+    return [positions.get(index, -1) for index in range(len(dataset.labels))]
 
 
 def _open_model(options: RunOptions) -> Classifier:
@@ -73,7 +75,7 @@ def _check_class_order(model: Classifier, dataset: Dataset, options: RunOptions)
     """Refuses numbered classes in another order, towards which the stages would train."""
     if model.builder_arguments["labels"] or not other_orders(dataset.labels, model.labels):
         return
-    some = dataset.train.sample(min(IMAGES_TO_TRY_AN_ORDER, len(dataset.train)), options.seed)
+    some = dataset.train.sample(IMAGES_TO_TRY_AN_ORDER, options.seed)
     if evaluate(KerasPredictor(model), some, dataset.labels).warnings:
         raise InputError(
             f"`model={options.model}` needs its class names. In Python, build it again with "
@@ -90,16 +92,3 @@ def _require_separate_folder(options: RunOptions) -> None:
                 f"`output_dir={options.folder}` would write into the folder that `model` comes "
                 f"from. Choose another, such as {home}-compressed."
             )
-
-
-def _open_data(options: RunOptions) -> Dataset:
-    dataset = open_dataset(
-        options.data, options.validation_fraction, options.seed, options.label_column
-    )
-    if not (len(dataset.train) and len(dataset.validation)):
-        missing = "validation" if len(dataset.train) else "training"
-        raise InputError(
-            f"`data={options.source}` has no {missing} images. Give the data that the model was "
-            "trained on."
-        )
-    return dataset
