@@ -66,12 +66,9 @@ def learning_curves(history: Sequence[Mapping[str, Any]], scores: Mapping[str, s
     charts = []
     for key, title in {**scores, "loss": "Loss", "learning_rate": "Learning rate"}.items():
         is_rate = key == "learning_rate"
+        name = "at the end of each epoch" if is_rate else "training"
         lines = [
-            Series(
-                "at the end of each epoch" if is_rate else "training",
-                "amber",
-                _by_epoch(history, key),
-            ),
+            Series(name, "amber", _by_epoch(history, key)),
             Series("validation", "blue", _by_epoch(history, f"val_{key}")),
         ]
         values = [point.y for line in lines for point in line.points]

@@ -15,7 +15,7 @@ FAILING = 0.5
 CLASSES_NAMED = 3
 
 GRADES = ("Useless", "Weak", "Fair", "Good")
-USELESS, WEAK, FAIR, GOOD = range(len(GRADES))
+USELESS, WEAK = 0, 1
 TOO_FEW = "Too few validation images to tell"
 
 
@@ -44,7 +44,7 @@ def verdict_of(
     count: int,
     checks: Sequence[Finding],
 ) -> Finding:
-    """`grades` are those of the interval's low end, the score itself and the high end."""
+    """Words a verdict. `grades` are those of the interval's low end, the score and the high end."""
     low, grade, high = grades
     if high - low > 1 or count < ENOUGH_FOR_A_VERDICT:
         return Finding(False, TOO_FEW, detail)
@@ -62,8 +62,13 @@ def enough_check(count: int, things: str, doubt: str) -> Finding:
     return Finding(False, f"Few validation {things}: {count}", f"{doubt} {remedy}")
 
 
+def is_failing(score: float, examples: int) -> bool:
+    """Returns whether a class is mostly wrong, on enough examples to tell."""
+    return score < FAILING and examples >= ENOUGH_TO_JUDGE_A_CLASS
+
+
 def classes_check(named: Sequence[tuple[str, str]], fails: Sequence[bool], labels: str) -> Finding:
-    """`named` has the weakest class first."""
+    """Says which classes fail. `named` has the weakest first."""
     if not (failing := list(compress(named, fails))):
         return Finding(True, "No class is clearly behind. The weakest", "", named[:1])
     headline = "A class fails" if len(failing) == 1 else f"{len(failing):,} classes fail"

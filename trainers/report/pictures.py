@@ -1,9 +1,10 @@
-"""Embeds pictures in a page."""
+"""Shrinks pictures, and embeds them in a page."""
 
 import base64
 import io
 from typing import Any
 
+import numpy as np
 from PIL import Image
 
 # Enough to fill a phone's screen when it is enlarged. In WebP such a photo takes about 30 kB.
@@ -17,6 +18,12 @@ def embedded(image: Image.Image, long_side: int = LONG_SIDE) -> dict[str, Any]:
     image.thumbnail((long_side, long_side))
     pixelated = max(image.size) <= PIXELATED_SIDE
     return {"uri": data_uri(image, "png" if pixelated else "webp"), "pixelated": pixelated}
+
+
+def shrunk(photo: np.ndarray, long_side: int) -> np.ndarray:
+    picture = Image.fromarray(photo)
+    picture.thumbnail((long_side, long_side))
+    return np.asarray(picture)
 
 
 def data_uri(image: Image.Image, kind: str, quality: int = 70) -> str:

@@ -1,10 +1,9 @@
 """The pictures that "Check this device" runs, and LiteRT's answers to them on this machine."""
 
 from collections.abc import Iterator
-from dataclasses import dataclass
 from itertools import islice
 from pathlib import Path
-from typing import Any
+from typing import Any, NamedTuple
 
 import numpy as np
 from PIL import Image, ImageDraw, ImageFilter
@@ -15,6 +14,7 @@ from nin_keras.data.layouts.image_files import Walker, has_picture_suffix
 from nin_keras.errors import InputError
 from nin_keras.logs import get_logger
 from tflite.predictor import TFLiteModel
+from trainers.report.pictures import shrunk
 from trainers.tasks.table import TASKS
 
 log = get_logger(__name__)
@@ -24,20 +24,17 @@ CANDIDATES = 36
 LONG_SIDE = 400
 MOST_FINDINGS = 100
 
-Findings = list[dict[str, Any]]
-"""Best first. Each has a class's `index`, a `score`, and a detector's `box`."""
 
-
-@dataclass(frozen=True, eq=False)
-class KnownAnswer:
+class KnownAnswer(NamedTuple):
     picture: np.ndarray
-    findings: Findings
+    findings: list[dict[str, Any]]
+    """Best first. Each has a class's `index`, a `score`, and a detector's `box`."""
 
 
 def known_answers(model: TFLiteModel, data: str | Dataset | None) -> list[KnownAnswer]:
     """Chooses the pictures whose answers are surest and most varied, which show a fault best."""
-    pictures = _generated() if data is None else map(_shrunk, _photos(data, str(model.task)))
-    known = [_answer(model, picture) for picture in islice(pictures, CANDIDATES)]
+    pictures = _generated() if data is None else _photos(data, str(model.task))
+    known = [_answer(model, shrunk(each, LONG_SIDE)) for each in islice(pictures, CANDIDATES)]
     if not known:
         raise InputError(f"`data={data}` has no photo that can be read. Give another, or drop it.")
     # "Unknown" is the answer to most patterns, whatever else is wrong with a model.
@@ -50,7 +47,7 @@ def known_answers(model: TFLiteModel, data: str | Dataset | None) -> list[KnownA
 
 
 def _answer(model: Any, picture: np.ndarray) -> KnownAnswer:
-    findings: Findings = []
+    findings: list[dict[str, Any]] = []
     for found in model.predict(picture, top=MOST_FINDINGS, min_score=0):
         findings.append({"index": found.class_index, "score": found.score})
         if found.box:
@@ -92,9 +89,3 @@ def _photo_files(path: Path) -> list[str]:
     if path.is_dir():
         return list(Walker().under(path))
     return [str(path)] if has_picture_suffix(path.name) else []
-
-
-def _shrunk(photo: np.ndarray) -> np.ndarray:
-    picture = Image.fromarray(photo)
-    picture.thumbnail((LONG_SIDE, LONG_SIDE))
-    return np.asarray(picture)

@@ -294,8 +294,9 @@ def test_the_matrix_and_the_class_rows_match_scikit_learn(classes):
     np.testing.assert_array_equal(np.sum(matrix.counts, axis=1), whole[shown].sum(axis=1))
     assert mistakes[np.ix_(shown, shown)].max() == mistakes.max()
     for row in class_rows(evaluation):
-        assert row.top1 == whole[row.index, row.index] / whole[row.index].sum()
-        assert (row.taken_for.images if row.taken_for else 0) == mistakes[row.index].max()
+        index, taken_for = row["index"], row["taken_for"]
+        assert row["top1"] == whole[index, index] / whole[index].sum()
+        assert (taken_for.images if taken_for else 0) == mistakes[index].max()
 
 
 @pytest.mark.parametrize("seed", range(5))

@@ -20,6 +20,7 @@ from trainers.inference import output_file
 from trainers.inference.models import Models
 from trainers.inference.output_file import COLUMNS, distinct_stems
 from trainers.inference.photos import Photo
+from trainers.report.pictures import shrunk
 from trainers.report.result import USER_MISTAKE, Result
 from trainers.tasks.detection.inference import open_detectors
 from trainers.tasks.detection.summary import detection_lines
@@ -54,7 +55,7 @@ def detect_in_photos(
     annotations: list[dict[str, Any]] = []
     errors: dict[int, str] = {}
     # Until its batch is answered, a photo is kept only at the size of its picture.
-    waiting: deque[tuple[int, tuple[int, int], np.ndarray]] = deque()
+    waiting: deque[tuple[int, tuple[int, ...], np.ndarray]] = deque()
 
     def photos() -> Iterator[np.ndarray]:
         for index, image in enumerate(progress(images, "Detecting")):
@@ -63,11 +64,11 @@ def detect_in_photos(
             except InputError as error:
                 errors[index] = str(error)
             else:
-                waiting.append((index, (photo.shape[1], photo.shape[0]), _small(photo)))
+                waiting.append((index, photo.shape[:2], shrunk(photo, LONG_SIDE)))
                 yield photo
 
     for everything in predictor.detect(photos()):
-        (index, (width, height), photo), found = waiting.popleft(), everything.above(min_score)
+        (index, (height, width), photo), found = waiting.popleft(), everything.above(min_score)
         if pictures:
             drawn = _drawn(photo, found, labels)
             output_file.write_picture(pictures[index], drawn, "output_dir", quality=90)
@@ -121,12 +122,6 @@ def _rows(
     for index, photo in enumerate(photos):
         for cells in boxes[index] or [[""] * 6]:
             yield [photo.name, *cells, errors.get(index, "")]
-
-
-def _small(photo: np.ndarray) -> np.ndarray:
-    picture = Image.fromarray(photo)
-    picture.thumbnail((LONG_SIDE, LONG_SIDE))
-    return np.asarray(picture)
 
 
 def _drawn(photo: np.ndarray, found: Detections, labels: Labels) -> Image.Image:

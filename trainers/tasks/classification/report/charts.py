@@ -10,15 +10,12 @@ COSTS = {"latency_ms": "Latency on this machine, ms", "size_mb": "File size, MB"
 
 
 def budget_charts(budget: Mapping[str, Any]) -> list[Chart]:
-    """The probe's accuracy against each cost, for the candidates that were probed."""
-    probed = [cut for cut in budget["candidates"] if cut["probe_top1"] is not None]
-    if not probed:
-        return []
-    chosen = [cut for cut in probed if cut["chosen"]]
+    """Charts the probe's accuracy against each cost. Only the candidates that fit are probed."""
+    probed = [cut for cut in budget["candidates"] if cut["fits"]]
+    [chosen] = (cut for cut in probed if cut["chosen"])
     groups = {
-        ("over budget", "hollow"): [cut for cut in probed if not cut["fits"]],
-        ("fits", "blue"): [cut for cut in probed if cut["fits"] and not cut["chosen"]],
-        (f"chosen: {', '.join(map(_name, chosen))}", "amber large"): chosen,
+        ("fits", "blue"): [cut for cut in probed if cut is not chosen],
+        (f"chosen: {_name(chosen)}", "amber large"): [chosen],
     }
     y = percent_axis([cut["probe_top1"] for cut in probed])
     charts = []

@@ -1,69 +1,43 @@
 """Which classes a model takes for which. No table here grows with the square of the classes."""
 
 from collections import Counter
-from dataclasses import dataclass
+from typing import Any, NamedTuple
 
 import numpy as np
 
 from nin_keras.evaluation import Evaluation
 
 MATRIX_CLASSES = 20
-COMMONEST_CONFUSIONS = 8
 
 
-@dataclass(frozen=True)
-class Confusion:
+class Confusion(NamedTuple):
     true: int
     predicted: int
     images: int
 
 
-@dataclass(frozen=True)
-class ClassRow:
-    index: int
-    images: int
-    top1: float
-    """Its recall."""
-    answers: int
-    precision: float | None
-    taken_for: Confusion | None
-    """Its commonest mistake."""
-
-
-@dataclass(frozen=True)
-class Matrix:
+class Matrix(NamedTuple):
     classes: list[int]
     counts: list[list[int]]
     """A row for each of `classes`. An extra last column, if any, sums the classes not shown."""
     partial: bool
 
 
-def commonest_confusions(
-    evaluation: Evaluation, count: int | None = COMMONEST_CONFUSIONS
-) -> list[Confusion]:
-    wrong = ~evaluation.correct
-    pairs = zip(
-        evaluation.targets[wrong].tolist(), evaluation.ranked[wrong, 0].tolist(), strict=True
-    )
-    return [Confusion(*pair, images) for pair, images in Counter(pairs).most_common(count)]
+def confusions(evaluation: Evaluation) -> list[Confusion]:
+    """Returns each kind of mistake, the commonest first."""
+    pairs = np.column_stack([evaluation.targets, evaluation.ranked[:, 0]])[~evaluation.correct]
+    return [Confusion(*pair, n) for pair, n in Counter(map(tuple, pairs.tolist())).most_common()]
 
 
-def class_rows(evaluation: Evaluation) -> list[ClassRow]:
-    """The classes that have images, least accurate first."""
-    taken_for = {pair.true: pair for pair in reversed(commonest_confusions(evaluation, None))}
+def class_rows(evaluation: Evaluation) -> list[dict[str, Any]]:
+    """Returns `per_class` with each one's `index` and commonest mistake, least accurate first."""
+    taken_for = {pair.true: pair for pair in reversed(confusions(evaluation))}
     present = np.unique(evaluation.targets).tolist()
     rows = [
-        ClassRow(
-            index,
-            row["images"],
-            row["top1"],
-            row["answers"],
-            row["precision"],
-            taken_for.get(index),
-        )
+        row | {"index": index, "taken_for": taken_for.get(index)}
         for index, row in zip(present, evaluation.per_class(), strict=True)
     ]
-    return sorted(rows, key=lambda row: (row.top1, -row.images))
+    return sorted(rows, key=lambda row: (row["top1"], -row["images"]))
 
 
 def confusion_matrix(evaluation: Evaluation) -> Matrix:
@@ -72,8 +46,9 @@ def confusion_matrix(evaluation: Evaluation) -> Matrix:
     classes = list(range(total))
     partial = total > MATRIX_CLASSES
     if partial:
-        pairs = commonest_confusions(evaluation, None)
-        confused = [index for pair in pairs for index in (pair.true, pair.predicted)]
+        confused = [
+            index for pair in confusions(evaluation) for index in (pair.true, pair.predicted)
+        ]
         classes = list(dict.fromkeys(confused + np.unique(evaluation.targets).tolist()))
         classes = classes[:MATRIX_CLASSES]
     place = np.full(total, len(classes))

@@ -4,18 +4,8 @@ from bisect import bisect
 from collections.abc import Sequence
 
 from nin_keras.evaluation.statistics import interval, interval_text
-from trainers.report.findings import (
-    ENOUGH_TO_JUDGE_A_CLASS,
-    FAILING,
-    GRADES,
-    USELESS,
-    Assessment,
-    Finding,
-    Scores,
-    classes_check,
-    enough_check,
-    verdict_of,
-)
+from trainers.report import findings
+from trainers.report.findings import Assessment, Finding, Scores, enough_check, verdict_of
 
 # Where each grade but the first begins. Skill is the fraction of guessing's mistakes avoided.
 SKILLS = (1e-9, 0.5, 0.8)
@@ -33,34 +23,32 @@ def assess(scores: Scores, classes: int) -> Assessment:
         f"It is right on {top1:.1%} of {images:,} images ({interval_text(top1, images)}). Chance "
         f"gives {1 / classes:.1%}, and always answering the commonest class {commonest:.1%}."
     )
-    checks = [
-        enough_check(
-            images, "images", f"The true top-1 could be anywhere from {low:.0%} to {high:.0%}."
-        )
-    ]
+    spread = f"The true top-1 could be anywhere from {low:.0%} to {high:.0%}."
+    checks = [enough_check(images, "images", spread)]
     if len(rows) == 1:
         verdict = Finding(False, "Only one class has validation images, too few to tell", detail)
         return Assessment(verdict, checks, "No minimum score can be chosen from one class.", None)
 
     grades = [bisect(SKILLS, (x - commonest) / (1 - commonest)) for x in (low, top1, high)]
-    if grades[0] == USELESS:
+    if grades[0] == findings.USELESS:
         doubt = ", as far as these images show" if top1 > commonest else ""
         headline = f"No better than guessing{doubt}"
         verdict = verdict_of(grades, headline, detail, "labels", images, checks)
         return Assessment(verdict, checks, "No minimum score makes its answers reliable.", None)
     checks += [_weakest_recall(rows, top1), _calibration(scores["mean_score"], top1, low, high)]
-    verdict = verdict_of(grades, f"{GRADES[grades[1]]} model", detail, "labels", images, checks)
+    headline = f"{findings.GRADES[grades[1]]} model"
+    verdict = verdict_of(grades, headline, detail, "labels", images, checks)
     return Assessment(verdict, checks, *_threshold(scores))
 
 
 def _weakest_recall(rows: Sequence[Scores], top1: float) -> Finding:
     def fails(row: Scores) -> bool:
-        mostly_wrong = row["top1"] < FAILING and row["images"] >= ENOUGH_TO_JUDGE_A_CLASS
+        mostly_wrong = findings.is_failing(row["top1"], row["images"])
         return mostly_wrong or row["top1_interval"][1] < top1 - FAR_BEHIND
 
     rows = sorted(rows, key=lambda row: row["top1"])
     named = [(row["label"], f"{row['top1']:.0%} of {row['images']:,} right") for row in rows]
-    return classes_check(named, list(map(fails, rows)), "labels")
+    return findings.classes_check(named, list(map(fails, rows)), "labels")
 
 
 def _calibration(score: float, top1: float, low: float, high: float) -> Finding:

@@ -10,40 +10,22 @@ from nin_keras.evaluation import Evaluation
 from trainers.engine.variables import moving_statistics
 from trainers.report.final_score import final_score_reasons
 from trainers.report.page import distinct_names, write_page
-from trainers.tasks.classification.report.charts import budget_charts, threshold_chart
-from trainers.tasks.classification.report.confusion import (
-    class_rows,
-    commonest_confusions,
-    confusion_matrix,
-)
+from trainers.tasks.classification.report import charts, confusion, pictures
 from trainers.tasks.classification.report.findings import assess
-from trainers.tasks.classification.report.pictures import (
-    class_map_pictures,
-    condition_pictures,
-    worst_mistakes,
-)
+
+COMMONEST_CONFUSIONS = 8
 
 
 def write_report(
-    path: str | Path,
-    *,
+    path: Path,
     title: str,
     metrics: Mapping[str, Any],
     model: Classifier,
     split: Split,
     evaluation: Evaluation,
 ) -> None:
-    """Writes the report.
-
-    Args:
-        path: The HTML file.
-        title: The run's name.
-        metrics: The contents of metrics.json.
-        model: Gives the class maps.
-        split: The images that were scored.
-        evaluation: The model's answers for `split`.
-    """
-    budget = metrics.get("budget")
+    """Writes the report. `evaluation` has the model's answers for `split`."""
+    budget, conditions = metrics.get("budget"), metrics.get("conditions", [])
     write_page(
         path,
         "classification/report/templates/classifier.html",
@@ -56,14 +38,14 @@ def write_report(
         reasons=final_score_reasons(metrics, has_batch_norm=bool(moving_statistics(model))),
         names=distinct_names(evaluation.labels),
         budget=budget,
-        budget_charts=budget_charts(budget) if budget else [],
+        budget_charts=charts.budget_charts(budget) if budget else [],
         stages=metrics.get("stages"),
         reference="the original model" if metrics.get("stages") else "Keras",
-        threshold_chart=threshold_chart(evaluation),
-        classes=class_rows(evaluation),
-        matrix=confusion_matrix(evaluation),
-        confusions=commonest_confusions(evaluation),
-        mistakes=worst_mistakes(split, evaluation),
-        conditions=condition_pictures(model, split, evaluation, metrics.get("conditions", [])),
-        maps=class_map_pictures(model, split, evaluation),
+        threshold_chart=charts.threshold_chart(evaluation),
+        classes=confusion.class_rows(evaluation),
+        matrix=confusion.confusion_matrix(evaluation),
+        confusions=confusion.confusions(evaluation)[:COMMONEST_CONFUSIONS],
+        mistakes=pictures.worst_mistakes(split, evaluation),
+        conditions=pictures.condition_pictures(model, split, evaluation, conditions),
+        maps=pictures.class_map_pictures(model, split, evaluation),
     )

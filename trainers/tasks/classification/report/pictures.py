@@ -1,8 +1,6 @@
 """Chooses the pictures of a classifier's report."""
 
-from collections import Counter
 from collections.abc import Sequence
-from dataclasses import dataclass
 from typing import Any
 
 import numpy as np
@@ -10,6 +8,7 @@ from PIL import Image
 
 from nin_keras import Classifier
 from nin_keras.data import Split
+from nin_keras.data.dataset import places_in_class
 from nin_keras.evaluation import Evaluation, KerasPredictor, map_classes
 from nin_keras.evaluation.conditions import CONDITIONS
 from trainers.report.pictures import LONG_SIDE, data_uri, embedded
@@ -17,15 +16,8 @@ from trainers.report.pictures import LONG_SIDE, data_uri, embedded
 MISTAKES = 18
 CLASS_MAPS = 6
 
-
-@dataclass(frozen=True)
-class Picture:
-    uri: str
-    pixelated: bool
-    file: str
-    true: int
-    predicted: int
-    score: float
+Picture = dict[str, Any]
+"""As the gallery in parts.html takes it."""
 
 
 def worst_mistakes(split: Split, evaluation: Evaluation) -> list[Picture]:
@@ -63,19 +55,15 @@ def condition_pictures(
 
 def _surest_of_each_class(evaluation: Evaluation) -> list[int]:
     """Right answers first: each class's surest, then each class's second, and so on."""
-    seen: Counter[int] = Counter()
-    turns = {}
-    for index in np.lexsort((-evaluation.scores[:, 0], ~evaluation.correct)).tolist():
-        seen[predicted := evaluation.ranked[index, 0]] += 1
-        turns[index] = (predicted != evaluation.targets[index], seen[predicted])
-    return sorted(turns, key=turns.__getitem__)
+    order = np.lexsort((-evaluation.scores[:, 0], ~evaluation.correct))
+    turns = places_in_class(evaluation.ranked[order, 0])
+    return order[np.lexsort((turns, ~evaluation.correct[order]))].tolist()
 
 
 def _picture(image: Image.Image, split: Split, evaluation: Evaluation, index: int) -> Picture:
-    return Picture(
-        **embedded(image),
-        file=split.name(index),
-        true=int(evaluation.targets[index]),
-        predicted=int(evaluation.ranked[index, 0]),
-        score=float(evaluation.scores[index, 0]),
-    )
+    return embedded(image) | {
+        "file": split.name(index),
+        "true": int(evaluation.targets[index]),
+        "predicted": int(evaluation.ranked[index, 0]),
+        "score": float(evaluation.scores[index, 0]),
+    }
