@@ -3,7 +3,7 @@
 from collections import defaultdict
 from functools import partial
 from pathlib import Path
-from typing import Any, TypeVar
+from typing import Any
 
 import numpy as np
 
@@ -17,7 +17,7 @@ from nin_keras.logs import collecting_warnings, get_logger
 from nin_keras.models.build import build_classifier
 from nin_keras.models.restore import stored_network
 from trainers.auditing import copies, labels
-from trainers.auditing.findings import COLUMNS, Findings, Outlier, Suspect
+from trainers.auditing.findings import COLUMNS, AuditResult, Doubt
 from trainers.auditing.folder import AuditFolder
 from trainers.auditing.page import audit_page
 from trainers.options.run import RunOptions
@@ -27,8 +27,6 @@ from trainers.tasks.datasets import open_dataset
 from trainers.tasks.networks import architecture
 
 log = get_logger(__name__)
-
-Finding = TypeVar("Finding", Suspect, Outlier)
 
 NETWORK = "mobilenet_v4"
 MOST_PHOTOS = 250_000  # their features are all in memory
@@ -71,7 +69,7 @@ def _network(arch: str | None, weights: str) -> Classifier:
     return build_classifier(architecture(arch), weights=weights, classes=2, **layout)
 
 
-def _examine(dataset: Dataset, model: Classifier, seed: int) -> Findings:
+def _examine(dataset: Dataset, model: Classifier, seed: int) -> AuditResult:
     if (photos := joined(dataset.train, dataset.validation)) is None:
         raise InputError("The two splits of `data` come from different data sets. Audit each.")
     if len(photos) > MOST_PHOTOS:
@@ -88,7 +86,7 @@ def _examine(dataset: Dataset, model: Classifier, seed: int) -> Findings:
     judged = [group[0] for group in distinct]
     suspects, outliers = _judge(photos.take(judged), originals[judged], model, seed)
     repeated = (group for group in _groups(originals.tolist()) if len(group) > 1)
-    return Findings(
+    return AuditResult(
         photos,
         names,
         len(dataset.train),
@@ -99,7 +97,7 @@ def _examine(dataset: Dataset, model: Classifier, seed: int) -> Findings:
 
 
 def _in_large_classes(groups: list[list[int]], photos: Split, names: list[str]) -> list[list[int]]:
-    """A probe would call every photo of a tiny class wrong."""
+    """Drops tiny classes, all of whose photos a probe would call wrong."""
     counts = np.bincount(photos.targets[[group[0] for group in groups]], minlength=len(names))
     if small := [name for name, count in zip(names, counts, strict=True) if count < LEAST_IN_CLASS]:
         log.warning(
@@ -111,7 +109,7 @@ def _in_large_classes(groups: list[list[int]], photos: Split, names: list[str]) 
 
 def _judge(
     photos: Split, originals: np.ndarray, model: Classifier, seed: int
-) -> tuple[list[Suspect], list[Outlier]]:
+) -> tuple[list[Doubt], list[Doubt]]:
     if not len(photos):
         return [], []
     if not np.isfinite(seen := features(model, photos)).all():
@@ -135,8 +133,8 @@ def _groups(keys: list[Any]) -> list[list[int]]:
     return list(positions.values())
 
 
-def _with_copies(findings: list[Finding], groups: list[list[int]]) -> list[Finding]:
-    """From findings about groups to findings about their photos, the highest score first."""
+def _with_copies(findings: list[Doubt], groups: list[list[int]]) -> list[Doubt]:
+    """Turns doubts about groups into doubts about their photos, the highest score first."""
     placed = []
     for finding in sorted(findings, key=lambda each: -each.score):
         first, *others = groups[finding.photo]

@@ -4,7 +4,7 @@ import numpy as np
 from scipy.special import softmax
 from scipy.stats import median_abs_deviation
 
-from trainers.auditing.findings import Outlier, Suspect
+from trainers.auditing.findings import Doubt
 from trainers.tasks.classification.probe import out_of_fold_logits
 
 # The vote's time grows with the square of the photos, and a vote among only some is no help.
@@ -17,7 +17,7 @@ LEAST_DEVIATION = 1e-3  # or rounding alone would make outliers among photos tha
 
 def suspects(
     features: np.ndarray, targets: np.ndarray, groups: np.ndarray, seed: int
-) -> list[Suspect]:
+) -> list[Doubt]:
     """The photos that a probe and their nearest neighbours together put in another class.
 
     Neither sees the photo's own copies, which have its number in `groups`.
@@ -28,7 +28,7 @@ def suspects(
     own = np.arange(len(targets)), targets
     doubts, suggested = 1 - softmax(logits.astype(float), axis=1)[own], logits.argmax(1)
     found = np.flatnonzero(logits.max(1) > logits[own]).tolist()
-    return [Suspect(photo, int(suggested[photo]), float(doubts[photo])) for photo in found]
+    return [Doubt(photo, float(doubts[photo]), int(suggested[photo])) for photo in found]
 
 
 def _neighbours_logits(features: np.ndarray, targets: np.ndarray, groups: np.ndarray) -> np.ndarray:
@@ -44,7 +44,7 @@ def _neighbours_logits(features: np.ndarray, targets: np.ndarray, groups: np.nda
     return np.log(shares + SMOOTHING / len(sizes))
 
 
-def outliers(features: np.ndarray, targets: np.ndarray) -> list[Outlier]:
+def outliers(features: np.ndarray, targets: np.ndarray) -> list[Doubt]:
     """The photos whose cosine with the rest of their class is unusually low."""
     shortfalls = np.empty(len(targets))
     for target in np.unique(targets):
@@ -54,7 +54,7 @@ def outliers(features: np.ndarray, targets: np.ndarray) -> list[Outlier]:
     # One deviation for all classes, since a small class cannot give its own.
     scores = shortfalls / max(median_abs_deviation(shortfalls, scale="normal"), LEAST_DEVIATION)
     found = np.flatnonzero(scores > OUTLIER_DEVIATIONS).tolist()
-    return [Outlier(photo, float(scores[photo])) for photo in found]
+    return [Doubt(photo, float(scores[photo])) for photo in found]
 
 
 def _unit(vectors: np.ndarray) -> np.ndarray:

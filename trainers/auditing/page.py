@@ -5,7 +5,7 @@ from typing import Any
 
 from PIL import Image
 
-from trainers.auditing.findings import Findings
+from trainers.auditing.findings import AuditResult
 from trainers.report.page import render
 from trainers.report.pictures import embedded
 
@@ -13,7 +13,9 @@ LONG_SIDE = 480
 SHOWN = {"suspects": 240, "outliers": 48, "groups": 30, "in_group": 4}
 
 
-def audit_page(findings: Findings, title: str, warnings: Sequence[str], table_hash: str) -> bytes:
+def audit_page(
+    findings: AuditResult, title: str, warnings: Sequence[str], table_hash: str
+) -> bytes:
     def picture(photo: int) -> dict[str, Any]:
         return embedded(Image.fromarray(findings.photos.image(photo)), LONG_SIDE)
 
@@ -25,17 +27,12 @@ def audit_page(findings: Findings, title: str, warnings: Sequence[str], table_ha
     groups: dict[str, list[tuple[int, list[int]]]] = {"conflict": [], "leak": [], "duplicate": []}
     for number, group in enumerate(findings.duplicates, 1):
         groups[findings.kind(group)].append((number, varied_first(group)))
-    suggested = {
-        photo: findings.names[each.suggested]
-        for each in findings.suspects
-        for photo in (each.photo, *each.copies)
-    }
     return render(
         "audit.html",
         title=title,
         findings=findings,
         groups=groups,
-        suggested=suggested,
+        suspects=findings.details(findings.suspects),
         warnings=warnings,
         picture=picture,
         shown=SHOWN,
