@@ -58,5 +58,5 @@ def originals(photos: np.ndarray) -> np.ndarray:
 
 
 def _look_the_same(first: np.ndarray, second: np.ndarray) -> np.ndarray:
-    """The hash sees neither colour nor a small object on a fixed background."""
+    """Compares thumbnails, since the hash sees no colour, nor a small object on a fixed ground."""
     return (np.maximum(first, second) - np.minimum(first, second)).max(1) <= MOST_LEVELS_CHANGED

@@ -27,7 +27,7 @@ class AuditFolder:
     def write(
         self, header: Sequence[str], rows: Iterable[Sequence[Any]], page: Callable[[str], bytes]
     ) -> None:
-        """`page` is given the table's hash, for its `MARK`."""
+        """Writes the table and the page. `page` is given the table's hash, for its `MARK`."""
         with atomic_path(self.table) as new_table, atomic_path(self.page) as new_page:
             new_table.write_bytes(csv_bytes(header, rows))
             new_page.write_bytes(page(_digest(new_table)))

@@ -20,7 +20,7 @@ def audit_page(
         return embedded(Image.fromarray(findings.photos.image(photo)), LONG_SIDE)
 
     def varied_first(group: list[int]) -> list[int]:
-        """One of each label and split leads, so that a large group still shows what is wrong."""
+        """Puts one of each label and split first, so that a large group shows what is wrong."""
         firsts = {(findings.label(photo), findings.split(photo)): photo for photo in group[::-1]}
         return list(dict.fromkeys([*sorted(firsts.values()), *group]))
 

@@ -91,7 +91,7 @@ class AsynchronousExecutor:
         return [metrics]
 
     def _push(self, variables: list[tf.Variable]) -> None:
-        """A weight must share a server with its momentum and its average, which have its shape."""
+        """Copies variables to the servers, by shape, so a weight is with its momentum and mean."""
         strategy = self._servers.strategy
         first_of_shape: dict[tuple[int, ...], tf.Variable] = {}
         with strategy.scope():
@@ -120,7 +120,7 @@ class AsynchronousExecutor:
 
 
 class _Results:
-    """Of calls that may never return. A pool's threads would keep the process from ending."""
+    """Collects calls that may never return. A pool's threads would keep the process alive."""
 
     def __init__(self) -> None:
         self.awaited = 0

@@ -24,6 +24,6 @@ class PolyakAverage:
                 average.assign_add(share * (weight - average))
 
     def copy_to_weights(self) -> None:
-        """Leaves normalisation statistics stale: they describe the weights that were replaced."""
+        """Replaces the weights by their average, which leaves normalisation statistics stale."""
         for average, weight in zip(self.variables, self._weights, strict=True):
             weight.assign(average)

@@ -97,7 +97,7 @@ class Checkpoints:
             old.unlink()
 
     def keep_only_newest(self) -> None:
-        """Reads it back first, and removes nothing if it is damaged."""
+        """Removes the older ones, if the newest reads back whole."""
         *older, newest = self.paths()
         if _read(newest):
             for path in (*older, *self.folder.glob(f"{STEP_NAME}.damaged")):

@@ -27,13 +27,13 @@ def counted(names: Iterable[str]) -> str:
 
 
 def cause_of(error: Exception) -> str:
-    """TensorFlow puts a traceback before it, and the names of nodes and functions after."""
+    """Returns the error's message without TensorFlow's traceback and names of nodes."""
     before = re.split(r"\t \[\[|\[Op:", getattr(error, "message", str(error)))[0]
     return before.strip().rpartition("\n")[2].strip()
 
 
 def warn_of_unusable_gpu() -> bool:
-    """TensorFlow's own complaint is among the native messages that a command hides."""
+    """Warns of a driver with no usable GPU, since a command hides TensorFlow's complaint."""
     is_hidden = os.environ.get("CUDA_VISIBLE_DEVICES", "0").strip() in ("", "-1")
     if is_hidden or tf.config.list_physical_devices("GPU") or not _has_nvidia_driver():
         return False

@@ -30,7 +30,7 @@ def orthogonalized(update: tf.Tensor) -> tf.Tensor:
 
 
 def _evening_matrix(gram: tf.Tensor, rounds: int) -> tf.Tensor:
-    """Each round multiplies the matrix by a polynomial of its Gram matrix, which is far smaller."""
+    """Returns the product of the rounds' polynomials of the Gram matrix, which is far smaller."""
     first, third, fifth = COEFFICIENTS
     identity, factors = tf.eye(gram.shape[0], dtype=gram.dtype), []
     for _ in range(rounds):

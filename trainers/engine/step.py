@@ -16,12 +16,12 @@ longer usable; and "stop", above 0 if any worker asked to."""
 
 
 def step_numbers(part: int, step: int, rate: float, stop: bool) -> tf.Tensor:
-    """One tensor costs less to pass than four."""
+    """Packs them into one tensor, which costs less to pass than four."""
     return tf.constant([part, step, rate, stop], tf.float64)
 
 
 def as_floats(parts: list[dict[str, tf.Tensor]]) -> Metrics:
-    """Waits for the device."""
+    """Averages the metrics of a batch's parts. It waits for the device."""
     return {name: sum(float(part[name]) for part in parts) / len(parts) for name in parts[0]}
 
 

@@ -69,7 +69,7 @@ def _sources(image: Any, walker: Walker) -> Sequence[Any]:
 
 
 def decoding_threads(photos: Sequence[Photo]) -> int:
-    """Fewer for large photos. To take turns would not do: malloc keeps what each thread frees."""
+    """Returns fewer threads for large photos, since malloc keeps what each thread frees."""
     largest = max([1, *(_pixels(x.source) for x in photos if isinstance(x.source, Path))])
     return min(DECODING_THREADS, PIXELS_AT_ONCE // largest or 1)
 

@@ -15,7 +15,7 @@ CONFIG, START = "config.yaml", "start.keras"
 
 
 def read_config(path: Path, command: str) -> dict[str, Any]:
-    """Values stay text, as flags are. YAML's own types would read a folder called 007 as 7."""
+    """Reads the values as text, as flags are. YAML's types would read a folder 007 as 7."""
     if not path.is_file() or path.stat().st_size > LARGEST_FILE:
         raise ValueError(f"`config={path}` is not a YAML file of at most 1 MB.")
     try:
@@ -41,7 +41,7 @@ def read_config(path: Path, command: str) -> dict[str, Any]:
 
 
 def _in_run(options: dict[str, Any], folder: Path) -> dict[str, Any]:
-    """A run's own file stands for its folder, wherever that has been moved or copied to."""
+    """Points a run's own file at its folder, wherever that has been moved or copied to."""
     model = Path(str(options.get("model")))
     moved = {"model": folder / START} if model.name == START and not model.exists() else {}
     return {"output_dir": folder} | options | moved

@@ -43,7 +43,7 @@ def with_divisible_batch(recipe: AnyRecipe, replicas: int, chosen_by_user: bool)
 
 
 def _for_optimizer(base: Recipe, optimizer: Any) -> Recipe:
-    """The rate moves to the other optimiser's scale. The weights decay as much at each step."""
+    """Moves the rate to the other optimiser's scale. The weights decay as much at each step."""
     gain = SGD_TO_ADAMW ** ((base.optimizer in ADAPTIVE) - (optimizer in ADAPTIVE))
     scaled = {"learning_rate": base.learning_rate * gain, "weight_decay": base.weight_decay / gain}
     return replace(base, optimizer=optimizer, **scaled)

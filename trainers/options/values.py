@@ -117,24 +117,24 @@ def _refuse_address(text: str) -> None:
 
 
 def data(value: Any) -> Any:
-    """Python may give a loaded `Dataset`, or a pair of images and labels."""
+    """Takes a path or a name, or from Python a `Dataset`, or images and labels."""
     is_pair = isinstance(value, tuple | list) and len(value) == 2
     return value if is_pair or hasattr(value, "fingerprint") else path_or_name(value)
 
 
 def image(value: Any) -> Any:
-    """Python may give an array or a Pillow image."""
+    """Takes a path, or from Python an array or a Pillow image."""
     is_pixels = hasattr(value, "__array__") or hasattr(value, "getpixel")
     return value if is_pixels else path(value)
 
 
 def model(value: Any) -> Any:
-    """Python may give a Keras model, or a function that makes one."""
+    """Takes a path, or from Python a Keras model or a function that makes one."""
     return value if callable(value) else path(value)
 
 
 def labels(value: Any) -> Any:
-    """Python may give the names themselves."""
+    """Takes a path, or from Python the names themselves."""
     return value if isinstance(value, list | tuple) or hasattr(value, "names") else path(value)
 
 
@@ -145,7 +145,7 @@ def function(value: Any) -> Any:
 
 
 def items(value: Any) -> list[Any]:
-    """From a sequence, from text with commas, or from one value."""
+    """Lists the items of a sequence, of text with commas, or of one value."""
     if isinstance(value, str):
         return [part.strip() for part in value.strip("()[] ").split(",")]
     return list(value) if isinstance(value, Sequence) else [value]

@@ -80,7 +80,7 @@ def learning_curves(history: Sequence[Mapping[str, Any]], scores: Mapping[str, s
 
 
 def _time_axis(history: Sequence[Mapping[str, Any]]) -> tuple[str, Axis]:
-    """A compression run counts its epochs afresh in each stage, so it is drawn by step."""
+    """Returns an axis of epochs, or of steps if each stage counts its epochs afresh."""
     if "stage" not in history[0]:
         return "Epoch", Axis.around([row["epoch"] for row in history], _plain, least_step=1)
     ends = {row["stage"]: row["step"] for row in history}

@@ -66,7 +66,7 @@ def _templates() -> jinja2.Environment:
 
 
 def distinct_names(labels: Labels) -> list[str]:
-    """Namesakes, such as ImageNet's two cranes, are told apart by their ids."""
+    """Returns the names, with ids to tell namesakes such as ImageNet's two cranes apart."""
     counts = Counter(labels.names)
     return [
         name if counts[name] == 1 else f"{name} ({class_id})"

@@ -71,7 +71,7 @@ class RunFolder:
                 )
 
     def is_a_run(self) -> bool:
-        """Other tools write a run.json too."""
+        """Returns whether the folder has our run.json. Other tools write one too."""
         record = self.path / "run.json"
         try:
             return record.exists() and RUN_KEYS.issubset(json.loads(record.read_bytes()))
@@ -153,7 +153,7 @@ class RunFolder:
         return versioned
 
     def _metrics(self) -> dict[str, Any] | None:
-        """Incomplete ones count as none, and are then made again from the last checkpoint."""
+        """Reads metrics.json. An incomplete one counts as none, and is then made again."""
         metrics = self.read("metrics.json") or {}
         whole = METRICS_KEYS.issubset(metrics) and EXPORT_KEYS.issubset(
             metrics["tflite"] or EXPORT_KEYS
@@ -197,7 +197,7 @@ class RunFolder:
             raise InputError(f"{link} is a link to the checkpoints of {owner}. Remove the link.")
 
     def _require_no_other_work(self) -> None:
-        """Even `overwrite` replaces only a run."""
+        """Refuses files with a run's names that are no run's. Even `overwrite` keeps those."""
         names = ("run.json", CONFIG, START, *OUTPUTS)
         found = [name for name in names if os.path.lexists(self.path / name)]
         if found and not self.is_a_run():

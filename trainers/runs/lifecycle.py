@@ -136,7 +136,7 @@ class _Run:
 
     @contextmanager
     def _naming_changed_photos(self) -> Iterator[None]:
-        """TensorFlow has many errors for a file that it cannot read, and most do not name it."""
+        """Names the photos behind an error in reading, which TensorFlow's errors mostly do not."""
         try:
             yield
         except UNREADABLE as error:

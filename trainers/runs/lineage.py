@@ -29,7 +29,7 @@ class Origin:
 
     @classmethod
     def of(cls, model: Any) -> Self | None:
-        """A file belongs to the run in whose folder it lies, so one that was moved has none."""
+        """Finds a model's run. A file's is the folder that it lies in, so a moved one has none."""
         if isinstance(model, keras.Model):
             path = FOLDERS.get(model)
         elif isinstance(model, str | Path) and Path(model).is_file() and Path(model).name != START:

@@ -96,7 +96,7 @@ def describe_data(dataset: Dataset, options: RunOptions) -> dict[str, Any]:
 
 
 def _weights_digest(path: Path) -> bytes | None:
-    """The rest of a .keras file holds the time of saving."""
+    """Hashes only the weights, since the rest of a .keras file holds the time of saving."""
     try:
         with zipfile.ZipFile(path) as archive:
             return hashlib.sha256(archive.read("model.weights.h5")).digest()

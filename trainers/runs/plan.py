@@ -73,6 +73,6 @@ def data_setting(dataset: Dataset) -> str:
 
 
 def file_setting(path: Path) -> str:
-    """Files count by their contents, as their paths may change."""
+    """Identifies a file by its contents, as its path may change."""
     with path.open("rb") as file:
         return f"sha256:{hashlib.file_digest(file, 'sha256').hexdigest()[:16]}"

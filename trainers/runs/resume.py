@@ -46,7 +46,7 @@ def resumed(plan: Plan, options: RunOptions, earlier: Mapping[str, Any], replica
 
 
 def _stored_examples(plan: Plan, earlier: Mapping[str, Any]) -> int:
-    """Epochs keep their length when the data changes, so that the schedule stays the same."""
+    """Returns the run's length of epoch, so that a change of data keeps the schedule."""
     if "examples" in earlier:
         return earlier["examples"]
     # The oldest runs hold only their number of training images, with which "data" starts.
@@ -55,7 +55,7 @@ def _stored_examples(plan: Plan, earlier: Mapping[str, Any]) -> int:
 
 
 def _stored_settings(plan: Plan, earlier: Mapping[str, Any]) -> dict[str, Any]:
-    """A field that the recipe has gained since then was at its default."""
+    """Returns the run's settings. A field that the recipe has gained was at its default."""
     recipe = plan.recipe
     defaults = {each.name: each.default for each in fields(recipe) if each.default is not MISSING}
     unrecorded = {name: getattr(recipe, name) for name in recipe.UNRECORDED}

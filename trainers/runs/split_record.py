@@ -26,7 +26,7 @@ STORED_COPY_MARKS = (COPY_MARK, re.compile(r"\.rf\.\w+\.\w+$"), re.compile("(?!)
 
 @dataclass(frozen=True)
 class SplitRecord:
-    """A photo is known by a 64-bit hash of its pixels, so it may be moved, renamed or tagged."""
+    """A run's photos, by 64-bit hashes of their pixels, so they may be moved or tagged."""
 
     train: np.ndarray
     validation: np.ndarray
@@ -54,7 +54,7 @@ class SplitRecord:
 
     @classmethod
     def read(cls, path: Path) -> Self | None:
-        """None if the file is missing or damaged."""
+        """Returns the record, or None if the file is missing or damaged."""
         if not path.is_file():
             return None
         try:

@@ -56,7 +56,7 @@ def _answer(model: Any, picture: np.ndarray) -> KnownAnswer:
 
 
 def _generated() -> Iterator[np.ndarray]:
-    """Blobs of a few colours. To a network, all pictures of noise look alike."""
+    """Yields blobs of a few colours. To a network, all pictures of noise look alike."""
     random = np.random.default_rng(0)
     width, height = LONG_SIDE, LONG_SIDE * 3 // 4
     while True:

@@ -93,7 +93,7 @@ def _check_model(content: bytes, source: str) -> None:
 
 
 def _check_folder(folder: Path) -> None:
-    """Another folder's files would be overwritten, or served to the network."""
+    """Refuses a folder with other files, which would be overwritten or published."""
     check_writable("output_dir", folder, folder)
     if any(folder.glob("[!.]*")) and not (folder / ANSWERS_FILE).is_file():
         raise InputError(

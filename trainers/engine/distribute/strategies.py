@@ -29,7 +29,7 @@ _joined: dict[str, Cluster] = {}
 
 
 class Mirrored(tf.distribute.MirroredStrategy):
-    """TensorFlow's all number their collectives alike, so a second in one process would clash."""
+    """Numbers its collectives apart, or a second strategy in one process would clash."""
 
     _key_bases = itertools.count(1000, 1000)
 
@@ -131,7 +131,7 @@ def connect(
 def communication(
     all_reduce: str, gpus: int, role: Role
 ) -> tf.distribute.experimental.CommunicationOptions:
-    """Left to itself, TensorFlow sends even GPUs' gradients round a ring of gRPC calls."""
+    """Chooses NCCL or a ring. Left to itself, TensorFlow uses gRPC's ring even for GPUs."""
     kinds = tf.distribute.experimental.CommunicationImplementation
     if all_reduce == "auto":
         # Workers on one machine may share a GPU, which NCCL refuses.
@@ -144,7 +144,7 @@ def communication(
 
 
 def split_cpu(replicas: int) -> list[str]:
-    """TensorFlow's public way must come before its first operation, which a notebook has run."""
+    """Returns logical CPUs. The public way fails after any operation, as in a notebook."""
     present = len(tf.config.list_logical_devices("CPU"))
     if present == 1 < replicas:
         # It works only once, so leave room for a later run.

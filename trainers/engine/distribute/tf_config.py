@@ -61,7 +61,7 @@ class Role:
 
 
 def read_role() -> Role | None:
-    """None if TF_CONFIG names no cluster."""
+    """Returns this process's role, or None if TF_CONFIG names no cluster."""
     text = os.environ.get("TF_CONFIG", "").strip()
     try:
         config = json.loads(text or "{}")

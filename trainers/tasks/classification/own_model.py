@@ -80,7 +80,7 @@ def model_setting(model: Classifier) -> str:
 
 
 def _anonymous(config: Any, names: dict[str, int], key: str = "") -> Any:
-    """With places for names, since Keras numbers those by all that the process has built."""
+    """Replaces names by places, since Keras numbers them by all that the process has built."""
     if isinstance(config, dict):
         names = {} if "layers" in config else names
         return {k: _anonymous(v, names, k) for k, v in config.items() if k not in INCIDENTAL}
@@ -110,7 +110,7 @@ def in_precision(model: Classifier, precision: str) -> Classifier:
 
 
 def _on_an_input(model: keras.Model, size: int | str) -> keras.Model:
-    """For a subclass or a bare Sequential. Calling it builds it, so a copy is called."""
+    """Makes a subclass or a bare Sequential functional. Calling builds it, so it uses a copy."""
     require_classifier(model, "`model`")
     copy, built_for = copy_of(model), (model.get_build_config() or {}).get("input_shape")
     shape = built_for[1:] if built_for else (*height_and_width(size), 3)

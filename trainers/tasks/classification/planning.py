@@ -70,7 +70,7 @@ def own_model_recipe(
     native_size: tuple[int, int] | None,
     replicas: int,
 ) -> Recipe:
-    """A named recipe then gives only its way of training."""
+    """Returns the recipe for a user's network. A named one gives only its way of training."""
     rule = model.resize_rule
     small = defaults.small_size((rule.height, rule.width)) is not None
     base = PAPER_RECIPES[options.recipe] if options.recipe else defaults.own_model(images, small)
@@ -98,7 +98,7 @@ def _stored_fields(options: RunOptions) -> dict[str, Any]:
 def _fine_tuning(
     images: int, wanted: Mapping[str, Any], stored: Mapping[str, Any], camera: bool
 ) -> Recipe:
-    """Only the last stages train, unless the data or a GPU makes it worth training them all."""
+    """Chooses to train the last stages, or all if the data or a GPU makes that worth it."""
     arch, cost = wanted["arch"], _relative_cost(wanted, stored)
     network = architecture(arch)
     cut = network.takes("last_module") and wanted.get("last_module")

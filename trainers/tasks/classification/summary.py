@@ -64,7 +64,7 @@ def predictions_text(answers: Sequence[Document]) -> str:
 
 
 def counts_text(answers: Sequence[Document]) -> str:
-    """For when the answers themselves are in a file."""
+    """Counts the photos of each class, for when the answers themselves are in a file."""
     labelled = [answer["predictions"] for answer in answers if "error" not in answer]
     counts = Counter(guesses[0]["label"] for guesses in labelled if guesses)
     rows = counts.most_common(COMMONEST_LABELS)
@@ -75,7 +75,7 @@ def counts_text(answers: Sequence[Document]) -> str:
 
 
 def _both(scores: Document) -> str:
-    """Among five classes, top-5 is always right."""
+    """Gives top-1, and top-5 unless five classes or fewer make it always right."""
     keys = ("top1", "top5") if scores["classes"] > 5 else ("top1",)
     return ", top-5 ".join(TOP1.text(scores[key], scores["images"]) for key in keys)
 

@@ -45,7 +45,7 @@ def _strip(model: Any) -> Any:
 
 
 def _shrink_smallest(kernel: np.ndarray, moments: np.ndarray | None, sparsity: float) -> np.ndarray:
-    """Stops just short of zero, as tfmot's mask keeps every weight that ties at its threshold."""
+    """Shrinks the least weights, but not to zero: tfmot's mask keeps ties at its threshold."""
     least = np.quantile(np.abs(kernel), sparsity)
     return round_kernel(
         kernel, moments, lambda row, _: np.where(np.abs(row) < least, row * 1e-6, row)

@@ -61,8 +61,8 @@ class FastDetection(DetectionTask):
         return model
 
     def prepare(self) -> None:
-        size, scenes = self.model.image_size, self.dataset.train.sample(IMAGES_TO_ADAPT, self.seed)
-        self.model.adapt(np.stack([resize(photo, size, size) for photo in scenes.photos()]))
+        size, split = self.model.image_size, self.dataset.train.sample(IMAGES_TO_ADAPT, self.seed)
+        self.model.adapt(np.stack([resize(photo, size, size) for photo in split.photos()]))
 
     def batches(self, start: int, shard: int, shards: int) -> tf.data.Dataset:
         return detection_batches(
@@ -94,6 +94,6 @@ class FastDetection(DetectionTask):
 
     def validate(self) -> dict[str, float]:
         count = max(FEWEST_TO_VALIDATE, len(self.dataset.train) // 5)
-        scenes = self.dataset.validation.sample(count, self.seed)
-        scores = evaluate(self._predictor, scenes, self.dataset.labels)
+        split = self.dataset.validation.sample(count, self.seed)
+        scores = evaluate(self._predictor, split, self.dataset.labels)
         return {"map50": scores.map50, "map": scores.map}

@@ -58,8 +58,8 @@ class RegionClassification(DetectionTask):
 
     @cached_property
     def _validation_batches(self) -> tf.data.Dataset:
-        scenes = self.dataset.validation.sample(VALIDATION_PHOTOS, self.seed)
-        regions = LabelledRegions(scenes, len(self.dataset.labels))
+        split = self.dataset.validation.sample(VALIDATION_PHOTOS, self.seed)
+        regions = LabelledRegions(split, len(self.dataset.labels))
         batches = regions.batches(self._size, Augmentation(), VALIDATION_BATCH_SIZE, seed=self.seed)
         return batches.take(VALIDATION_BATCHES)
 
