@@ -17,9 +17,11 @@ TASKS = {
         score_classifiers,
         label_photos,
         classifiers.export_task,
-        options={"arch", "weights", "image_size", "input_range", "labels", "from_logits", "compare"}
-        | {"label_column", "crops", "batch_size", "output", "top", "min_score", "maps"}
-        | {"class_maps"},
+        options={
+            *("arch", "weights", "image_size", "input_range", "labels", "from_logits", "compare"),
+            *("label_column", "crops", "batch_size", "output"),
+            *("top", "min_score", "maps", "class_maps"),
+        },
     ),
     DetectionJob.task: TaskDefinition(
         DetectionJob,
