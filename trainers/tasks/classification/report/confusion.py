@@ -26,7 +26,8 @@ class Matrix(NamedTuple):
 def confusions(evaluation: Evaluation) -> list[Confusion]:
     """Returns each kind of mistake, the commonest first."""
     pairs = np.column_stack([evaluation.targets, evaluation.ranked[:, 0]])[~evaluation.correct]
-    return [Confusion(*pair, n) for pair, n in Counter(map(tuple, pairs.tolist())).most_common()]
+    counts = Counter(map(tuple, pairs.tolist())).most_common()
+    return [Confusion(true, predicted, images) for (true, predicted), images in counts]
 
 
 def class_rows(evaluation: Evaluation) -> list[dict[str, Any]]:
