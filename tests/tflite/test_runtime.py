@@ -127,7 +127,7 @@ def test_every_command_checks_the_file(command, content, tmp_path, damage, messa
         ["predict", photo],
         ["evaluate", "--data=sample"],
         ["benchmark"],
-        ["detector", "predict", photo, f"--output_dir={tmp_path}"],
+        ["detector", "predict", photo],
     ]:
         outcome = command(*line, f"--model={tmp_path}/bad.tflite")
         assert outcome.status == 2

@@ -131,7 +131,7 @@ def test_an_added_class_is_no_gain_on_the_others(
     ("flag", "message"),
     [
         ("--output={}/labels.csv", "was not written by this command"),
-        ("--output={}/rows.json", "ends in .csv."),
+        ("--output={}/rows.json", "ends in .csv,"),
         ("--compare={}/absent.keras", "--compare={}/absent.keras does not exist"),
     ],
 )

@@ -226,7 +226,7 @@ def test_weights_without_a_top_are_not_given_a_random_one(command, photos, tmp_p
         ("{photo} --model={m}", "is a folder"),
         ("{photo} --model={m}/labels.txt", "labels.txt is not a whole Keras 3 model"),
         ("{photo} --model={m}/foreign.keras --image_size=8", "--input_range"),
-        ("{photo} --model={m}/ours.tflite --input_range=0,1", "are for .keras files"),
+        ("{photo} --model={m}/ours.tflite --input_range=0,1", "takes values from 0 to 255"),
         ("{photo} --model={m}/ours.tflite --image_size=8", "takes 16×16"),
         ("{photo} --model={m}/ours.tflite --labels={m}/absent.txt", "absent.txt is not a file"),
         ("{photo} --model={m}/ours.tflite --maps={out}", "Export it with --class_maps"),

@@ -94,6 +94,11 @@ def test_a_runs_own_file_stands_for_its_folder(tmp_path):
     assert validated("train", {"config": path})["output_dir"] == Path("other")
 
 
+def test_a_detector_refuses_the_augmentations_that_it_lacks():
+    with pytest.raises(InputError, match="'blur' is not an option"):
+        api.train_detector("photos", blur=True)
+
+
 def test_rcnn_refuses_crops():
     with pytest.raises(InputError, match="Drop `min_area`"):
         api.train_detector("photos", recipe="rcnn", min_area=0.5)

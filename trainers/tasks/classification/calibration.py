@@ -50,14 +50,14 @@ def with_calibration(recipe: Recipe, dataset: Dataset) -> Recipe:
     if recipe.unknown and taken:
         raise InputError(
             f"`unknown=True` adds a class called {UNKNOWN!r}, and the data has one called "
-            f"{taken[0]!r}. Rename that class, or drop `unknown`."
+            f"{taken[0]!r}. Rename that class, or use `unknown=False`."
         )
     spare = _to_spare(recipe, dataset.train, recipe.probe_top)
     count = len(distinct(hold_out(dataset, spare)[1]))
     if recipe.unknown and count < FEWEST_FOR_THRESHOLD:
         raise InputError(
             "`unknown=True` sets its threshold from training photos that are set aside, and there "
-            "are too few. Add photos to each class, or drop `unknown`."
+            "are too few. Add photos to each class, or use `unknown=False`."
         )
     is_worth_it = recipe.unknown or count >= FEWEST_FOR_TEMPERATURE
     return replace(recipe, calibration_images=count * is_worth_it)

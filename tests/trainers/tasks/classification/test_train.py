@@ -1,5 +1,4 @@
 import json
-import shlex
 import shutil
 from dataclasses import replace
 
@@ -64,7 +63,6 @@ def test_a_finished_run_is_reported_and_left_alone(finished, again, tmp_path):
         ("--seed=1", "seed: 0 → 1"),
         ("--epochs=2", "epochs: 5 → 2"),
         ("--mirror=false", "mirror: true → false"),
-        ("--quantization=none", "trainers.export"),
     ],
 )
 def test_changed_settings_are_refused(finished, again, tmp_path, flag, message):
@@ -171,7 +169,7 @@ def test_a_failed_export_leaves_no_earlier_phone_model(again, tmp_path, monkeypa
     def fail(*_, **__):
         raise OSError("the disk is full")
 
-    monkeypatch.setattr("trainers.tasks.classification.job.export", fail)
+    monkeypatch.setattr("trainers.runs.job.export_task", fail)
     assert again("--epochs=6").status == 2
     assert not (tmp_path / "model.tflite").exists()
 
@@ -208,10 +206,14 @@ def test_a_run_never_replaces_its_starting_model(finished, command, colours, tmp
     assert contents(folder) == contents(finished[0])
 
 
-def test_the_suggested_export_runs(again, command, tmp_path):
-    suggested = shlex.split(again("--quantization=int16x8").stderr.splitlines()[-1])
-    assert command("export", *suggested[3:]).status == 0
-    assert (tmp_path / "int16x8.tflite").exists()
+def test_another_quantization_is_exported_with_no_more_training(finished, again, tmp_path):
+    metrics = again("--quantization=none", "--json").json
+    assert (metrics["history"], metrics["tflite"]["quantization"]) == (
+        finished[1].json["history"],
+        "none",
+    )
+    assert (tmp_path / "model.tflite").stat().st_size == metrics["tflite"]["size_bytes"]
+    assert metrics["tflite"]["size_bytes"] > finished[1].json["tflite"]["size_bytes"]
 
 
 def test_export_warns_when_it_verifies_on_training_images(
