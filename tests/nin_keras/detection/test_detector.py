@@ -106,8 +106,8 @@ def test_predictions_are_labels_only_if_their_file_is_named(command, run, photos
 def test_an_earlier_detector_is_a_start(command, run, shapes, tmp_path):
     flags = ["train", f"--data={shapes}", f"--output_dir={tmp_path}", *TINY, "--image_size=64"]
     flags += [f"--weights={run}/model.keras", "--max_steps=1", "--quantization=none", "--json"]
-    assert "--batch_norm=true" in command("detector", *flags).stderr
-    assert command("detector", *flags, "--batch_norm=true").json["keras"]["map50"] > 0.9
+    assert "--batch_norm=true" in command("detector", *flags, "--batch_norm=false").stderr
+    assert command("detector", *flags).json["keras"]["map50"] > 0.9
 
 
 def test_mediapipe_finds_the_same_objects(mediapipe, run, photos):
@@ -183,17 +183,14 @@ def test_mistakes(command, run, shapes, photos, tmp_path, monkeypatch):
     export = ["detector", "export", f"--data={shapes}", f"--output={tmp_path / 'new.tflite'}"]
     labels = shapes / "annotations/instances_val.json"
     for line, message in [
-        (["detector"], "train,evaluate,predict"),
-        ([*export, f"--model={stored}.keras"], "is for classifiers"),
-        ([*export, f"--model={run}/model.tflite"], "not the .keras file"),
+        (["detector"], "detector train"),
+        ([*export, f"--model={run}/model.tflite"], "already converted"),
         ([*train, "--image_size=100"], "multiple of 32"),
         ([*train, "--recipe=rcnn", "--quantization=float16"], "no TFLite file"),
-        (["compress", f"--model={run}/model.keras", *train[2:]], "trainers.detector"),
+        (["compress", f"--model={run}/model.keras", *train[2:]], "a model for detection"),
         ([*predict, f"--output={labels}"], "not written by this command"),
-        ([*predict, f"--model={stored}.keras"], "not a detector"),
-        ([*predict, f"--model={stored}.tflite"], "a model for classification"),
-        (["predict", photos[0], f"--model={run}/model.keras"], "trainers.detector"),
-        (["predict", photos[0], f"--model={run}/model.tflite"], "a model for detection"),
+        ([*predict, f"--model={stored}.keras"], "for classification and detection"),
+        ([*predict, "--top=1"], "--top is not for detection"),
     ]:
         outcome = command(*line)
         assert outcome.status == 2

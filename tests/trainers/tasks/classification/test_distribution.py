@@ -92,10 +92,10 @@ def test_workers_survive_a_kill_and_match_one_process(
 def test_workers_that_disagree_both_say_how(workers, tiny, tmp_path, monkeypatch):
     # The second stands for a machine on which `auto` means float16.
     (tmp_path / "other_machine.py").write_text(
+        "import runpy\n"
         "from trainers.runs import lifecycle\n"
-        "from trainers.train import main, parser, run\n"
         "lifecycle.fastest_precision = lambda: 'float16'\n"
-        "run(parser(), main)\n"
+        "runpy.run_module('trainers.train', run_name='__main__')\n"
     )
     monkeypatch.setenv("PYTHONPATH", str(tmp_path), prepend=os.pathsep)
     flags = [*tiny, f"--output_dir={tmp_path}/run", "--precision=auto"]
