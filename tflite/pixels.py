@@ -6,16 +6,21 @@ from typing import Any
 import numpy as np
 
 from nin_keras.errors import InputError
+from nin_keras.logs import get_logger
 from nin_keras.resizing import RANGE_EXAMPLES, parse_input_range
 from tflite.interpreter import Details
 
+log = get_logger(__name__)
+
+SAYS_NOTHING = "does not say what pixel values it expects."
+REMEDY = f"Give {RANGE_EXAMPLES}. Teachable Machine's models take -1 to 1."
 USUAL_RANGES = ((0, 255), (0, 1), (-1, 1))
 # Overlaps of two ranges. Rounding parts equal ones a little, and calibration by a good deal.
 EQUAL, COMPATIBLE = 0.98, 0.55
 
 
-class UnknownRangeError(InputError):
-    """A file does not show what pixel values it takes, and no `input_range` was given."""
+class OtherRangeError(InputError):
+    """A file shows that it takes other pixel values than the `input_range` that was given."""
 
 
 def pixel_encoder(
@@ -35,7 +40,9 @@ def pixel_encoder(
         return np.asarray  # phone libraries give such a file the pixels themselves
     ends = given if stored is None else stored
     if tensor["dtype"] == np.float32:
-        return _linear(ends, source)
+        if ends is None:
+            log.warning(f"{source} {SAYS_NOTHING} It gets 0 to 255. {REMEDY}")
+        return _linear((0, 255) if ends is None else ends)
 
     limits, (scale, zero_point) = np.iinfo(tensor["dtype"]), tensor["quantization"]
     scale = scale or 1
@@ -44,23 +51,20 @@ def pixel_encoder(
         _check_overlap(given, span, COMPATIBLE, source)
     if ends is None:
         ends = next((usual for usual in USUAL_RANGES if _overlap(usual, span) > EQUAL), None)
-    real = _linear(ends, source)
+    if ends is None:
+        raise InputError(f"{source} {SAYS_NOTHING} {REMEDY}")
+    real = _linear(ends)
     return lambda image: np.rint(real(image) / scale + zero_point).clip(limits.min, limits.max)
 
 
-def _linear(ends: Any, source: str) -> Callable[[np.ndarray], np.ndarray]:
-    if ends is None:
-        raise UnknownRangeError(
-            f"{source} does not say what pixel values it expects. Give {RANGE_EXAMPLES}. "
-            "Teachable Machine's models take -1 to 1."
-        )
+def _linear(ends: Any) -> Callable[[np.ndarray], np.ndarray]:
     black, white = np.asarray(ends, np.float32)
     return lambda image: image * ((white - black) / 255) + black
 
 
 def _check_overlap(given: tuple[float, float], own: np.ndarray, least: float, source: str) -> None:
     if _overlap(given, own) < least:
-        raise InputError(
+        raise OtherRangeError(
             f"{source} says that it takes values from {own[0].min():.3g} to {own[1].max():.3g}. "
             f"Drop or correct `input_range={given[0]:g},{given[1]:g}`."
         )

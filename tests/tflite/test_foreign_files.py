@@ -47,10 +47,14 @@ def test_the_network_gets_the_range_that_is_given_or_that_the_file_shows(file, g
     np.testing.assert_allclose(predictor(IMAGES)[0], expected, atol=0.015)
 
 
+def test_a_float_file_that_shows_no_range_gets_the_pixels_and_a_warning(caplog):
+    np.testing.assert_allclose(TFLitePredictor(mean_colour("float32"))(IMAGES)[0], [0, 51, 255])
+    assert "`input_range=-1,1`" in caplog.text
+
+
 @pytest.mark.parametrize(
     ("file", "given", "message"),
     [
-        (["float32"], None, "does not say .* `input_range=-1,1`"),
         (["int8", 0, 0.8], None, "does not say"),
         (["float32"], "1,0", "is not LOW,HIGH"),
         (["uint8", -1, 1], (0, 255), "Drop or correct `input_range=0,255`"),

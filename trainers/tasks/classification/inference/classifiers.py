@@ -11,7 +11,7 @@ from nin_keras.models.classifier import as_labels
 from nin_keras.models.restore import stored_network
 from nin_keras.resizing import height_and_width
 from tflite.classification.exporting import ClassifierExport
-from tflite.pixels import UnknownRangeError
+from tflite.pixels import OtherRangeError
 from tflite.recognition import is_tflite
 from tflite.runtime import TFLitePredictor
 from trainers.inference.labels_file import read_labels
@@ -67,12 +67,12 @@ def _adapted(models: Models, model: Model, given: Model) -> Classifier:
 
 def _converted(models: Models, path: Path) -> TFLitePredictor:
     labels, size = _labels(models), models.image_size
-    # Among several models, the range is only for those that do not show their own.
-    input_range = models.input_range if len(models.given) == 1 else None
     try:
-        predictor = TFLitePredictor(path, labels=labels, input_range=input_range)
-    except UnknownRangeError:
         predictor = TFLitePredictor(path, labels=labels, input_range=models.input_range)
+    except OtherRangeError:
+        if len(models.given) == 1:
+            raise
+        predictor = TFLitePredictor(path, labels=labels)  # the range is another model's
     rule = predictor.resize_rule
     if size and (rule.height, rule.width) != height_and_width(size):
         raise InputError(
