@@ -53,6 +53,7 @@ def export(
         class_maps: Whether the file gives the class maps as a second output.
         seed: Chooses the images.
     """
+    check_request(Path(output).expanduser(), quantization, min_agreement, dataset is not None)
     task = ClassifierExport(model, class_maps)
     return export_task(
         task, output, dataset, quantization=quantization, min_agreement=min_agreement, seed=seed
