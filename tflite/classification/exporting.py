@@ -18,11 +18,12 @@ from tflite import metadata_schema as fbs
 from tflite.changes import IMAGES_LOST_BY_CHANCE, LARGE_DROP, NEAR_TIE, Difference
 from tflite.classification.runtime import TFLitePredictor
 from tflite.lowering import Function, inference
-from tflite.task import Answers, ExportTask, Interface, Metric, Scores
-from tflite.task_metadata import label_file_table, output_table
+from tflite.task import Answers, ExportTask, Metric, Scores
+from tflite.task_metadata import Interface, label_file_table, output_table
 
 # Of an image's most changed score, on average. FP16's rounding alone gives about 0.01 in int8.
 LARGE_SCORE_CHANGE = 0.1
+TOP1 = Metric("top1", "top-1", is_proportion=True)
 
 OUTPUTS = {
     "probabilities": output_table(
@@ -48,7 +49,7 @@ class ClassifierExport(ExportTask):
         super().__init__(model, model.resize_rule, model.labels)
         self._class_maps = class_maps
         self.metrics = (
-            Metric("top1", "top-1", is_proportion=True),
+            TOP1,
             Metric("top5", "top-5", is_proportion=True, is_shown=len(self.labels.known()) > TOP),
         )
 

@@ -41,9 +41,7 @@ def list_photos(images: Sequence[Any]) -> list[Photo]:
     sources = [source for image in images for source in _sources(image, walker)]
     for link in walker.dangling.values():
         log.warning(f"Passing over {link}.")
-    if walker.others:
-        counts = ", ".join(f"{kind} ({count:,})" for kind, count in walker.others.most_common(8))
-        log.info(f"Passing over files that are not images: {counts}.")
+    walker.log_others()
     if not sources:
         raise InputError("`images` is an empty batch.")
     return [

@@ -14,7 +14,10 @@ from nin_keras.data.layouts.naming import as_text
 from nin_keras.data.wording import LeftOut, printable
 from nin_keras.errors import InputError
 from nin_keras.files import UnreadableError, accessing
+from nin_keras.logs import get_logger
 from nin_keras.own_files import own_names
+
+log = get_logger(__name__)
 
 # Besides these, every name that starts with a dot.
 CLUTTER = {"__macosx", "thumbs.db", "desktop.ini", "@eadir", "$recycle.bin", "lost+found", "icon\r"}
@@ -70,6 +73,12 @@ class Walker:
         self.kept: list[Path] = []
         self.dangling: dict[str, LeftOut] = {}
         self._kept_suffixes = kept_suffixes
+
+    def log_others(self) -> None:
+        """Says which kinds of file were passed over, if any were."""
+        if self.others:
+            counts = ", ".join(f"{kind} ({count:,})" for kind, count in self.others.most_common(8))
+            log.info(f"Passing over files that are not images: {counts}.")
 
     def under(self, folder: str | Path, above: tuple[Path, ...] = ()) -> Iterator[str]:
         return (photo for files in walk(folder, above) for photo in self.among(files))

@@ -8,6 +8,7 @@ import numpy as np
 
 from nin_keras.data import Dataset
 from nin_keras.data.copies import distinct
+from nin_keras.models.parts import wiring_of
 from nin_keras.resizing import ResizeRule, height_and_width
 from trainers.options.recipe import Recipe
 from trainers.options.run import RunOptions
@@ -32,10 +33,7 @@ def check_classes(
     def pretrained() -> Features:
         small = replace(recipe, image_size=side, aux_heads=False)
         network = build_network(small, dataset.labels, weights, include_top=False)
-        names = {layer.name for layer in network.layers}
-        stages = [stage for stage in architecture(recipe.arch).stages if stage.layer in names]
-        last = {stage.stride: network.get_layer(stage.layer).output for stage in stages}
-        return pooled(keras.Model(network.input, list(last.values())))
+        return pooled(keras.Model(network.input, list(wiring_of(network).pyramid.values())))
 
     # Other networks' weights may fit only their own size, and have seen few images.
     is_pretrained = weights and architecture(recipe.arch).pretrained and not recipe.normalization

@@ -79,19 +79,21 @@ def fit_probe(inputs: np.ndarray, targets: np.ndarray, classes: int) -> list[np.
 def features(model: Classifier, split: Split) -> np.ndarray:
     """What the last layer receives for each image."""
     below_top = keras.Model(model.input, top_features(model))
-    batches = (images for images, _ in evaluation_batches(split, model.resize_rule, BATCH_SIZE))
-    return run_on_batches(below_top, batches, len(split))
+    batches = evaluation_batches(split, model.resize_rule, BATCH_SIZE)
+    return run_on_batches(below_top, batches, len(split))[0]
 
 
 def run_on_batches(
-    model: keras.Model, batches: Iterable[np.ndarray], total: int, title: str = "Probing"
-) -> np.ndarray:
-    results = []
-    with progress(None, title, total=total) as bar:
-        for batch in batches:
-            results.append(run_on_batch(model, batch))
-            bar.update(len(batch))
-    return np.concatenate(results)
+    model: keras.Model, batches: Iterable[tuple[np.ndarray, np.ndarray]], total: int
+) -> tuple[np.ndarray, np.ndarray]:
+    """Returns the model's outputs for all the batches, and their targets."""
+    outputs, targets = [], []
+    with progress(None, "Probing", total=total) as bar:
+        for inputs, own in batches:
+            outputs.append(run_on_batch(model, inputs))
+            targets.append(own)
+            bar.update(len(inputs))
+    return np.concatenate(outputs), np.concatenate(targets)
 
 
 def run_on_batch(model: keras.Model, batch: np.ndarray) -> np.ndarray:

@@ -4,10 +4,10 @@ from collections import Counter
 from collections.abc import Sequence
 
 from nin_keras.data.wording import some
-from tflite.task import Metric
+from nin_keras.evaluation.scoring import TOP
+from tflite.classification.exporting import TOP1
 from trainers.report.text import Document, tflite_lines
 
-TOP1 = Metric("top1", "top-1", is_proportion=True)
 WEAKEST_CLASSES = 5
 # With fewer images to a class, the weakest are only the unlucky.
 IMAGES_TO_RANK_A_CLASS = 5
@@ -76,7 +76,7 @@ def counts_text(answers: Sequence[Document]) -> str:
 
 def _both(scores: Document) -> str:
     """Gives top-1, and top-5 unless five classes or fewer make it always right."""
-    keys = ("top1", "top5") if scores["classes"] > 5 else ("top1",)
+    keys = ("top1", "top5") if scores["classes"] > TOP else ("top1",)
     return ", top-5 ".join(TOP1.text(scores[key], scores["images"]) for key in keys)
 
 

@@ -14,13 +14,12 @@ from nin_keras.data import Split
 from nin_keras.evaluation.matching import match_classes
 from nin_keras.evaluation.scoring import rank
 from nin_keras.models.parts import logits_of, top_features
-from nin_keras.progress import progress
 from trainers.engine import variables
 from trainers.engine.loop import distributed_batches
 from trainers.engine.task import Task
 from trainers.tasks.classification.feeds import Batches, CachedFeed, LiveFeed
 from trainers.tasks.classification.losses import cross_entropy, own_loss
-from trainers.tasks.classification.probe import run_on_batch
+from trainers.tasks.classification.probe import run_on_batches
 
 IMAGES_FOR_STATISTICS = 5_000
 
@@ -94,14 +93,9 @@ class Classification(Task):
         return self._answers(self.feed.augmented(most), most)
 
     def _answers(self, batches: Batches, total: int) -> Answers:
-        outputs, targets = [], []
-        with progress(None, "Probing", total=total) as bar:
-            for inputs, own in batches:
-                outputs.append(run_on_batch(self._logits_and_features, inputs))
-                targets.append(self._outputs[own])
-                bar.update(len(inputs))
-        logits, features = np.split(np.concatenate(outputs), [len(self.model.labels)], axis=1)
-        return Answers(logits, features, np.concatenate(targets))
+        outputs, targets = run_on_batches(self._logits_and_features, batches, total)
+        logits, features = np.split(outputs, [len(self.model.labels)], axis=1)
+        return Answers(logits, features, self._outputs[targets])
 
     @cached_property
     def _logits_and_features(self) -> keras.Model:

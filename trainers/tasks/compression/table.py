@@ -13,14 +13,13 @@ from nin_keras.logs import get_logger
 from tflite.benchmark.latency import latencies
 from tflite.benchmark.measurements import download_bytes
 from tflite.changes import is_clearly_low
-from tflite.classification.exporting import ClassifierExport, probabilities_of
+from tflite.classification.exporting import TOP1, ClassifierExport, probabilities_of
 from tflite.export_result import ExportResult
 from tflite.gate import Candidate, Gate
 from tflite.lowering import Function, to_file
 from tflite.runtime import TFLitePredictor
 from tflite.verification import verify
 from trainers.report.text import Document, file_size, tflite_lines
-from trainers.tasks.classification.summary import TOP1
 
 log = get_logger(__name__)
 

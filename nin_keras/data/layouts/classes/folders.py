@@ -55,9 +55,7 @@ def read_folders(source: Source) -> Collection:
         split_folders.warn_of_misplaced_splits(root)
     if not listing.paths:
         raise InputError(f"{root} holds {_what_else(root, listing.walker)}. {LAYOUT}")
-    if others := listing.walker.others:
-        counts = ", ".join(f"{kind} ({count:,})" for kind, count in others.most_common(8))
-        log.info(f"Passing over files that are not images: {counts}.")
+    listing.walker.log_others()
     return listing.collect(root)
 
 
