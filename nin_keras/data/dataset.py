@@ -89,6 +89,11 @@ def pixel_hashes(split: Split) -> np.ndarray:
     return split._images.pixel_hashes()[split._rows]
 
 
+def image_sizes(split: Split) -> np.ndarray:
+    """Returns each image's height and width."""
+    return split._images.sizes()[split._rows]
+
+
 def changed_files(split: Split, since: float) -> list[str]:
     """Returns the files that have changed since the split was loaded, at the time `since`."""
     if not isinstance(images := split._images, EncodedImages):

@@ -15,7 +15,7 @@ from nin_keras.detection.warping import warp_region
 from nin_keras.evaluation.keras_predictor import compile_forward, run_forward
 from nin_keras.evaluation.matching import match_classes
 from nin_keras.labels import Labels
-from nin_keras.resizing import ResizeRule, resize
+from nin_keras.resizing import resize
 from nin_keras.threads import parallel_map
 
 PHOTOS_AT_ONCE = 4
@@ -40,12 +40,12 @@ class KerasDetector:
 
     def __init__(self, model: Detector) -> None:
         self.labels = model.labels
-        self._size = size = model.image_size
-        self._forward = compile_forward(model, ResizeRule(size, size))
+        self._rule = model.resize_rule
+        self._forward = compile_forward(model, self._rule)
 
     def detect(self, photos: Iterable[np.ndarray]) -> Iterator[Detections]:
-        squares = (resize(photo, self._size, self._size) for photo in photos)
-        while batch := list(islice(squares, PHOTOS_AT_ONCE)):
+        images = map(self._rule.apply, photos)
+        while batch := list(islice(images, PHOTOS_AT_ONCE)):
             yield from map(detections_of, *run_forward(self._forward, np.stack(batch)))
 
 

@@ -10,7 +10,6 @@ from keras import ops
 
 from nin_keras.detection.boxes import Detections
 from nin_keras.detection.data.load_detection_dataset import load_detection_dataset
-from nin_keras.detection.networks import Detector
 from nin_keras.detection.scoring import evaluate
 from tflite import gate
 from tflite.benchmark.latency import Latency

@@ -14,7 +14,6 @@ from keras import ops
 from nin_keras import Classifier, GoogLeNet, layers
 from nin_keras.data import load_dataset
 from nin_keras.detection.data.load_detection_dataset import load_detection_dataset
-from nin_keras.detection.networks import Detector
 from nin_keras.detection.suppression import suppress
 from nin_keras.resizing import ResizeRule
 from tests.converting import convert_function

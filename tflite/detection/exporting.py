@@ -13,7 +13,6 @@ from nin_keras.detection.predictors import KerasDetector
 from nin_keras.detection.scoring import DetectionScores, evaluate
 from nin_keras.detection.suppression import suppress
 from nin_keras.labels import Labels
-from nin_keras.resizing import SmoothStretch
 from tflite import metadata_schema as fbs
 from tflite.changes import NEAR_TIE, Difference
 from tflite.detection.runtime import TFLiteDetector
@@ -65,7 +64,7 @@ class DetectorExport(ExportTask):
     verification_images = 1000
 
     def __init__(self, model: Detector) -> None:
-        super().__init__(model, SmoothStretch(model.image_size, model.image_size), model.labels)
+        super().__init__(model, model.resize_rule, model.labels)
         self._keras = KerasDetector(model)
 
     def function(self) -> Function:

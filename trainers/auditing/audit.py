@@ -40,13 +40,13 @@ def audit_photos(
     arch: str | None = None,
     weights: str = "imagenet",
     output_dir: Path | None = None,
-    label_column: str | None = None,
     seed: int = 0,
+    **reading: Any,
 ) -> dict[str, Any]:
     run = RunOptions(data=data)
     folder = AuditFolder(output_dir or Path(f"{run.folder}-audit"), data)
     with collecting_warnings() as warnings:
-        dataset = open_dataset(data, 0, seed, label_column)
+        dataset = open_dataset(data, 0, seed, **reading)
         dataset = dataset.as_listed or dataset
         findings = _examine(dataset, _network(arch, weights), seed)
     page = partial(audit_page, findings, run.folder.name, warnings.messages)

@@ -15,7 +15,7 @@ ANY_TASK = (
     *(recipe.Optimization, recipe.Freezing, run.Export, run.Distribution),
 )
 CLASSIFICATION = (
-    *(*ANY_TASK, run.Arithmetic, run.Custom, run.Budget),
+    *(*ANY_TASK, run.Arithmetic, run.Reading, run.Custom, run.Budget),
     *(recipe.Head, recipe.Camera, recipe.Regularization, recipe.Caching, recipe.Calibration),
 )
 
@@ -28,12 +28,13 @@ OPTIONS = options_of(*CLASSIFICATION, Compression) | {
     ),
     "from_logits": flag("for a Keras model from elsewhere: it ends without a softmax or a sigmoid"),
     "class_maps": flag("add them as a second output; the Task Library refuses such a file"),
+    "raw_boxes": flag("end a detector before suppression, so that GPUs and NPUs run all of it"),
     "images": Option(
-        values.image, "IMAGE", "photos, or folders of them", "positional", required=True
+        values.image, "IMAGE", "photos, folders or videos", "positional", required=True
     ),
     "top": Option(values.positive_int, "N", "classes to list (5)"),
     "maps": Option(values.path, "FOLDER", "draw each listed class's map over the photo"),
-    "min_score": Option(values.fraction, "SCORE", "the lowest kept (0, or 0.5 for a box)"),
+    "min_score": Option(values.fraction, "SCORE", "the lowest kept (0, or a detector's own)"),
     "compare": Option(values.model, "FILE", "a second model, to score on the same images"),
     "runtime": Option(values.path, "FOLDER", "a local copy of @litertjs/core, to put in the site"),
     "serve": flag("serve the site until Ctrl-C"),
@@ -87,8 +88,7 @@ COMMANDS = {
             "or CSV), or one data.yaml, COCO .json or .csv file",
             check=values.path_or_name,
         ),
-        image_size=_SQUARE,
-        recipe={"choices": ["rcnn"], "help": "the paper's method, in place of the fast one"},
+        recipe={"choices": ["rcnn"], "help": "the paper's method, in place of the default"},
     ),
     "compress": _options(
         (run.Run, Compression, run.Distribution),
@@ -126,7 +126,7 @@ COMMANDS = {
     ),
     "export": _options(
         (),
-        f"{_FOREIGN} data label_column quantization min_agreement seed class_maps",
+        f"{_FOREIGN} data label_column quantization min_agreement seed class_maps raw_boxes",
         model={"form": "repeated", "help": "a .keras file, or a run's folder"},
         weights=_MODELS["weights"],
         output=_required("the .tflite file to write", check=values.file_ending_in(".tflite")),

@@ -75,6 +75,8 @@ class Head:
 class Augmentation:
     crop: str = "none"
     pad: int = 4
+    crop_side: int | None = None
+    """Of the parts of its input on which a detector trains."""
     min_area: Annotated[
         float, Option(values.above_zero_up_to(1), "FRACTION", "of a photo, in a random crop")
     ] = 0.08

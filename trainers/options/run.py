@@ -48,8 +48,17 @@ class Start:
 
 
 @dataclass(frozen=True, kw_only=True)
+class Reading:
+    """How to read the data. These are keywords of `load_dataset` too."""
+
+    label_column: Annotated[
+        str | None, Option(values.name, "HEADING", "the column of a table that has the classes")
+    ] = None
+
+
+@dataclass(frozen=True, kw_only=True)
 class Custom:
-    """For the user's own network, loss or table."""
+    """For the user's own network or loss."""
 
     model: Annotated[
         Any, Option(values.model, "FILE", "your own network, as a .keras file or a run's folder")
@@ -63,9 +72,6 @@ class Custom:
     loss: Annotated[
         Callable[[Any, Any], Any] | None,
         Option(values.function, None, "of one-hot targets and probabilities", "python"),
-    ] = None
-    label_column: Annotated[
-        str | None, Option(values.name, "HEADING", "the column of a table that has the classes")
     ] = None
 
 
@@ -125,7 +131,7 @@ class Arithmetic:
 
 
 @dataclass(frozen=True, kw_only=True)
-class RunOptions(Run, Start, Custom, Budget, Export, Distribution, Arithmetic):
+class RunOptions(Run, Reading, Start, Custom, Budget, Export, Distribution, Arithmetic):
     command: str = "train"
     overrides: Mapping[str, Any] = field(default_factory=dict)
     """Fields of the recipe."""
@@ -141,6 +147,12 @@ class RunOptions(Run, Start, Custom, Budget, Export, Distribution, Arithmetic):
     def source(self) -> str:
         """What messages and metrics.json call the data."""
         return self.data if isinstance(self.data, str) else "dataset"
+
+    @property
+    def reading(self) -> dict[str, Any]:
+        """The options that were given for reading the data."""
+        given = {each.name: getattr(self, each.name) for each in fields(Reading)}
+        return {name: value for name, value in given.items() if value is not None}
 
     @property
     def folder(self) -> Path:

@@ -7,13 +7,11 @@ from nin_keras.data.arrays import from_arrays
 
 
 def open_dataset(
-    data: Any, validation_fraction: float | None, seed: int, label_column: str | None = None
+    data: Any, validation_fraction: float | None, seed: int, **reading: Any
 ) -> Dataset:
     """Opens the option `data`, which Python may give loaded, or as images and labels."""
     if isinstance(data, tuple | list):
         return from_arrays(data[0], data[1], validation_fraction, seed)
     if isinstance(data, Dataset):
         return data
-    return load_dataset(
-        data, validation_fraction=validation_fraction, seed=seed, label_column=label_column
-    )
+    return load_dataset(data, validation_fraction=validation_fraction, seed=seed, **reading)

@@ -29,6 +29,6 @@ TASKS = {
         detectors.score_detectors,
         detect_in_photos,
         detectors.export_task,
-        options={"predict output", "output_dir", "min_score"},
+        options={"predict output", "output_dir", "min_score", "raw_boxes"},
     ),
 }

@@ -48,6 +48,9 @@ class ArrayImages:
             index -= count
         raise IndexError(index)
 
+    def sizes(self) -> np.ndarray:
+        return np.array([image.shape[:2] for image in self.pixels])
+
     def common_size(self) -> tuple[int, int] | None:
         return None if isinstance(self.pixels, list) else self.pixels.shape[1:3]
 
@@ -79,6 +82,9 @@ class EncodedImages:
 
     def name(self, index: int) -> str:
         return self.names[index]
+
+    def sizes(self) -> np.ndarray:
+        return np.column_stack([self.table["height"], self.table["width"]])
 
     def common_size(self) -> tuple[int, int] | None:
         heights, widths = self.table["height"], self.table["width"]

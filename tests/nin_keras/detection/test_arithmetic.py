@@ -14,10 +14,10 @@ from nin_keras.detection.boxes import Detections, Objects, iou
 from nin_keras.detection.data.batches import IGNORED, PADDING, detection_batches
 from nin_keras.detection.data.load_detection_dataset import load_detection_dataset
 from nin_keras.detection.networks import Detector
+from nin_keras.detection.networks.regions import pool_regions
 from nin_keras.detection.predictors import FusedDetectors
 from nin_keras.detection.rcnn import selective_search
 from nin_keras.detection.rcnn.region_batches import LabelledRegions, label_regions
-from nin_keras.detection.regions import pool_regions
 from nin_keras.detection.suppression import detections_of
 from nin_keras.detection.warping import warp_region
 from tflite.detection.exporting import DetectorExport

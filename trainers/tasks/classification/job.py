@@ -72,7 +72,7 @@ class ClassificationJob(Job):
         if options.loss and "label_smoothing" in options.overrides:
             raise InputError("`label_smoothing` is for the usual loss. Drop it, or `loss`.")
         self.dataset = open_dataset(
-            options.data, options.validation_fraction, options.seed, options.label_column
+            options.data, options.validation_fraction, options.seed, **options.reading
         )
         _check_classes(self.dataset, options.source)
         source = BuiltInSource if options.model is None else OwnSource

@@ -25,7 +25,7 @@ def open_source(options: RunOptions) -> tuple[Classifier, Dataset]:
     model = _open_model(options)
     _require_separate_folder(options)
     dataset = open_dataset(
-        options.data, options.validation_fraction, options.seed, options.label_column
+        options.data, options.validation_fraction, options.seed, **options.reading
     )
     if not (len(dataset.train) and len(dataset.validation)):
         missing = "validation" if len(dataset.train) else "training"

@@ -16,10 +16,12 @@ from trainers.report.result import Result
 from trainers.tasks.detection.summary import score_lines
 
 
-def open_dataset(data: Any, validation_fraction: float | None, seed: int) -> Dataset:
+def open_dataset(
+    data: Any, validation_fraction: float | None, seed: int, **reading: Any
+) -> Dataset:
     if not isinstance(data, str):
         raise InputError("A detector's `data` must be the path of photos with boxes.")
-    return load_detection_dataset(data, validation_fraction, seed)
+    return load_detection_dataset(data, validation_fraction, seed, **reading)
 
 
 def open_detectors(models: Models, cached: bool) -> BoxPredictor:

@@ -12,7 +12,7 @@ from nin_keras.detection.warping import warp_region
 from nin_keras.threads import parallel_map
 from trainers.options.recipe import Recipe
 from trainers.options.run import RunOptions
-from trainers.tasks.detection.fast import FastDetection
+from trainers.tasks.detection.dense import DenseDetection
 from trainers.tasks.invariance.check import SIDE, Sample, check_augmentation, sample_size
 from trainers.tasks.invariance.features import Features, pooled
 
@@ -40,7 +40,7 @@ def check_objects(
 
     def pretrained() -> Features:
         small = replace(recipe, image_size=SIDE)
-        return pooled(FastDetection.build(small, dataset.labels, weights).backbone)
+        return pooled(DenseDetection.build(small, dataset.labels, weights).backbone)
 
     # Boxes follow a crop, so it cannot change an object's class.
     settled, features = {*options.overrides, "min_area"}, pretrained if weights else None

@@ -8,10 +8,11 @@ from typing import Any
 from nin_keras.detection import libraries
 from nin_keras.detection.boxes import object_count
 from nin_keras.detection.data.load_detection_dataset import load_detection_dataset
-from nin_keras.detection.networks import PROPOSALS, Detector
+from nin_keras.detection.networks import Detector
 from nin_keras.detection.predictors import RCNN, KerasDetector
 from nin_keras.detection.rcnn.region_batches import REGIONS_PER_FOREGROUND
 from nin_keras.detection.scoring import evaluate
+from nin_keras.detection.suppression import MOST_DETECTIONS
 from nin_keras.errors import InputError
 from nin_keras.logs import get_logger
 from nin_keras.models.description import DETECTION
@@ -26,8 +27,8 @@ from trainers.runs.job import Job, Phase
 from trainers.runs.outputs import Outputs
 from trainers.runs.plan import Plan, training_inputs
 from trainers.tasks import pretrained
-from trainers.tasks.detection.defaults import detection
-from trainers.tasks.detection.fast import FastDetection, stored_detector
+from trainers.tasks.detection.defaults import crops_in_epoch, detection
+from trainers.tasks.detection.dense import DenseDetection, stored_detector
 from trainers.tasks.detection.invariance import check_objects
 from trainers.tasks.detection.rcnn import RegionClassification
 from trainers.tasks.detection.report import write_detector_report
@@ -43,7 +44,7 @@ class DetectionJob(Job):
 
     def __init__(self, options: RunOptions) -> None:
         libraries.require_extra()
-        self.kind: type[DetectionTask] = RegionClassification if options.recipe else FastDetection
+        self.kind: type[DetectionTask] = RegionClassification if options.recipe else DenseDetection
         if options.recipe:
             libraries.opencv_segmentation()
             if options.min_agreement is not None or options.quantization not in (None, "int8"):
@@ -57,7 +58,9 @@ class DetectionJob(Job):
 
     def load(self) -> None:
         options = self.options
-        dataset = load_detection_dataset(options.data, options.validation_fraction, options.seed)
+        dataset = load_detection_dataset(
+            options.data, options.validation_fraction, options.seed, **options.reading
+        )
         for name, split in (("training", dataset.train), ("validation", dataset.validation)):
             if not object_count(split.targets):
                 raise InputError(
@@ -65,9 +68,9 @@ class DetectionJob(Job):
                     "that is not marked difficult or a crowd. Label more photos, or check the "
                     "splits."
                 )
-        if crowded := sum(each.counted.sum() > PROPOSALS for each in dataset.train.targets):
+        if crowded := sum(each.counted.sum() > MOST_DETECTIONS for each in dataset.train.targets):
             log.warning(
-                f"The detector finds at most {PROPOSALS} objects in a photo, and {crowded:,} of "
+                f"The detector finds at most {MOST_DETECTIONS} objects in a photo, and {crowded:,} of "
                 "the photos have more. Cut them into tiles."
             )
         self.dataset = dataset
@@ -78,12 +81,13 @@ class DetectionJob(Job):
             base, examples = papers.RCNN, REGIONS_PER_FOREGROUND * object_count(train.targets)
         else:
             options = replace(options, weights=pretrained.default_weights(options))
-            weights, examples = options.weights, len(train)
+            weights = options.weights
             overrides = {**self._stored_layout, **overrides}
             arch = overrides.get("arch", pretrained.PAPERS_NETWORK)
             if weights:
                 arch = pretrained.network_for(weights, overrides, pretrained.PHONES_NETWORK)
-            base = detection(examples, arch, bool(weights))
+            base = detection(train, arch, bool(weights), overrides.get("image_size"))
+            examples = crops_in_epoch(base, len(train))
             if "batch_size" not in overrides:
                 # On a CPU, one image at a time is hundreds of times slower than two.
                 least = 2 * replicas * overrides.get("accumulate", 1)
@@ -92,7 +96,7 @@ class DetectionJob(Job):
         if recipe.batch_norm and "average_decay" not in overrides:
             # An average of the weights would not suit the normalisation's moving statistics.
             recipe = replace(recipe, average_decay=0.0)
-        inputs = {"detector": options.recipe or "fast"} | training_inputs(options, self.dataset)
+        inputs = {"detector": options.recipe or "dense"} | training_inputs(options, self.dataset)
         return Plan(recipe, examples, inputs)
 
     @cached_property
@@ -135,7 +139,7 @@ class DetectionJob(Job):
             f"{len(dataset.train):,} images, with {len(dataset.validation):,} for validation."
         )
         task = self.kind(self.model, dataset, plan.recipe, options.seed)
-        yield Phase(task, task.prepare)
+        yield Phase(task)
 
     def outputs(self) -> Outputs:
         options, dataset = self.options, self.dataset
@@ -145,6 +149,8 @@ class DetectionJob(Job):
         log.info("Scoring the validation images.")
         predictor = KerasDetector(model) if isinstance(model, Detector) else RCNN([model])
         scores = evaluate(predictor, dataset.validation, dataset.labels)
+        if isinstance(model, Detector):
+            model.min_score = scores.best_threshold.min_score
         export = self.exporter(DetectorExport(model), scores.detections) if options.export else None
         return Outputs(
             model,

@@ -23,6 +23,3 @@ class DetectionTask(Task):
     @abstractmethod
     def build(recipe: Recipe, labels: Labels, weights: str | None) -> Any:
         """The model, under the current strategy and precision."""
-
-    def prepare(self) -> None:
-        """Fits to the data what must be fitted before the first step."""
