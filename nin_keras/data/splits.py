@@ -8,7 +8,7 @@ from pathlib import Path
 import numpy as np
 
 from nin_keras.data.copies import COPY_MARK, copy_groups, first_of_each
-from nin_keras.data.dataset import Dataset, Split, pixel_hashes, places_in_class
+from nin_keras.data.dataset import Dataset, Split, pixel_hashes
 from nin_keras.data.images.index import index_files
 from nin_keras.data.images.storage import Images
 from nin_keras.data.targets import Classes, Targets
@@ -59,7 +59,11 @@ def assemble(found: Collection, source: str, fraction: float | None, seed: int) 
     """Returns the data set, with `fraction` held out unless the source has a validation split."""
     _report_left_out(found, source)
     if isinstance(found.targets, Targets):
-        truth, labels = found.targets, found.labels or Labels((), ())
+        listed = found.labels or Labels((), ())
+        truth, labels = found.targets.in_order(listed)
+        _warn_of_empty_classes(listed, set(labels.ids))
+        if listed.ids and not labels.ids:
+            raise InputError(f"No image in {source} has a label. Label some of them.")
     else:
         labels = _labels(found.targets, found.labels)
         truth = Classes.from_ids(found.targets, labels)
@@ -99,23 +103,21 @@ def hold_out(
     if everything.truth.splits_by_name:
         order.sort(key=lambda i: COPY_MARK.sub("", everything._images.name(everything._rows[i])))
     photos, held_out = everything.take(order), np.empty(len(order), bool)
-    held_out[order] = _hold_out_groups(groups_of(photos), photos.truth.strata(), fraction, seed)
+    held_out[order] = _hold_out_groups(groups_of(photos), photos.truth, fraction, seed)
     return held_out
 
 
 def _hold_out_groups(
-    groups: np.ndarray, strata: np.ndarray, fraction: float | None, seed: int
+    groups: np.ndarray, truth: Targets, fraction: float | None, seed: int
 ) -> np.ndarray:
-    """Holds out `fraction` of each stratum's groups, with one in each split if it has two."""
+    """Holds out `fraction` of each class's groups, with one in each split if it has two."""
     if fraction is None:
         return np.ones(len(groups), bool)
-    strata = strata[first_of_each(groups)]
-    counts = np.bincount(strata)
-    quotas = np.minimum(np.maximum(np.rint(counts * fraction), fraction > 0), counts - 1)
+    firsts = first_of_each(groups)
     # Unlike Generator's, this stream is frozen, so a NumPy upgrade cannot move the split.
-    shuffled = np.random.RandomState(seed % 2**32).permutation(len(strata))
-    held_out = np.empty(len(strata), bool)
-    held_out[shuffled] = places_in_class(strata[shuffled]) < quotas[strata[shuffled]]
+    shuffled = np.random.RandomState(seed % 2**32).permutation(len(firsts))
+    held_out = np.empty(len(firsts), bool)
+    held_out[shuffled] = truth.hold_out(firsts[shuffled], fraction)
     return held_out[groups]
 
 
@@ -140,12 +142,16 @@ def _labels(class_ids: Sequence[str], listed: Labels | None) -> Labels:
     """Returns the classes that have images. WordNet ids get ImageNet's names."""
     present = set(class_ids)
     listed = listed or Labels.from_names(sorted(present))
-    if empty := [class_id for class_id in listed.ids if class_id not in present]:
-        log.warning(f"Classes with no usable image are left out: {some(empty)}.")
+    _warn_of_empty_classes(listed, present)
     names = dict(zip(listed.ids, listed.names, strict=True))
     names.update(zip(imagenet_labels().ids, imagenet_labels().names, strict=True))
     ids = tuple(class_id for class_id in listed.ids if class_id in present)
     return Labels(ids, tuple(names[class_id] for class_id in ids))
+
+
+def _warn_of_empty_classes(listed: Labels, present: set[str]) -> None:
+    if empty := [class_id for class_id in listed.ids if class_id not in present]:
+        log.warning(f"Classes with no usable image are left out: {some(empty)}.")
 
 
 def _without_shared_photos(
@@ -163,7 +169,7 @@ def _without_shared_photos(
     strata = everything.truth.strata()
     starved = np.setdiff1d(strata[~held_out], strata[~held_out & ~is_shared])
     divided = np.isin(groups, groups[~held_out & np.isin(strata, starved)])
-    is_scored = ~divided | _hold_out_groups(groups, strata, fraction, seed)
+    is_scored = ~divided | _hold_out_groups(groups, everything.truth, fraction, seed)
     is_kept = ~is_shared | (held_out == is_scored)
     twins = np.flatnonzero(is_kept)[first_of_each(groups[is_kept])][groups]
     copies = [
