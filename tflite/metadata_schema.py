@@ -1,7 +1,7 @@
 """The few tables of TFLite's metadata that are needed, with their fields by name.
 
 Google's writers do not run beside this TensorFlow. The names and numbers are those of
-`metadata_schema.fbs` in tensorflow/tflite-support.
+`metadata_schema.fbs` and `object_detector_metadata_schema.fbs` in google-ai-edge/mediapipe.
 """
 
 from typing import Any
@@ -12,12 +12,19 @@ from flatbuffers.number_types import Float32Flags, Int8Flags
 
 DESCRIPTIONS, TENSOR_AXIS_LABELS, TENSOR_VALUE_LABELS = 1, 2, 3  # AssociatedFileType
 FEATURE_PROPERTIES, IMAGE_PROPERTIES, BOUNDING_BOX_PROPERTIES = 1, 2, 3  # ContentProperties
-NORMALIZATION_OPTIONS = 1  # ProcessUnitOptions
+NORMALIZATION_OPTIONS, SCORE_THRESHOLDING_OPTIONS = 1, 3  # ProcessUnitOptions
 RGB = 1  # ColorSpaceType
 BOUNDARIES = 1  # BoundingBoxType. The coordinates' type is by default a ratio.
 
 Table = dict[int, Any]
-"""By field number: text, a one-byte enum, an int32, a table, a list, or a vector of numbers."""
+"""By field number: text, bytes, a table, a list, an array, a NumPy scalar or a one-byte enum."""
+
+SCALAR_SLOTS = {
+    int: flatbuffers.Builder.PrependUint8Slot,
+    np.int32: flatbuffers.Builder.PrependInt32Slot,
+    np.float32: flatbuffers.Builder.PrependFloat32Slot,
+    bool: flatbuffers.Builder.PrependBoolSlot,
+}
 
 
 class TableType:
@@ -54,7 +61,7 @@ ModelMetadata = TableType(
     name=0, description=1, subgraph_metadata=3, associated_files=6, min_parser_version=7
 )
 SubGraphMetadata = TableType(
-    input_tensor_metadata=2, output_tensor_metadata=3, output_tensor_groups=8
+    input_tensor_metadata=2, output_tensor_metadata=3, output_tensor_groups=8, custom_metadata=9
 )
 TensorMetadata = TableType(
     name=0, description=1, content=3, process_units=4, stats=5, associated_files=6
@@ -68,13 +75,32 @@ BoundingBoxProperties = TableType(index=0, type=1)
 ValueRange = TableType(min=0, max=1)
 ProcessUnit = TableType(options_type=0, options=1)
 NormalizationOptions = TableType(mean=0, std=1)
+ScoreThresholdingOptions = TableType(global_score_threshold=0)
 Stats = TableType(max=0, min=1)
+CustomMetadata = TableType(name=0, data=1)
+
+ObjectDetectorOptions = TableType(
+    min_parser_version=0, ssd_anchors_options=1, tensors_decoding_options=2
+)
+SsdAnchorsOptions = TableType(fixed_anchors_schema=0)
+FixedAnchorsSchema = TableType(anchors=0)
+FixedAnchor = TableType(x_center=0, y_center=1, width=2, height=3)
+TensorsDecodingOptions = TableType(
+    num_classes=0,
+    num_boxes=1,
+    num_coords=2,
+    x_scale=6,
+    y_scale=7,
+    w_scale=8,
+    h_scale=9,
+    apply_exponential_on_box_size=10,
+)
 
 
-def pack(root: Table) -> bytes:
+def pack(root: Table, identifier: bytes = b"M001") -> bytes:
     builder = flatbuffers.Builder()
-    builder.Finish(_pack(builder, root), file_identifier=b"M001")
-    return builder.Output()
+    builder.Finish(_pack(builder, root), file_identifier=identifier)
+    return bytes(builder.Output())
 
 
 def root_table(data: bytes) -> Any:
@@ -88,6 +114,9 @@ def _follow(table: Any, position: int) -> Any:
 def _pack(builder: flatbuffers.Builder, value: Any) -> int:
     if isinstance(value, str):
         return builder.CreateString(value)
+    if isinstance(value, bytes):
+        builder.Prep(16, len(value))  # since it is a flatbuffer, which is read in place
+        return builder.CreateByteVector(value)
     if isinstance(value, float):
         return builder.CreateNumpyVector(np.array([value], np.float32))
     if isinstance(value, np.ndarray):
@@ -98,13 +127,11 @@ def _pack(builder: flatbuffers.Builder, value: Any) -> int:
         for item in reversed(items):
             builder.PrependUOffsetTRelative(item)
         return builder.EndVector()
-    offsets = {k: _pack(builder, v) for k, v in value.items() if not isinstance(v, int | np.int32)}
+    offsets = {k: _pack(builder, v) for k, v in value.items() if type(v) not in SCALAR_SLOTS}
     builder.StartObject(max(value, default=-1) + 1)
     for field, item in value.items():
         if field in offsets:
             builder.PrependUOffsetTRelativeSlot(field, offsets[field], 0)
-        elif isinstance(item, np.int32):
-            builder.PrependInt32Slot(field, int(item), 0)
         else:
-            builder.PrependUint8Slot(field, item, 0)
+            SCALAR_SLOTS[type(item)](builder, field, np.asarray(item).item(), 0)
     return builder.EndObject()

@@ -53,6 +53,9 @@ class TFLiteModel:
         stored, image = read_metadata(content, source), self._runner.inputs[0]
         if self.task not in (None, stored.task):
             raise InputError(f"{source} is a model for {stored.task}. Give one for {self.task}.")
+        self.details = stored.details
+        self.min_score: float | None = stored.details.get("min_score")
+        """The threshold that the file recommends, if any."""
         self.labels = own_or_given(self._own_labels(stored.labels, labels), labels, source)
         rule, size = stored.resize_rule, image["shape"][1:3].tolist()
         self.resize_rule = rule if isinstance(rule, ResizeRule) else rule(*size)

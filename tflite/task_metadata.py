@@ -47,7 +47,13 @@ class Interface(NamedTuple):
     """In order, by the tensors' names. A file may lack the last ones."""
     output_group: fbs.Table | None = None
     main_output: int = 0
-    """The one that int8 should keep as exact as it can."""
+    """The one with the scores, which int8 should keep as exact as it can."""
+    min_score: float | None = None
+    """The threshold that MediaPipe, the runtime and the web page apply unless given another."""
+    details: Mapping[str, Any] = {}
+    """More keys for `details_file`, with a "format" if an earlier release would misread them."""
+    custom_metadata: Mapping[str, bytes] = {}
+    """Flatbuffers in MediaPipe's other schemas, by name."""
 
 
 class Metadata(NamedTuple):
@@ -59,16 +65,24 @@ class Metadata(NamedTuple):
     """Only its kind, if the file stores none."""
     input_range: np.ndarray | None
     """The values for black and for white, in all channels or in each."""
+    details: Mapping[str, Any] = {}
+    """All of its details file."""
 
 
 def with_metadata(graph: Graph, interface: Interface, labels: Labels, rule: ResizeRule) -> bytes:
     """Returns the finished file: the graph, its metadata, and a zip of the files named there."""
-    outputs, group = list(interface.outputs.values()), interface.output_group
     subgraph = fbs.SubGraphMetadata(
         input_tensor_metadata=[_image_table(rule)],
-        output_tensor_metadata=outputs[: len(graph.main.outputs)],
-        **{"output_tensor_groups": [group]} if group else {},
+        output_tensor_metadata=_output_tables(interface)[: len(graph.main.outputs)],
     )
+    version = "1.0.0"
+    if interface.output_group:
+        version = "1.2.0"
+        subgraph |= fbs.SubGraphMetadata(output_tensor_groups=[interface.output_group])
+    if named := interface.custom_metadata.items():
+        version = "1.5.0"
+        custom = [fbs.CustomMetadata(name=name, data=data) for name, data in named]
+        subgraph |= fbs.SubGraphMetadata(custom_metadata=custom)
     details_file = fbs.AssociatedFile(
         name=interface.details_file, description="Details for nin-keras.", type=fbs.DESCRIPTIONS
     )
@@ -77,7 +91,7 @@ def with_metadata(graph: Graph, interface: Interface, labels: Labels, rule: Resi
         description=f"{EXPORTED_BY} It was verified on {rule.describe()}.",
         subgraph_metadata=[subgraph],
         associated_files=[details_file],
-        min_parser_version="1.2.0" if group else "1.0.0",
+        min_parser_version=version,
     )
     buffer = graph.add_buffer(fbs.pack(tables))
     graph.model.metadata = [schema.MetadataT(name="TFLITE_METADATA", buffer=buffer)]
@@ -88,6 +102,9 @@ def with_metadata(graph: Graph, interface: Interface, labels: Labels, rule: Resi
     elif not isinstance(rule, SmoothStretch):
         details["resize"] = asdict(rule)
         del details["resize"]["stretch"]  # so that releases which know only format 1 open it
+    if interface.min_score is not None:
+        details["min_score"] = interface.min_score
+    details |= interface.details
     return archive.with_archive(graph.serialize(), labels, interface.details_file, details)
 
 
@@ -99,7 +116,7 @@ def read_metadata(content: bytes, source: str) -> Metadata:
             stored = details["labels"]
             labels = Labels(stored["ids"], stored["names"], stored.get("has_unknown", False))
             rule = ResizeRule(**details["resize"]) if "resize" in details else SmoothStretch
-            return Metadata(details["task"], labels, rule, input_range)
+            return Metadata(details["task"], labels, rule, input_range, details)
         lines = archive.read_archive(content)[label_file] if label_file else b""
         labels = Labels.from_names(lines.decode("utf-8-sig").splitlines())
         return Metadata(archive.DEFAULT_TASK, labels, ResizeRule, input_range)
@@ -110,6 +127,16 @@ def require_archive(content: bytes, source: str) -> None:
     with archive.explaining_damage(source):
         if EXPORTED_BY.encode() in _metadata_buffer(content):
             zipfile.ZipFile(io.BytesIO(content)).close()
+
+
+def _output_tables(interface: Interface) -> list[fbs.Table]:
+    tables = list(interface.outputs.values())
+    if interface.min_score is not None:
+        least = fbs.ScoreThresholdingOptions(global_score_threshold=np.float32(interface.min_score))
+        unit = fbs.ProcessUnit(options_type=fbs.SCORE_THRESHOLDING_OPTIONS, options=least)
+        scores = interface.main_output
+        tables[scores] = tables[scores] | fbs.TensorMetadata(process_units=[unit])
+    return tables
 
 
 def _image_table(rule: ResizeRule) -> fbs.Table:
