@@ -39,13 +39,19 @@ class Conv2D(keras.layers.Conv2D):
 
 @keras.saving.register_keras_serializable("nin_keras")
 class DepthwiseConv2D(keras.layers.DepthwiseConv2D):
-    """Finds the gradient of a wide kernel a few columns at a time."""
+    """Finds a wide kernel's gradient a few columns at a time, and in float32.
+
+    In bfloat16, oneDNN has fast gradients only for narrow kernels without a stride.
+    """
 
     def call(self, inputs: Any, training: bool | None = None) -> Any:
-        is_wide = self.kernel_size[1] > WIDEST_DEPTHWISE and self.compute_dtype == "float32"
-        if not (training and is_wide and _is_plain_on_cpu(self)):
+        has_stride = self.strides != (1, 1)
+        is_slow = self.kernel_size[1] > WIDEST_DEPTHWISE or (
+            has_stride and self.compute_dtype == "bfloat16"
+        )
+        if not (training and is_slow and _is_plain_on_cpu(self)):
             return super().call(inputs)
-        if self.padding == "same" and self.strides != (1, 1):  # its padding depends on the size
+        if self.padding == "same" and has_stride:  # its padding depends on the size
             return super().call(inputs)
         (height, width), strides = self.kernel_size, [1, *self.strides, 1]
         margins = [((n - 1) // 2, n // 2) for n in (1, height, width, 1)]
@@ -53,7 +59,9 @@ class DepthwiseConv2D(keras.layers.DepthwiseConv2D):
         @tf.custom_gradient
         def convolve(x: Any, kernel: Any) -> Any:
             def gradients(upstream: Any) -> Any:
-                padded = tf.pad(x, margins) if self.padding == "same" else x
+                upstream, padded = tf.cast(upstream, tf.float32), tf.cast(x, tf.float32)
+                if self.padding == "same":
+                    padded = tf.pad(padded, margins)
                 strips = []
                 for start in range(0, width, WIDEST_DEPTHWISE):
                     stop = min(start + WIDEST_DEPTHWISE, width)
@@ -65,13 +73,17 @@ class DepthwiseConv2D(keras.layers.DepthwiseConv2D):
                         )
                     )
                 of_x = tf.nn.depthwise_conv2d_backprop_input(
-                    tf.shape(x), kernel, upstream, strides, self.padding.upper()
+                    tf.shape(x),
+                    tf.cast(kernel, tf.float32),
+                    upstream,
+                    strides,
+                    self.padding.upper(),
                 )
-                return of_x, tf.concat(strips, 1)
+                return tf.cast(of_x, x.dtype), tf.cast(tf.concat(strips, 1), kernel.dtype)
 
             return tf.nn.depthwise_conv2d(x, kernel, strides, self.padding.upper()), gradients
 
-        return _finish(self, convolve(inputs, tf.convert_to_tensor(self.kernel)))
+        return _finish(self, convolve(inputs, keras.ops.cast(self.kernel, inputs.dtype)))
 
 
 def _is_plain_on_cpu(layer: Conv2D | DepthwiseConv2D) -> bool:

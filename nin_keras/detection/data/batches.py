@@ -9,7 +9,7 @@ import tensorflow as tf
 from nin_keras.data.dataset import Split
 from nin_keras.data.pipeline.augmentation import Augmentation
 from nin_keras.data.pipeline.colour import COLOUR_DRAWS, distort_colours
-from nin_keras.data.pipeline.decoding import ALIASED_CHANCE, Reader, reader_of
+from nin_keras.data.pipeline.decoding import ALIASED_CHANCE, LARGEST_PLAIN_SHRINK, Reader, reader_of
 from nin_keras.data.pipeline.order import AUGMENT, Plan, batch_indices, batch_plans, load_each
 from nin_keras.detection.boxes import area
 from nin_keras.resizing import ResizeRule
@@ -83,7 +83,8 @@ def vary(image: tf.Tensor, plan: Plan, augmentation: Augmentation) -> tuple[tf.T
     if augmentation.photometric:
         image = distort_colours(image[None], plan["colour"][None], augmentation.photometric)[0]
     is_mirrored = (plan["mirror"][0] < 0.5) & augmentation.mirror
-    return tf.clip_by_value(tf.where(is_mirrored, image[:, ::-1], image), 0, 255), is_mirrored
+    image = tf.cond(is_mirrored, lambda: tf.reverse(image, [1]), lambda: image)
+    return tf.clip_by_value(image, 0, 255), is_mirrored
 
 
 def _aims(data: Split) -> tuple[np.ndarray, np.ndarray, np.ndarray]:
@@ -132,7 +133,7 @@ def _view(
     is_aliased = draw < ALIASED_CHANCE
     part = reader.window(photo, tf.reshape(cut, [4]), tf.where(is_aliased, cut[1], size))
     image = tf.cond(
-        is_aliased,
+        is_aliased | tf.reduce_all(tf.shape(part)[:2] <= LARGEST_PLAIN_SHRINK * size),
         lambda: tf.image.resize(part, size),
         lambda: tf.image.resize(part, size, antialias=True),
     )

@@ -54,7 +54,7 @@ TIMM = Pretrained(
     # With its normalisation frozen, nothing steadies its activations.
     gentle_rate=0.3,
     # Its features at stride 8 are five layers deep, and frozen they box small objects badly.
-    detector_recipe={"learning_rate": 5e-4, "top_rate": 8.0, "frozen_share": 0.0},
+    detector_recipe={"learning_rate": 5e-4, "top_rate": 8.0, "frozen_share": 0.15},
 )
 
 
