@@ -5,10 +5,12 @@ from dataclasses import dataclass, field, replace
 
 import numpy as np
 
+from nin_keras.data.images.detail import detailed
 from nin_keras.data.images.storage import EncodedImages, Images
 from nin_keras.data.targets import Targets
 from nin_keras.data.wording import LeftOut, printable
 from nin_keras.labels import Labels
+from nin_keras.resizing import ResizeRule
 from nin_keras.threads import parallel_map
 
 
@@ -46,6 +48,18 @@ class Split:
     def take(self, indices: Sequence[int] | np.ndarray) -> "Split":
         chosen = np.asarray(indices) if len(indices) else np.zeros(0, int)
         return Split(self._images, self._rows[chosen], self.truth.take(chosen))
+
+    def with_detail(self, *rules: ResizeRule, min_area: float = 1.0) -> "Split":
+        """Returns the same photos, with enough pixels for a model that has any of these `rules`.
+
+        Large photos are loaded shrunk, and those that a model would then have to enlarge are read
+        again. Their hashes stay as they were. If none needs that, this returns the split itself.
+
+        Args:
+            min_area: The smallest part of a photo that a crop zooms in on.
+        """
+        images = detailed(self._images, self._rows, rules, min_area)
+        return self if images is self._images else replace(self, _images=images)
 
     def sample(self, count: int, seed: int = 0) -> "Split":
         """Returns at most `count` random images, shared as evenly as the classes allow."""
@@ -90,8 +104,8 @@ def pixel_hashes(split: Split) -> np.ndarray:
 
 
 def image_sizes(split: Split) -> np.ndarray:
-    """Returns each image's height and width."""
-    return split._images.sizes()[split._rows]
+    """Returns each photo's own height and width, which are the most that `with_detail` gives."""
+    return split._images.full_sizes()[split._rows]
 
 
 def changed_files(split: Split, since: float) -> list[str]:

@@ -2,7 +2,7 @@
 
 from abc import ABC, abstractmethod
 from collections.abc import Callable, Iterator, Mapping
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from pathlib import Path
 from typing import Any, ClassVar
 
@@ -10,6 +10,7 @@ import keras
 
 from nin_keras.data import Dataset
 from nin_keras.models.model_file import load_model
+from nin_keras.resizing import ResizeRule, height_and_width
 from tflite.exporting import export_task
 from tflite.task import Answers, ExportTask
 from trainers.engine.distribute.cluster import Cluster
@@ -65,6 +66,21 @@ class Job(ABC):
 
     def precision(self, fastest: str) -> str:
         return fastest if self.options.precision == "auto" else self.options.precision
+
+    def load_detail(self, plan: Plan) -> None:
+        """Gives `dataset` the detail of large photos that the plan's input and its crops need."""
+        recipe, dataset = plan.recipe, self.dataset
+        if not recipe.image_size:
+            return
+        rule = ResizeRule(
+            *height_and_width(recipe.image_size), recipe.crop_fraction, recipe.stretch
+        )
+        min_area = recipe.min_area if recipe.crop in ("area", "frame") else 1.0
+        train = dataset.train.with_detail(rule, min_area=min_area)
+        # With no zoom, so that `evaluate` reads the same pixels and gives the same score.
+        self.dataset = replace(
+            dataset, train=train, validation=dataset.validation.with_detail(rule)
+        )
 
     @abstractmethod
     def build(self, plan: Plan) -> None:

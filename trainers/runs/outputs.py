@@ -31,7 +31,7 @@ class Outputs:
     export: Callable[[Path], dict[str, Any]] | None
     """Writes the TFLite file if it passes, and gives its record."""
     report: Callable[..., None]
-    """Takes the path, `title` and `metrics`."""
+    """Takes the path, `title` and `metrics`, and hands them on to `write_page`."""
     data: dict[str, Any] = field(default_factory=dict)
     """More for that part of metrics.json."""
     extra: dict[str, Any] = field(default_factory=dict)
@@ -39,9 +39,17 @@ class Outputs:
 
 
 def write_outputs(
-    folder: RunFolder, outputs: Outputs, facts: Mapping[str, Any], warnings: WarningLog
+    folder: RunFolder,
+    outputs: Outputs,
+    facts: Mapping[str, Any],
+    warnings: WarningLog,
+    dataset: Dataset | None = None,
 ) -> dict[str, Any]:
-    """Returns the metrics of this export. If it failed, the folder may keep an earlier one's."""
+    """Returns the metrics of this export. If it failed, the folder may keep an earlier one's.
+
+    Args:
+        dataset: The report shows some of its training photos, whatever the task.
+    """
     tflite_file, earlier = folder.path / "model.tflite", folder.export_after(facts["steps"])
     with atomic_path(path := folder.path / "model.keras") as scratch:
         outputs.model.save(scratch)
@@ -63,8 +71,8 @@ def write_outputs(
     # Making the report may itself cause a warning.
     while stored.get("warnings") != warnings.messages:
         stored["warnings"] = metrics["warnings"] = list(warnings.messages)
-        title = folder.path.resolve().name
-        outputs.report(folder.path / "report.html", title=title, metrics=stored)
+        title, shown = folder.path.resolve().name, stored | {"dataset": dataset}
+        outputs.report(folder.path / "report.html", title=title, metrics=shown)
     return folder.write("metrics.json", stored) | (metrics if tflite else {})
 
 

@@ -19,27 +19,35 @@ from nin_keras.logs import get_logger
 
 log = get_logger(__name__)
 
-# Raise it when the rows, or the way from a file to pixels, change.
+# Raise it when the way from a file to pixels changes.
 FORMAT_VERSION = 3
+# Rename it when only the rows change. Releases then share the copies, which are most of the cache.
+TABLE = "files_2"
 SECONDS_BETWEEN_COMMITS = 2
 REMEDY = "Set NIN_KERAS_CACHE to a folder that you can write to and that has room."
 
 
 class Entry(NamedTuple):
-    """One image of a file. Only shards fill in `name` and `class_id`."""
+    """One image of a file. Only shards fill in `name` and `class_id`.
+
+    `offset` and `length` place the image in its file. The sizes and the hash of the pixels are
+    those of what training reads, which is the copy if there is one.
+    """
 
     name: str = ""
     class_id: str = ""
     problem: str = ""
     offset: int = 0
     length: int = 0
-    is_copy: bool = False
+    copy_length: int = 0
     height: int = 0
     width: int = 0
     is_jpeg: bool = False
     digest: str = ""
     pixel_hash: int = 0
     is_dim: bool = False
+    full_size: tuple[int, int] | None = None
+    """The upright height and width of a photo whose copy is shrunk."""
 
 
 class Cache:
@@ -52,16 +60,16 @@ class Cache:
 
     def recall(self, path: str, stamp: str) -> list[Entry] | None:
         """The file's entries, unless it has changed or one of its copies is lost."""
-        query = "SELECT entries FROM files WHERE path = ? AND stamp = ?"
+        query = f"SELECT entries FROM {TABLE} WHERE path = ? AND stamp = ?"
         row = self._index.execute(query, (os.fsencode(path), stamp)).fetchone()
         if row is None:
             return None
         entries = [Entry(*values) for values in json.loads(row[0])]
-        return entries if all(self._has_copy(e) for e in entries if e.is_copy) else None
+        return entries if all(self._has_copy(e) for e in entries if e.copy_length) else None
 
     def remember(self, path: str, stamp: str, entries: list[Entry]) -> None:
         row = (os.fsencode(path), stamp, json.dumps(entries, separators=(",", ":")))
-        self._index.execute("REPLACE INTO files VALUES (?, ?, ?)", row)
+        self._index.execute(f"REPLACE INTO {TABLE} VALUES (?, ?, ?)", row)
         if time.monotonic() - self._committed > SECONDS_BETWEEN_COMMITS:
             self._index.commit()
             self._committed = time.monotonic()
@@ -82,7 +90,7 @@ class Cache:
 
     def _has_copy(self, entry: Entry) -> bool:
         copy = self.copy_path(entry.digest)
-        return copy.is_file() and copy.stat().st_size == entry.length
+        return copy.is_file() and copy.stat().st_size == entry.copy_length
 
 
 @contextmanager
@@ -141,7 +149,7 @@ def _connect(path: Path) -> sqlite3.Connection:
         path.unlink()
     index = sqlite3.connect(path)
     index.execute(
-        "CREATE TABLE IF NOT EXISTS files (path BLOB PRIMARY KEY, stamp TEXT, entries TEXT) "
+        f"CREATE TABLE IF NOT EXISTS {TABLE} (path BLOB PRIMARY KEY, stamp TEXT, entries TEXT) "
         "WITHOUT ROWID"
     )
     return index

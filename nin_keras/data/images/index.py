@@ -13,7 +13,7 @@ import numpy as np
 
 from nin_keras.data.images.cache import Cache, Entry, open_cache, stamp_of
 from nin_keras.data.images.photos import DIM_REMEDY, AccessError
-from nin_keras.data.images.storage import ENCODED_IMAGE, EncodedImages
+from nin_keras.data.images.storage import ENCODED_IMAGE, EncodedImages, Original, placed
 from nin_keras.data.images.validation import check
 from nin_keras.data.wording import LeftOut, lines, printable
 from nin_keras.files import UnreadableError, accessing
@@ -56,7 +56,7 @@ def index_files(source: Path, paths: Sequence[str], reader: ShardReader | None =
     """Each of `paths` is one photo or, given a `reader`, a shard of many."""
     # The rows are packed, since ImageNet's would take a gigabyte as Python objects.
     rows, files, stored, names, class_ids = bytearray(), [], [], [], []
-    unreadable, dim = [], []
+    unreadable, dim, originals = [], [], {}
     with open_cache(source) as cache, closing(_entries(cache, paths, reader)) as found:
         for position, file_size, entry in found:
             path = paths[position]
@@ -66,19 +66,20 @@ def index_files(source: Path, paths: Sequence[str], reader: ShardReader | None =
                 continue
             if entry.is_dim:
                 dim.append(printable(name))
-            span = (entry.offset, entry.length, entry.length if entry.is_copy else file_size)
-            picture = (entry.height, entry.width, entry.is_jpeg)
-            hashes = (bytes.fromhex(entry.digest), entry.pixel_hash)
-            rows += np.array(span + picture + hashes, ENCODED_IMAGE).tobytes()
+            digest = bytes.fromhex(entry.digest)
+            if entry.full_size:
+                originals[digest] = Original(source, path, entry.offset, entry.length, file_size)
+            identity = (entry.full_size or (entry.height, entry.width), digest, entry.pixel_hash)
+            rows += np.array(placed(entry, file_size) + identity, ENCODED_IMAGE).tobytes()
             files.append(position)
-            stored.append(str(cache.copy_path(entry.digest)) if entry.is_copy else path)
+            stored.append(str(cache.copy_path(entry.digest)) if entry.copy_length else path)
             names.append(name)
             class_ids.append(sys.intern(entry.class_id))
     if dim:
         what = f"Images of 16 bits or more are nearly black ({len(dim):,})."
         log.warning(f"{what} {DIM_REMEDY}{lines(sorted(dim), 5)}")
     order = np.argsort(files, kind="stable")  # whichever of them the cache knew
-    images = EncodedImages(stored, names, np.frombuffer(rows, ENCODED_IMAGE)).take(order)
+    images = EncodedImages(stored, names, np.frombuffer(rows, ENCODED_IMAGE), originals).take(order)
     class_ids = [class_ids[row] for row in order]
     return Index(images, np.array(files, np.int64)[order], class_ids, sorted(unreadable, key=str))
 
@@ -137,10 +138,9 @@ def _check_file(
             raise
         except UnreadableError as error:
             return Entry(problem=str(error))
-        if copy is None:
-            return entry._replace(offset=offset, length=length)
-        cache.store_copy(entry.digest, copy)
-        return entry._replace(length=len(copy), is_copy=True)
+        if copy is not None:
+            cache.store_copy(entry.digest, copy)
+        return entry._replace(offset=offset, length=length)
 
     try:
         with accessing(path) as status:

@@ -19,16 +19,23 @@ MAX_LOSSLESS_PIXELS = 512 * 512
 MAX_JPEG_SIDE = 65_500
 
 
-def check(file: BinaryIO) -> tuple[Entry, bytes | None]:
+def check(file: BinaryIO, long_side: int | None = None) -> tuple[Entry, bytes | None]:
     """Returns a photo's entry in the cache, and the copy that training must read, if any.
+
+    Args:
+        long_side: The most pixels to keep along the longer side. By default a large photo is
+            shrunk to `SHRUNK_PIXELS`. Stored runs know it by the hash of exactly those pixels.
 
     Raises:
         UnreadableError: The whole photo does not decode.
     """
     with opened(file) as photo:
         is_jpeg, deep = photo.format in ("JPEG", "MPO"), is_deep(photo)
-        if photo.width * photo.height > MAX_PIXELS_IN_PLACE:
-            in_place, pixels = False, _shrunk(photo)
+        scale = long_side / max(photo.size) if long_side else _usual_scale(*photo.size)
+        full_size, (short, long) = None, sorted(photo.size)
+        if scale < 1:
+            in_place, pixels = False, _shrunk(photo, scale)
+            full_size = (short, long) if pixels.width > pixels.height else (long, short)
         else:
             in_place, pixels = _is_plain(photo), upright_rgb(photo)
         file.seek(0)
@@ -43,6 +50,8 @@ def check(file: BinaryIO) -> tuple[Entry, bytes | None]:
             digest=hashlib.file_digest(file, "sha256").hexdigest()[:32],  # type: ignore[call-overload]
             pixel_hash=pixel_hash(pixels.tobytes()),
             is_dim=deep and bool(np.asarray(pixels).max() <= DIM),
+            copy_length=len(copy or b""),
+            full_size=full_size,
         ), copy
 
 
@@ -74,8 +83,12 @@ def _tensorflow_decodes(content: bytes, is_jpeg: bool) -> bool:
     return True
 
 
-def _shrunk(photo: Image.Image) -> Image.Image:
-    scale = math.sqrt(SHRUNK_PIXELS / (photo.width * photo.height))
+def _usual_scale(width: int, height: int) -> float:
+    pixels = width * height
+    return math.sqrt(SHRUNK_PIXELS / pixels) if pixels > MAX_PIXELS_IN_PLACE else 1
+
+
+def _shrunk(photo: Image.Image, scale: float) -> Image.Image:
     width, height = (max(1, round(side * scale)) for side in photo.size)
     photo.draft(None, (width, height))  # a JPEG then decodes at a fraction of its size
     pixels = upright_rgb(photo)

@@ -111,7 +111,7 @@ load_dataset(sys.argv[1])
 def rows_saved(cache_folder):
     try:
         with closing(sqlite3.connect(next(cache_folder.rglob("index.sqlite")))) as index:
-            return index.execute("SELECT count(*) FROM files").fetchone()[0]
+            return index.execute(f"SELECT count(*) FROM {cache.TABLE}").fetchone()[0]
     except (StopIteration, sqlite3.OperationalError):
         return 0
 
