@@ -11,7 +11,7 @@ from nin_keras.data.images.index import index_files
 from nin_keras.data.layouts.image_files import Walker
 from nin_keras.data.layouts.naming import respellings
 from nin_keras.data.splits import Collection
-from nin_keras.data.targets import Classes
+from nin_keras.data.targets import Classes, LabelSets
 from nin_keras.data.wording import LeftOut, lines
 from nin_keras.errors import InputError
 from nin_keras.labels import Labels
@@ -43,6 +43,12 @@ class Listing:
         """Checks the files, and orders them by split and then by class."""
         held_out = np.array(self.held_out, bool)
         ids = np.array(self.class_ids, object)
+        if any("\n" in class_id for class_id in ids):
+            index = index_files(source, self.paths)
+            sets = [class_id.splitlines() for class_id in ids[index.files]]
+            labels = Labels.from_names(sorted(set().union(*sets)))
+            truth, scored = LabelSets.from_ids(sets, labels), held_out[index.files]
+            return Collection(index.images, truth, scored, labels, index.unreadable, self.unlabelled)
         spelling = respellings(ids[~held_out], ids[held_out])
         ids[held_out] = [spelling.get(class_id, class_id) for class_id in ids[held_out]]
         labels = Labels.from_names(sorted(set(ids)))

@@ -6,6 +6,7 @@ from functools import cache
 from pathlib import Path
 
 from nin_keras.data.layouts import headings
+from nin_keras.data.layouts.classes.label_lists import labels_in
 from nin_keras.data.layouts.classes.listing import Listing, Source
 from nin_keras.data.layouts.classes.tables import columns
 from nin_keras.data.layouts.classes.tables.photo_finder import PhotoFinder
@@ -68,15 +69,19 @@ def read_labels(
             "`label_column`, or give it as the data."
         )
 
+    cells = {as_text(columns.label_in(table, row, label_columns)) for row in table.body()}
+    lists = labels_in(cells, None, file)
+    is_multi_label = any(len(each) > 1 for each in lists.values())
     labels: TableLabels = {}
     unlabelled, repeats = [], []
     first_lines: dict[tuple[str, Role | None], int] = {}
     for row in table.checked_body((path, *label_columns)):
         name, label = row.cell(path), as_text(columns.label_in(table, row, label_columns))
-        if not (name and label) or FORMULA_ERROR.fullmatch(label):
+        if not (name and (label or is_multi_label)) or FORMULA_ERROR.fullmatch(label):
             cause = f"{name or label or row.cells[-1]!r} has no {'label' if name else 'path'}"
             unlabelled.append(LeftOut(table.place(row), cause))
             continue
+        label = "\n".join(lists[label])
         split = table.role(row, split_column)
         if foreign_folders is None:
             key = finder.follow(file, name), split
