@@ -73,14 +73,15 @@ def process():
 
 @pytest.fixture(scope="session")
 def mediapipe(tmp_path_factory):
-    """Gives real MediaPipe's answers for each (file's bytes, photos) pair."""
+    """Gives real MediaPipe's answers for each (file's bytes, photos), with any options third."""
     python = os.environ.get("NIN_KERAS_MEDIAPIPE_PYTHON")
     if not python:
         pytest.skip("NIN_KERAS_MEDIAPIPE_PYTHON does not name a Python with mediapipe 0.10.21")
 
     def ask(*jobs):
         folder = tmp_path_factory.mktemp("mediapipe")
-        for index, (content, photos) in enumerate(jobs):
+        for index, (content, photos, *options) in enumerate(jobs):
+            (folder / f"{index}.json").write_text(json.dumps(dict(*options)))
             (folder / f"{index}.tflite").write_bytes(content)
             np.savez(folder / f"{index}.npz", *photos)
         line = [python, ROOT / "tests/mediapipe_client.py", folder, str(len(jobs))]

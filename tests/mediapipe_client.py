@@ -1,8 +1,12 @@
-"""Runs in MediaPipe's own environment. For each N, gives FOLDER/N.npz to FOLDER/N.tflite."""
+"""Runs in MediaPipe's own environment. For each N, gives FOLDER/N.npz to FOLDER/N.tflite.
+
+FOLDER/N.json holds a detector's options.
+"""
 
 import json
 import sys
 from importlib import metadata
+from pathlib import Path
 
 import numpy as np
 
@@ -19,8 +23,9 @@ def classify(path, photos):
     return [[(c.category_name, c.score) for c in best] for best in answers]
 
 
-def detect(path, photos):
-    with mp.tasks.vision.ObjectDetector.create_from_model_path(path) as detector:
+def detect(path, photos, **settings):
+    options = mp.tasks.vision.ObjectDetectorOptions(mp.tasks.BaseOptions(path), **settings)
+    with mp.tasks.vision.ObjectDetector.create_from_options(options) as detector:
         answers = [detector.detect(photo).detections for photo in photos]
     return [
         [
@@ -35,7 +40,8 @@ def ask(stem):
     described = json.loads(MetadataDisplayer.with_model_file(f"{stem}.tflite").get_metadata_json())
     photos = [mp.Image(mp.ImageFormat.SRGB, photo) for photo in np.load(f"{stem}.npz").values()]
     task = detect if described["name"] == "Object detector" else classify
-    return {"metadata": described, "answers": task(f"{stem}.tflite", photos)}
+    settings = json.loads(Path(f"{stem}.json").read_text())
+    return {"metadata": described, "answers": task(f"{stem}.tflite", photos, **settings)}
 
 
 print(json.dumps([ask(f"{sys.argv[1]}/{index}") for index in range(int(sys.argv[2]))]))

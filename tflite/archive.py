@@ -4,7 +4,7 @@ import hashlib
 import io
 import json
 import zipfile
-from collections.abc import Iterator
+from collections.abc import Iterator, Mapping
 from contextlib import contextmanager
 from typing import Any
 
@@ -24,12 +24,19 @@ DETAILS_FILES = {
 """The names that an exported file's details can have, each with the task if they record none."""
 
 
-def with_archive(model: bytes, labels: Labels, details_file: str, details: dict[str, Any]) -> bytes:
+def with_archive(
+    model: bytes,
+    labels: Labels,
+    details_file: str,
+    details: dict[str, Any],
+    others: Mapping[str, str] = {},
+) -> bytes:
     """Appends the archive. `details` has a "format" if it needs a later one than the first."""
     shared = {"format": 1, "labels": labels.to_json()}
     files = {
         LABEL_FILE: labels.as_lines(),
         details_file: json.dumps(shared | details | {"sha256": hashlib.sha256(model).hexdigest()}),
+        **others,
     }
     content = io.BytesIO(model)
     with zipfile.ZipFile(content, "a") as archive:

@@ -15,14 +15,13 @@ from tflite.gate import Candidate, Gate
 from tflite.layer_errors import LayerError, worst_layers
 from tflite.lowering import check_quantization
 from tflite.quantization import ACTIVATION_TYPES
-from tflite.task import Answers, ExportTask
+from tflite.task import DEFAULT_MODE, Answers, ExportTask
 from tflite.verification import DIAGNOSIS_IMAGES, verify, verify_on_noise
 
 __all__ = ["ExportResult", "export", "export_task"]
 
 log = get_logger(__name__)
 
-DEFAULT_MODE = "int8"
 FALLBACKS = ("dynamic", "float16", "none")
 SAFER_MODES = {"int8": "dynamic", "dynamic": "float16", "int16x8": "float16", "float16": "none"}
 
@@ -78,12 +77,15 @@ def export_task(
         known: The model's answers for the validation images, if it has been run on them already.
         max_latency_ms, max_size_mb: The budget that a fallback must keep to.
     """
-    output, mode = Path(output).expanduser(), quantization or DEFAULT_MODE
-    check_request(output, quantization, min_agreement, dataset is not None)
+    output, mode = Path(output).expanduser(), quantization or task.default_mode
+    check_request(output, mode, min_agreement, dataset is not None)
     if dataset is not None:
+        task = task.for_labels(dataset.labels)
         count = task.calibration_images if mode in ACTIVATION_TYPES else 0
         calibration, validation = _divide(dataset, count, seed)
         known = known if validation is dataset.validation else None
+        calibration = calibration.with_detail(task.resize_rule)
+        validation = validation.with_detail(task.resize_rule)
 
     def candidate(mode: str) -> Candidate:
         log.info("Converting to TFLite (%s) and verifying.", mode)
@@ -102,7 +104,8 @@ def export_task(
     first, gate = candidate(mode), Gate(min_agreement, max_latency_ms, max_size_mb)
     if mode == "none":
         return gate.write_best(output, first)
-    fallbacks = None if quantization else map(candidate, FALLBACKS)
+    safer = FALLBACKS[FALLBACKS.index(mode) + 1 :] if mode in FALLBACKS else FALLBACKS
+    fallbacks = None if quantization else map(candidate, safer)
     remedy = f"Try `quantization={SAFER_MODES[mode]}`."
     return gate.write_best(output, first, fallbacks, remedy, diagnose)
 

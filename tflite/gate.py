@@ -110,10 +110,8 @@ class Gate:
             refusals.append(f"{other.quantization} {reason or 'loses accuracy too'}")
         if best is first:
             return first, f"No other `quantization` will do: {', '.join(refusals)}."
-        return best, (
-            f"So the file has `quantization={best.quantization}` instead, and its input is now "
-            "float32, not uint8."
-        )
+        change = ", and its input is now float32, not uint8" if first.quantization == "int8" else ""
+        return best, f"So the file has `quantization={best.quantization}` instead{change}."
 
     def _refusal(self, file: Candidate) -> str:
         """Says why a fallback cannot be used, if it cannot."""

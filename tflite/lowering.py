@@ -27,8 +27,8 @@ Function = Callable[[Any], Any]
 """Takes `[1, H, W, 3]` float32 RGB in 0–255, and gives the file's outputs."""
 
 
-def inference(model: keras.Model) -> Function:
-    """Returns the model as a `Function`, in float32, since the converter rejects any other."""
+def inference(model: keras.Model, method: str = "__call__") -> Function:
+    """Returns a model's method as a `Function`, in float32, which the converter needs."""
     if keras.backend.backend() != "tensorflow":
         raise InputError(
             f"Conversion needs Keras's TensorFlow back end, not {keras.backend.backend()}. Save "
@@ -39,7 +39,7 @@ def inference(model: keras.Model) -> Function:
     def function(images: Any) -> Any:
         # Some of Keras's augmentations advance their seed even at inference.
         with keras.StatelessScope():
-            return model(images, training=False)
+            return getattr(model, method)(images, training=False)
 
     return function
 

@@ -11,8 +11,11 @@ import numpy as np
 from flatbuffers.number_types import Float32Flags, Int8Flags
 
 DESCRIPTIONS, TENSOR_AXIS_LABELS, TENSOR_VALUE_LABELS = 1, 2, 3  # AssociatedFileType
+TENSOR_AXIS_SCORE_CALIBRATION = 4
 FEATURE_PROPERTIES, IMAGE_PROPERTIES, BOUNDING_BOX_PROPERTIES = 1, 2, 3  # ContentProperties
-NORMALIZATION_OPTIONS, SCORE_THRESHOLDING_OPTIONS = 1, 3  # ProcessUnitOptions
+# ProcessUnitOptions
+NORMALIZATION_OPTIONS, SCORE_CALIBRATION_OPTIONS, SCORE_THRESHOLDING_OPTIONS = 1, 2, 3
+INVERSE_LOGISTIC = 2  # ScoreTransformationType
 RGB = 1  # ColorSpaceType
 BOUNDARIES = 1  # BoundingBoxType. The coordinates' type is by default a ratio.
 
@@ -35,6 +38,10 @@ class TableType:
 
     def __call__(self, **fields: Any) -> Table:
         return {self._numbers[name]: value for name, value in fields.items()}
+
+    def extended(self, table: Table, **fields: list[Any]) -> Table:
+        """Returns a copy of an unpacked table, with more items in some of its lists."""
+        return table | {n: [*table.get(n, ()), *items] for n, items in self(**fields).items()}
 
     def enum(self, table: Any, field: str) -> int:
         return table.GetSlot(self._slot(field), 0, Int8Flags)
@@ -75,6 +82,7 @@ BoundingBoxProperties = TableType(index=0, type=1)
 ValueRange = TableType(min=0, max=1)
 ProcessUnit = TableType(options_type=0, options=1)
 NormalizationOptions = TableType(mean=0, std=1)
+ScoreCalibrationOptions = TableType(score_transformation=0, default_score=1)
 ScoreThresholdingOptions = TableType(global_score_threshold=0)
 Stats = TableType(max=0, min=1)
 CustomMetadata = TableType(name=0, data=1)
@@ -89,6 +97,7 @@ TensorsDecodingOptions = TableType(
     num_classes=0,
     num_boxes=1,
     num_coords=2,
+    num_values_per_keypoint=5,
     x_scale=6,
     y_scale=7,
     w_scale=8,

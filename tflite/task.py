@@ -21,6 +21,7 @@ from tflite.task_metadata import Interface
 Answers = Sequence[Any]
 """One for each photo, in whatever form the task's runner gives them."""
 
+DEFAULT_MODE = "int8"
 NO_LABELS = Labels((), ())
 # By default an answer has changed if it moves by more than this part of the largest one.
 TOLERANCE = 0.05
@@ -64,6 +65,7 @@ class ExportTask:
     metrics: Sequence[Metric]
     """The first is the one by which a file is judged."""
     runner: type[TFLiteModel] = TFLiteModel
+    default_mode = DEFAULT_MODE
     large_drop = LARGE_DROP
     calibration_images = 200
     # These measure an agreement of 98% to within 0.2 points (one standard error).
@@ -78,6 +80,10 @@ class ExportTask:
     def score(self, answers: Answers, split: Split, labels: Labels) -> Scores:
         """Scores the answers for `split`. It raises `InputError` if its targets do not suit."""
         raise NotImplementedError
+
+    def for_labels(self, labels: Labels) -> "ExportTask":
+        """Returns the task as it should be for data with these labels."""
+        return self
 
     def function(self) -> Function:
         """Returns what the file computes."""

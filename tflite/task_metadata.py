@@ -49,11 +49,13 @@ class Interface(NamedTuple):
     main_output: int = 0
     """The one with the scores, which int8 should keep as exact as it can."""
     min_score: float | None = None
-    """The threshold that MediaPipe, the runtime and the web page apply unless given another."""
+    """The threshold that phone libraries, the runtime and the web page apply by default."""
     details: Mapping[str, Any] = {}
     """More keys for `details_file`, with a "format" if an earlier release would misread them."""
     custom_metadata: Mapping[str, bytes] = {}
     """Flatbuffers in MediaPipe's other schemas, by name."""
+    files: Mapping[str, str] = {}
+    """The text of any other files that `outputs` name."""
 
 
 class Metadata(NamedTuple):
@@ -105,7 +107,8 @@ def with_metadata(graph: Graph, interface: Interface, labels: Labels, rule: Resi
     if interface.min_score is not None:
         details["min_score"] = interface.min_score
     details |= interface.details
-    return archive.with_archive(graph.serialize(), labels, interface.details_file, details)
+    content = graph.serialize()
+    return archive.with_archive(content, labels, interface.details_file, details, interface.files)
 
 
 def read_metadata(content: bytes, source: str) -> Metadata:
@@ -135,7 +138,7 @@ def _output_tables(interface: Interface) -> list[fbs.Table]:
         least = fbs.ScoreThresholdingOptions(global_score_threshold=np.float32(interface.min_score))
         unit = fbs.ProcessUnit(options_type=fbs.SCORE_THRESHOLDING_OPTIONS, options=least)
         scores = interface.main_output
-        tables[scores] = tables[scores] | fbs.TensorMetadata(process_units=[unit])
+        tables[scores] = fbs.TensorMetadata.extended(tables[scores], process_units=[unit])
     return tables
 
 

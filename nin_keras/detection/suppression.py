@@ -1,54 +1,42 @@
-"""Non-maximum suppression within each class, the same in Python and inside a TFLite file."""
+"""Non-maximum suppression within each class. It needs only NumPy."""
 
 from typing import Any
 
 import numpy as np
-import tensorflow as tf
 
-from nin_keras.detection.boxes import Detections
+from nin_keras.detection.boxes import Detections, iou
 
 MOST_DETECTIONS = 100
 MOST_CANDIDATES = 1000
 LOWEST_SCORE = 0.01
 IOU_THRESHOLD = 0.5
-
-
-def suppress(
-    boxes: Any, scores: Any, iou_threshold: float = IOU_THRESHOLD
-) -> tuple[Any, Any, Any, Any]:
-    """From one image's `[regions, 4]` boxes and `[regions, classes]` scores.
-
-    Returns:
-        `MOST_DETECTIONS` boxes, classes and scores, best first, and how many of them are real.
-    """
-    regions, class_count = scores.shape
-    candidates = min(MOST_CANDIDATES, regions * class_count)
-    scores, order = tf.math.top_k(tf.reshape(scores, [-1]), candidates)
-    boxes = tf.gather(boxes, order // class_count)
-    classes = tf.cast(order % class_count, tf.float32)
-    kept, count = tf.raw_ops.NonMaxSuppressionV4(
-        boxes=_side_by_side(boxes, classes),
-        scores=scores,
-        max_output_size=MOST_DETECTIONS,
-        iou_threshold=iou_threshold,
-        score_threshold=LOWEST_SCORE,
-        pad_to_max_output_size=True,
-    )
-    kept = tf.reshape(kept, [MOST_DETECTIONS])
-    real = tf.cast(tf.range(MOST_DETECTIONS) < count, tf.float32)
-    return tf.gather(boxes, kept), tf.gather(classes, kept), tf.gather(scores, kept) * real, count
-
-
-def _side_by_side(boxes: Any, classes: Any) -> Any:
-    """Moves each class's boxes to a square of its own, where they cannot suppress another's."""
-    rows = np.tile(np.arange(boxes.shape[0], dtype=np.int32), 2)[:, None]
-    offsets = classes[:, None] * np.full(4, 2, np.float32)
-    # A plain sum may run in FP16, which rounds the 80th class's corners to an eighth of the
-    # photo. Scattering adds too, and no FP16 delegate takes it.
-    return tf.scatter_nd(rows, tf.concat([boxes, offsets], 0), boxes.shape)
+USUAL_MIN_SCORE = 0.5
+"""For a detector that has no threshold of its own."""
 
 
 def detections_of(boxes: Any, scores: Any, iou_threshold: float = IOU_THRESHOLD) -> Detections:
-    *found, count = suppress(boxes, scores, iou_threshold)
-    boxes, classes, scores = (np.asarray(part)[: int(count)] for part in found)
-    return Detections(boxes, classes.astype(int), scores)
+    """Takes one image's `[regions, 4]` boxes and `[regions, classes]` scores."""
+    regions, classes, scores = candidates(np.asarray(scores))
+    return suppress(Detections(np.asarray(boxes)[regions], classes, scores), iou_threshold)
+
+
+def candidates(scores: np.ndarray) -> tuple[np.ndarray, np.ndarray, np.ndarray]:
+    """Returns the regions, classes and values of the best scores. A tie goes to the first."""
+    flat = scores.ravel()
+    places = np.flatnonzero(flat > LOWEST_SCORE)
+    if len(places) > MOST_CANDIDATES:
+        least = np.partition(flat[places], -MOST_CANDIDATES)[-MOST_CANDIDATES]
+        places = places[flat[places] >= least]
+    places = places[np.argsort(-flat[places], kind="stable")[:MOST_CANDIDATES]]
+    return *np.divmod(places, scores.shape[1]), flat[places]
+
+
+def suppress(found: Detections, iou_threshold: float = IOU_THRESHOLD) -> Detections:
+    """Keeps each box that no better one of its class overlaps by more than the threshold."""
+    kept, left = [], np.arange(len(found.scores))
+    while len(left) and len(kept) < MOST_DETECTIONS:
+        best, left = left[0], left[1:]
+        kept.append(best)
+        overlaps = iou(found.boxes[left], found.boxes[best]) > iou_threshold
+        left = left[~overlaps | (found.classes[left] != found.classes[best])]
+    return found.take(kept)

@@ -10,11 +10,12 @@ from keras import ops
 
 from nin_keras.detection.boxes import Detections
 from nin_keras.detection.data.load_detection_dataset import load_detection_dataset
+from nin_keras.detection.networks import TwoStageDetector
 from nin_keras.detection.scoring import evaluate
 from tflite import gate
 from tflite.benchmark.latency import Latency
 from tflite.changes import is_clear_loss, is_clearly_low
-from tflite.detection.exporting import DetectorExport
+from tflite.detection.exporting import DetectorExport, compare_boxes
 from tflite.detection.runtime import TFLiteDetector
 from tflite.exporting import FALLBACKS, export_task
 from tflite.task import Metric
@@ -87,21 +88,24 @@ def test_other_boxes_break_a_detector_unless_they_are_near_ties_or_few(scores, p
         [Detections(boxes + shift, np.zeros(2, int), np.array(scores))] * photos
         for shift in (0, 0.25)
     )
-    difference = DetectorExport.compare(first, second)
+    difference = compare_boxes(first, second)
     assert (difference.agreement, difference.is_broken) == (0, broken)
 
 
 def test_a_detector_that_int8_ruins_falls_back(tmp_path, monkeypatch):
-    model, features = keras.models.load_model(STORED / "v1-detector/model.keras"), Detector.features
+    model, features = (
+        keras.models.load_model(STORED / "v1-detector/model.keras"),
+        TwoStageDetector._features,
+    )
 
-    def with_an_outlier(self, images, training=False):
-        x = features(self, images, training)
+    def with_an_outlier(self, images):
+        x = features(self, images)
         spread = np.eye(x.shape[-1], x.shape[-1] + 1, dtype="float32")
         outlier = np.float32(1e4) * (1 - spread.sum(0))
         x = ops.conv(x, spread[None, None]) + outlier
         return ops.conv(x, np.vstack([spread.T[:-1], spread.sum(1)])[None, None]) - 1e4
 
-    monkeypatch.setattr(Detector, "features", with_an_outlier)
+    monkeypatch.setattr(TwoStageDetector, "_features", with_an_outlier)
     data, path = load_detection_dataset(str(STORED / "shapes"), None), tmp_path / "m.tflite"
     result = export_task(DetectorExport(model), path, data)
     found = result.to_json()

@@ -14,12 +14,13 @@ from keras import ops
 from nin_keras import Classifier, GoogLeNet, layers
 from nin_keras.data import load_dataset
 from nin_keras.detection.data.load_detection_dataset import load_detection_dataset
-from nin_keras.detection.suppression import suppress
+from nin_keras.detection.networks import TwoStageDetector
 from nin_keras.resizing import ResizeRule
 from tests.converting import convert_function
 from tflite import fp16_process
 from tflite.converter import convert
 from tflite.detection.exporting import DetectorExport
+from tflite.detection.graph_suppression import suppress
 from tflite.exporting import export, export_task
 from tflite.graph import Graph
 from tflite.interpreter import Runner
@@ -164,15 +165,15 @@ def test_inner_tensors_are_read_in_fp16_whatever_their_names_and_types():
 
 def test_the_detectors_export_names_a_layer_that_overflows(tmp_path, monkeypatch):
     model = keras.models.load_model(STORED / "v1-detector/model.keras")
-    features = Detector.features
+    features = TwoStageDetector._features
 
-    def squared_and_rooted(self, images, training=False):
-        x = features(self, images, training)
+    def squared_and_rooted(self, images):
+        x = features(self, images)
         with keras.name_scope("fragile"):
             large = x * 1024
             return ops.sqrt(large * large) / 1024
 
-    monkeypatch.setattr(Detector, "features", squared_and_rooted)
+    monkeypatch.setattr(TwoStageDetector, "_features", squared_and_rooted)
     data = load_detection_dataset(str(STORED / "shapes"), None)
     found = export_task(
         DetectorExport(model), tmp_path / "m.tflite", data, quantization="float16"
