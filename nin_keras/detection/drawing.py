@@ -1,7 +1,7 @@
 """Draws boxes on a photo."""
 
 from collections.abc import Iterable
-from typing import NamedTuple
+from typing import Any, NamedTuple
 
 import numpy as np
 from PIL import Image, ImageDraw, ImageFont
@@ -21,6 +21,10 @@ class Mark(NamedTuple):
     dashed: bool = False
 
 
+def colour_of(class_index: int) -> str:
+    return PALETTE[class_index % len(PALETTE)]
+
+
 def draw_boxes(photo: np.ndarray, marks: Iterable[Mark], long_side: int) -> Image.Image:
     """A copy of at most `long_side` pixels. Later marks lie on top, and all text above any line."""
     picture = Image.fromarray(photo)
@@ -30,7 +34,7 @@ def draw_boxes(photo: np.ndarray, marks: Iterable[Mark], long_side: int) -> Imag
     for mark in marks:
         _outline(pen, mark, width)
 
-    font = ImageFont.load_default(max(10, max(picture.size) // 42))
+    font = _font(picture)
     labelled = [mark._replace(text=_fitted(mark.text)) for mark in marks if mark.text]
     places = np.empty((0, 4))
     for mark in reversed(labelled):
@@ -40,6 +44,21 @@ def draw_boxes(photo: np.ndarray, marks: Iterable[Mark], long_side: int) -> Imag
         pen.rectangle(place, mark.colour, "black")
         pen.text((place[0] + width, place[1]), mark.text, "black", font)
     return picture
+
+
+def draw_captions(picture: Image.Image, captions: Iterable[tuple[str, str]]) -> None:
+    """Lists each text on its colour, from the top left corner down."""
+    pen, font, top = ImageDraw.Draw(picture), _font(picture), 0.0
+    margin, height = font.size / 4, font.size * 1.4
+    for text, colour in captions:
+        width = pen.textlength(_fitted(text), font) + 2 * margin
+        pen.rectangle((0, top, width, top + height), colour, "black")
+        pen.text((margin, top + height / 2), _fitted(text), "black", font, anchor="lm")
+        top += height
+
+
+def _font(picture: Image.Image) -> Any:
+    return ImageFont.load_default(max(10, max(picture.size) // 42))
 
 
 def _outline(pen: ImageDraw.ImageDraw, mark: Mark, width: int) -> None:

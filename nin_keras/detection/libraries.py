@@ -17,6 +17,10 @@ def to_ascii(text: str) -> str:
     return _module("anyascii").anyascii(text)
 
 
+def pyav() -> Any:
+    return _module("av", "Video")
+
+
 def opencv_segmentation() -> Any:
     if not hasattr(opencv := _module("cv2"), "ximgproc"):
         raise InputError(
@@ -26,8 +30,8 @@ def opencv_segmentation() -> Any:
     return opencv.ximgproc.segmentation
 
 
-def _module(name: str) -> Any:
+def _module(name: str, use: str = "Detection") -> Any:
     try:
         return import_module(name)
     except ImportError as error:
-        raise InputError(f"Detection needs the `detect` extra ({error}). {INSTALL}") from error
+        raise InputError(f"{use} needs the `detect` extra ({error}). {INSTALL}") from error

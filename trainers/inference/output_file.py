@@ -26,12 +26,12 @@ NAME_BYTES = 100
 NOT_IN_FILE_NAMES = re.compile(r'[\x00-\x20/\\:*?"<>|]+')
 
 
-def check_output(output: Path) -> None:
+def check_output(output: Path, option: str = "output") -> None:
     """Refuses, before any work, an `output` that cannot be written or would cost a user's file."""
-    check_writable("output", output, output.parent)
+    check_writable(option, output, output.parent)
     is_empty = output.is_file() and not output.stat().st_size
     if os.path.lexists(output) and not is_empty and not own_files.is_own_table(output):
-        raise _refusal(output, "output")
+        raise _refusal(output, option)
 
 
 def check_picture(path: Path, option: str) -> None:

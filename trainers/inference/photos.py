@@ -17,6 +17,7 @@ from nin_keras.evaluation.ensemble import DECODING_THREADS
 from nin_keras.files import UnreadableError
 from nin_keras.logs import get_logger
 from nin_keras.own_files import holds_own_files
+from nin_keras.predicted_labels import has_receipt
 
 log = get_logger(__name__)
 
@@ -58,12 +59,22 @@ def _sources(image: Any, walker: Walker) -> Sequence[Any]:
         return list(pixels) if pixels.ndim == 4 else [pixels]
     if not image.exists():
         raise InputError(f"{image} does not exist. Name image files, or folders of them.")
-    found = list(map(Path, walker.under(image))) if image.is_dir() else [image]
+    found = _photos_under(image, walker) if image.is_dir() else [image]
     if not found and holds_own_files(image):
         raise InputError(f"{image} holds only what nin-keras wrote. Name a folder of photos.")
     if not found:
-        raise InputError(f"{image} holds no images. Name image files, or folders of them.")
+        raise InputError(f"{image} holds no images. Name photos, folders of them, or videos.")
     return found
+
+
+def _photos_under(folder: Path, walker: Walker) -> list[Path]:
+    """Leaves out the copies among predicted labels, unless their own folder was named."""
+    found = list(map(Path, walker.under(folder)))
+    below = {
+        each for each in {photo.parent for photo in found} if folder not in (each, each.parent)
+    }
+    copies = {each for each in below if has_receipt(each.parent)}
+    return [photo for photo in found if photo.parent not in copies]
 
 
 def decoding_threads(photos: Sequence[Photo]) -> int:

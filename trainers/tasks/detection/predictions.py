@@ -1,8 +1,9 @@
-"""Finds the objects in photos, and writes them as pictures, and as COCO JSON or a table."""
+"""Finds the objects in photos, and writes pictures, YOLO labels, and COCO JSON or a table."""
 
 import re
 from collections import defaultdict, deque
-from collections.abc import Iterator, Mapping, Sequence
+from collections.abc import Iterable, Iterator, Mapping, Sequence
+from contextlib import nullcontext
 from pathlib import Path
 from typing import Any
 
@@ -10,19 +11,23 @@ import numpy as np
 from PIL import Image
 
 from nin_keras.detection.boxes import Detections
-from nin_keras.detection.drawing import PALETTE, Mark, draw_boxes
+from nin_keras.detection.drawing import Mark, colour_of, draw_boxes
 from nin_keras.errors import InputError
 from nin_keras.files import check_writable
 from nin_keras.labels import Labels
 from nin_keras.logs import get_logger
 from nin_keras.progress import progress
+from tflite.detection.runtime import as_predictions
+from tflite.predictor import Prediction
 from trainers.inference import output_file
 from trainers.inference.models import Models
 from trainers.inference.output_file import COLUMNS, distinct_stems
 from trainers.inference.photos import Photo
+from trainers.inference.videos import FrameModel
+from trainers.inference.yolo_folder import YoloFolder
 from trainers.report.pictures import shrunk
 from trainers.report.result import USER_MISTAKE, Result
-from trainers.tasks.detection.inference import open_detectors
+from trainers.tasks.detection.inference import open_detectors, own_min_score
 from trainers.tasks.detection.summary import detection_lines
 
 log = get_logger(__name__)
@@ -36,7 +41,7 @@ def detect_in_photos(
     models: Models,
     images: Sequence[Photo],
     output_dir: Path | None = None,
-    min_score: float = 0.5,
+    min_score: float | None = None,
     output: Path | None = None,
 ) -> Result:
     """Gives a COCO document. A photo that cannot be read is listed under "errors".
@@ -50,6 +55,7 @@ def detect_in_photos(
         pictures = [folder / f"{stem}-boxes.jpg" for stem in distinct_stems(images)]
         _check_outputs(folder, output, pictures, files)
     predictor = open_detectors(models, cached=False)
+    min_score = own_min_score(models) if min_score is None else min_score
     labels, numbers = predictor.labels, category_numbers(predictor.labels)
     listed: list[dict[str, Any]] = []
     annotations: list[dict[str, Any]] = []
@@ -67,17 +73,21 @@ def detect_in_photos(
                 waiting.append((index, photo.shape[:2], shrunk(photo, LONG_SIDE)))
                 yield photo
 
-    for everything in predictor.detect(photos()):
-        (index, (height, width), photo), found = waiting.popleft(), everything.above(min_score)
-        if pictures:
-            drawn = _drawn(photo, found, labels)
-            output_file.write_picture(pictures[index], drawn, "output_dir", quality=90)
-        image = {"id": index + 1, "file_name": images[index].name, "width": width, "height": height}
-        listed.append(image | {"picture": str(pictures[index]) if pictures else None})
-        annotations += _annotations(found, image, numbers)
+    with YoloFolder(folder, labels, images) if folder else nullcontext() as yolo:
+        for everything in predictor.detect(photos()):
+            (index, (height, width), photo), found = waiting.popleft(), everything.above(min_score)
+            if yolo:
+                drawn = _drawn(photo, found, labels)
+                output_file.write_picture(pictures[index], drawn, "output_dir", quality=90)
+                yolo.add(index, photo, found)
+            name = images[index].name
+            image = {"id": index + 1, "file_name": name, "width": width, "height": height}
+            listed.append(image | {"picture": str(pictures[index]) if pictures else None})
+            annotations += _annotations(found, image, numbers)
+        if not listed:
+            raise InputError("\n".join(errors.values()))
+        yolo_folder = str(yolo.finish()) if yolo else None
 
-    if not listed:
-        raise InputError("\n".join(errors.values()))
     for message in errors.values():
         log.error(message)
     document = {
@@ -87,10 +97,32 @@ def detect_in_photos(
         ],
         "annotations": [{"id": number} | row for number, row in enumerate(annotations, 1)],
         "errors": list(errors.values()),
+        "min_score": min_score,
+        "yolo_folder": yolo_folder,
     }
     if output:
         output_file.write_table(output, document, HEADER, _rows(images, document, errors))
-    return Result(document, "\n".join(detection_lines(document)), USER_MISTAKE if errors else 0)
+    lines = [*detection_lines(document), f"These are the boxes that score {min_score:.3g} or more."]
+    if yolo_folder:
+        lines.append(f"To train on them, first correct the YOLO labels in {yolo_folder}.")
+    return Result(document, "\n".join(lines), USER_MISTAKE if errors else 0)
+
+
+def frame_detector(models: Models, min_score: float | None = None) -> FrameModel:
+    predictor = open_detectors(models, cached=False)
+    least = own_min_score(models) if min_score is None else min_score
+
+    def detect(frames: Iterable[np.ndarray]) -> Iterator[list[Prediction]]:
+        shapes: deque[tuple[int, ...]] = deque()
+
+        def measured(frame: np.ndarray) -> np.ndarray:
+            shapes.append(frame.shape)
+            return frame
+
+        for found in predictor.detect(map(measured, frames)):
+            yield as_predictions(found.above(least), predictor.labels, shapes.popleft())
+
+    return FrameModel(predictor.labels, detect, USUAL_FOLDER)
 
 
 def category_numbers(labels: Labels) -> list[int]:
@@ -126,7 +158,7 @@ def _rows(
 
 def _drawn(photo: np.ndarray, found: Detections, labels: Labels) -> Image.Image:
     marks = [
-        Mark(box, f"{labels.names[target]} {score:.0%}", PALETTE[target % len(PALETTE)])
+        Mark(box, f"{labels.names[target]} {score:.0%}", colour_of(target))
         for box, target, score in zip(found.boxes, found.classes, found.scores, strict=True)
     ]
     return draw_boxes(photo, reversed(marks), LONG_SIDE)
