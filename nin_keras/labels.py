@@ -2,7 +2,7 @@
 
 from collections import Counter
 from collections.abc import Iterable
-from dataclasses import dataclass
+from dataclasses import dataclass, field, replace
 from typing import Any, Self
 
 from nin_keras.errors import InputError
@@ -18,15 +18,17 @@ class Labels:
         ids: What the data calls each class, such as a folder's name or a WordNet id. Unique.
         names: What people read. These may repeat: ImageNet has two classes called "crane".
         has_unknown: Whether the last class was added for photos unlike any in training.
+        multi_label: Whether an image has any number of them, and not exactly one.
     """
 
     ids: tuple[str, ...]
     names: tuple[str, ...]
     has_unknown: bool = False
+    multi_label: bool = field(default=False, compare=False)
 
     def __post_init__(self) -> None:
-        for field in ("ids", "names"):
-            object.__setattr__(self, field, tuple(getattr(self, field)))
+        for name in ("ids", "names"):
+            object.__setattr__(self, name, tuple(getattr(self, name)))
         if len(self.ids) != len(self.names):
             raise InputError(f"Received {len(self.ids)} class ids and {len(self.names)} names.")
         if repeated := [class_id for class_id, count in Counter(self.ids).items() if count > 1]:
@@ -49,9 +51,13 @@ class Labels:
     def with_unknown(self) -> "Labels":
         return Labels((*self.ids, UNKNOWN), (*self.names, UNKNOWN), has_unknown=True)
 
+    def marked_like(self, *others: "Labels") -> "Labels":
+        """Returns these classes, as multi-label ones if any of the others are."""
+        return replace(self, multi_label=True) if any(x.multi_label for x in others) else self
+
     def to_json(self) -> dict[str, Any]:
         stored: dict[str, Any] = {"ids": list(self.ids), "names": list(self.names)}
-        return stored | {"has_unknown": True} if self.has_unknown else stored
+        return stored | {key: True for key in ("has_unknown", "multi_label") if getattr(self, key)}
 
     def as_lines(self) -> str:
         """Returns the text of a labels file, with each name on exactly one line."""
@@ -64,7 +70,10 @@ def numbered_labels(classes: int) -> Labels:
 
 def own_or_given(own: Labels, given: Labels | None, origin: str) -> Labels:
     """Returns the model's labels, or those given if its classes are only numbered."""
-    if given is None or _as_read(given.names) in (_as_read(own.ids), _as_read(own.names)):
+    if given is None:
+        return own
+    own, given = own.marked_like(given), given.marked_like(own)
+    if _as_read(given.names) in (_as_read(own.ids), _as_read(own.names)):
         return own
     if len(given) != len(own):
         raise InputError(f"{origin} has {len(own)} classes, and `labels` names {len(given)}.")

@@ -1,6 +1,7 @@
 """Images and labels that a program already holds in memory."""
 
 import math
+from collections.abc import Set
 from numbers import Integral
 from typing import Any
 
@@ -12,25 +13,34 @@ from nin_keras.data.images.photos import upright_rgb
 from nin_keras.data.images.storage import ArrayImages
 from nin_keras.data.images.validation import MAX_PIXELS_IN_PLACE, SHRUNK_PIXELS
 from nin_keras.data.splits import Collection, assemble
+from nin_keras.data.targets import LabelSets
 from nin_keras.errors import InputError
 from nin_keras.labels import Labels
 from nin_keras.resizing import resize
 
 
-def from_arrays(images: Any, labels: Any, validation_fraction: float | None, seed: int) -> Dataset:
-    """Returns a data set of `images`, each as `as_rgb` takes it, with an integer or a name each."""
-    classes = _classes(labels)
+def from_arrays(
+    images: Any,
+    labels: Any,
+    validation_fraction: float | None,
+    seed: int,
+    multi_label: bool | None = None,
+) -> Dataset:
+    """Returns a data set of `images`, each as `as_rgb` takes it.
+
+    Each has an integer or a name, or else several labels: a list of names, or a row of 0 and 1.
+    """
+    truth, in_order = _targets(labels, multi_label)
     if not np.iterable(images):
         raise InputError(f"The images must be an array or a list, not {type(images).__name__}.")
     pixels = [_shrunk(as_rgb(image)) for image in images]
-    if len(pixels) != len(classes):
+    if len(pixels) != (count := len(labels)):
         raise InputError(
-            f"Received {len(pixels):,} images and {len(classes):,} labels. Give one label for each."
+            f"Received {len(pixels):,} images and {count:,} labels. Give one label for each."
         )
     have_one_size = len({image.shape for image in pixels}) == 1
     stored = ArrayImages(np.stack(pixels) if have_one_size else pixels, (("images", len(pixels)),))
-    in_order = Labels.from_names(map(str, sorted(set(classes))))
-    found = Collection(stored, list(map(str, classes)), np.zeros(len(pixels), bool), in_order)
+    found = Collection(stored, truth, np.zeros(len(pixels), bool), in_order)
     return assemble(found, "the data", validation_fraction, seed)
 
 
@@ -63,18 +73,38 @@ def as_rgb(image: Any) -> np.ndarray:
     return pixels if pixels.shape[-1] == 3 else pixels.repeat(3, axis=-1)
 
 
-def _classes(labels: Any) -> list[Any]:
-    """Returns the labels as a list of all integers or all names."""
+def _targets(labels: Any, multi_label: bool | None) -> tuple[list[str] | LabelSets, Labels]:
     # As objects, since NumPy would turn a missing value among names into the name "nan".
     table = np.asarray(labels, object)
-    if not table.ndim or table.shape[1:] not in ((), (1,)):
-        raise InputError(
-            f"The labels have the shape {table.shape}, and each image needs one integer or name. "
-            "For one-hot labels, give labels.argmax(axis=1)."
-        )
-    classes = table.ravel().tolist()
+    if table.ndim not in (1, 2):
+        raise InputError(f"The labels have the shape {table.shape}. Give one for each image.")
+    rows = [list(x) if isinstance(x, list | tuple | Set | np.ndarray) else [x] for x in table]
+    columns = range(0)
+    if table.ndim == 2 and table.shape[1] > 1 and not any(isinstance(x, str) for x in table.flat):
+        if not np.isin(table, (0, 1)).all():
+            raise InputError(
+                f"The labels have the shape {table.shape}, so each must be 0 or 1. Give such a "
+                "column for each label, or each image's labels as a list of names."
+            )
+        rows, columns = [np.flatnonzero(row).tolist() for row in table], range(table.shape[1])
+        if not multi_label and all(len(row) == 1 for row in rows):
+            raise InputError(
+                "Each image has exactly one of the labels. For one-hot labels, give "
+                "labels.argmax(axis=1). If an image may have any number, add `multi_label=True`."
+            )
+    in_order = Labels.from_names(map(str, columns or sorted(set(_checked(rows)))))
+    if not multi_label and all(len(row) == 1 for row in rows):
+        return [str(row[0]) for row in rows], in_order
+    if multi_label is False:
+        raise InputError("Some images have several labels or none. Drop `multi_label=False`.")
+    return LabelSets.from_ids((map(str, row) for row in rows), in_order), in_order
+
+
+def _checked(rows: list[list[Any]]) -> list[Any]:
+    """Returns all the images' labels, which must be all integers or all names."""
+    classes = [label for row in rows for label in row]
     kind = str if classes and isinstance(classes[0], str) else Integral
-    for position, label in enumerate(classes):
+    for position, label in ((at, x) for at, row in enumerate(rows) for x in row):
         if not isinstance(label, kind) or not str(label).strip():
             raise InputError(
                 f"The labels must be all integers or all names, and label {position:,} is "

@@ -3,6 +3,7 @@
 import json
 from collections.abc import Iterable
 from dataclasses import dataclass, replace
+from itertools import compress
 from typing import ClassVar, Self
 
 import numpy as np
@@ -53,6 +54,10 @@ class Targets:
 
     def in_order(self, labels: Labels) -> tuple[Self, Labels]:
         """Returns the targets and their labels as a data set has them."""
+        return self, labels
+
+    def as_classes(self, labels: Labels) -> tuple["Targets", Labels]:
+        """Returns one class for each image, and those classes."""
         return self, labels
 
     def digest(self, labels: Labels, held_out: np.ndarray) -> bytes:
@@ -118,8 +123,15 @@ class LabelSets(Targets):
             np.flatnonzero(self.values.any(axis=0)).tolist(),
             key=lambda at: (len(ids[at]) if are_numbers else 0, ids[at]),
         )
-        in_order = Labels(tuple(ids[at] for at in kept), tuple(labels.names[at] for at in kept))
+        names = tuple(labels.names[at] for at in kept)
+        in_order = Labels(tuple(ids[at] for at in kept), names, multi_label=True)
         return replace(self, values=np.ascontiguousarray(self.values[:, kept], np.uint8)), in_order
+
+    def as_classes(self, labels: Labels) -> tuple[Targets, Labels]:
+        """Makes a class of each set of labels."""
+        sets, classes = np.unique(self.values, axis=0, return_inverse=True)
+        names = (" + ".join(compress(labels.names, row)) or "no label" for row in sets)
+        return Classes(classes.ravel().astype("<i4")), Labels.from_names(names)
 
 
 def _quotas(counts: np.ndarray, fraction: float) -> np.ndarray:

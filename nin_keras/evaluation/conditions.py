@@ -13,8 +13,8 @@ from PIL import Image
 from scipy import ndimage
 
 from nin_keras.data import Split
-from nin_keras.evaluation.scoring import true_classes
-from nin_keras.evaluation.statistics import with_interval
+from nin_keras.evaluation.objectives import objective_of
+from nin_keras.evaluation.statistics import interval
 from nin_keras.labels import Labels
 from nin_keras.predictor import Predictor
 from nin_keras.progress import progress
@@ -86,20 +86,23 @@ CONDITIONS = {
 def score_conditions(
     predictor: Predictor, split: Split, labels: Labels, seed: int
 ) -> list[dict[str, Any]]:
-    """Returns the top-1 under each of `CONDITIONS`, on one random sample of the photos."""
+    """Returns the first metric under each of `CONDITIONS`, on one random sample of the photos."""
     rows = np.random.default_rng(seed).permutation(len(split))[:MOST_IMAGES]
-    targets, rule = true_classes(split, labels, predictor.labels), predictor.resize_rule
+    objective = objective_of(labels, predictor.labels)
+    targets, rule = objective.truth(split, labels, predictor.labels), predictor.resize_rule
 
     def under_each(row: int) -> list[np.ndarray]:
         photo = split.image(row)
         return [condition.apply(photo, rule) for condition in CONDITIONS.values()]
 
-    hits = np.zeros(len(CONDITIONS), int)
+    marks = []
     for start in progress(range(0, len(rows), BATCH_SIZE), "Camera conditions", unit=" batches"):
         batch = rows[start : start + BATCH_SIZE]
         views = np.stack(list(parallel_map(under_each, batch)), 1)
-        hits += [(predictor(images).argmax(1) == targets[batch]).sum() for images in views]
-    return [
-        {"name": name, "images": len(rows), **with_interval("top1", right, len(rows))}
-        for name, right in zip(CONDITIONS, hits, strict=True)
-    ]
+        marks.append([objective.marks(targets[batch], predictor(images)) for images in views])
+    results, key = [], objective.key
+    for name, own in zip(CONDITIONS, np.concatenate(marks, 1), strict=True):
+        results.append({"name": name, "images": len(rows), key: objective.score(own)[key]})
+        if objective.is_proportion:
+            results[-1][f"{key}_interval"] = interval(results[-1][key], len(rows))
+    return results

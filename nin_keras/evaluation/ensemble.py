@@ -59,7 +59,7 @@ class Ensemble:
             raise InputError("An ensemble needs at least one model. Received none.")
         if batch_size is not None and batch_size < 1:
             raise InputError(f"`batch_size` must be above 0. Received {batch_size}.")
-        self.labels: Labels = self.members[0].labels
+        self.labels: Labels = self.members[0].labels.marked_like(*(m.labels for m in self.members))
         if not self.labels.has_unknown and any(m.labels.has_unknown for m in self.members):
             if UNKNOWN in self.labels.ids:
                 raise InputError(
@@ -117,7 +117,7 @@ class Ensemble:
             else:
                 without.append(by_photo[:, self.columns[number]])
         if 0 < len(self.multi_label) < len(self.members):
-            self._warn(
+            self.warn(
                 f"The scores of {self._name(min(self.multi_label))} do not sum to 1, and another's "
                 "do. An average of sigmoids and softmaxes is no probability: run them apart."
             )
@@ -142,9 +142,10 @@ class Ensemble:
             # Another member that has these numbers in the order of folders makes it likely.
             doubtful = Labels.from_names(sorted(labels.ids)) in all_labels
             if doubtful and (warning := unnamed_outputs_warning(labels)):
-                self._warn(warning)
+                self.warn(warning)
 
-    def _warn(self, warning: str) -> None:
+    def warn(self, warning: str) -> None:
+        """Logs a warning and adds it to `warnings`, once."""
         if warning not in self.warnings:
             self.warnings.append(warning)
             log.warning("%s", warning)

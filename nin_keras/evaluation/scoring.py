@@ -1,4 +1,4 @@
-"""Scores a classifier on labelled images."""
+"""Scores a classifier on images that have one class each."""
 
 from collections.abc import Sequence
 from dataclasses import dataclass
@@ -14,7 +14,6 @@ from nin_keras.evaluation.matching import match_classes, nearest_spelling
 from nin_keras.evaluation.statistics import calibration_error, interval, with_interval
 from nin_keras.labels import Labels
 from nin_keras.logs import get_logger
-from nin_keras.predictor import Predictor
 from nin_keras.progress import progress
 
 if TYPE_CHECKING:
@@ -26,8 +25,8 @@ TOP = 5
 THRESHOLDS = (0.0, 0.5, 0.6, 0.7, 0.8, 0.9, 0.95, 0.99)
 MULTI_LABEL_WARNING = (
     "The model's scores do not sum to 1, as when each class has a sigmoid of its own. Accuracy "
-    "here takes each image to have one class, and the highest score to be the answer. It does not "
-    "measure images with several classes or none."
+    "here takes each image to have one class, and the highest score to be the answer. To measure "
+    "images with several labels or none, give multi-label data."
 )
 
 
@@ -63,6 +62,11 @@ class Evaluation:
         return len(self.targets)
 
     @property
+    def answers(self) -> np.ndarray:
+        """`[images, 1]`: each image's first prediction."""
+        return self.ranked[:, :1]
+
+    @property
     def correct(self) -> np.ndarray:
         """Whether each image's first prediction is right."""
         return self.ranked[:, 0] == self.targets
@@ -79,6 +83,12 @@ class Evaluation:
     def calibration_error(self) -> float:
         """How far the first prediction's score is, on average, from its chance of being right."""
         return calibration_error(self.scores[:, 0], self.correct)
+
+    def probabilities(self, image: int) -> np.ndarray:
+        """One image's scores. Those beyond the best five get the most that they can have had."""
+        row = np.nextafter(self.scores[image, -1:], 0).repeat(len(self.labels))
+        row[self.ranked[image]] = self.scores[image]
+        return row
 
     def per_class(self) -> list[dict[str, Any]]:
         """The image count, recall (which is its top-1) and precision of each class with images."""
@@ -139,33 +149,15 @@ class Evaluation:
 
 def true_classes(split: "Split", data_labels: Labels, model: Labels) -> np.ndarray:
     """Each image's class as the model numbers it: unknown, if it has that and lacks the class."""
+    if data_labels.multi_label:
+        raise InputError("The model gives each image one class, and the data is multi-label.")
     present, inverse = np.unique(split.targets, return_inverse=True)
     positions = match_classes(data_labels, model, present.tolist(), allow_foreign=True)
     return np.array([positions[index] for index in present])[inverse]
 
 
-def evaluate(
-    predictors: Predictor | Sequence[Predictor],
-    split: "Split",
-    data_labels: Labels,
-    *,
-    crops: int = 1,
-    batch_size: int | None = None,
-) -> Evaluation:
-    """Scores a model, or the average of several, on every image of `split` once.
-
-    Args:
-        predictors: A `KerasPredictor` or `TFLitePredictor`, or a list of them.
-        split: The images.
-        data_labels: The classes that `split.targets` refers to. Those with images are matched to
-            the model's by id, then by name, so they may be a subset and in any order. If the
-            model has the added class for unknown photos, that is the answer for any that it lacks.
-        crops: 1, 10 or 144 views of each image.
-        batch_size: The most views that a model gets at once.
-    """
-    ensemble = Ensemble(predictors, crops=crops, batch_size=batch_size)
-    if not len(split):
-        raise InputError("There are no images to score. Give `split` some validation images.")
+def evaluate_classes(ensemble: Ensemble, split: "Split", data_labels: Labels) -> Evaluation:
+    """Does the work of `evaluate`, where each image has one class."""
     if len(ensemble.labels) < 2:
         raise InputError(
             "The model has a single class, so it would always be right. If its output decides "
@@ -186,9 +178,8 @@ def evaluate(
     warnings += _misspelling_warnings(foreign, ensemble.labels, targets)
     for warning in warnings:
         log.warning("%s", warning)
-    return Evaluation(
-        ensemble.labels, targets, ranked, scores, crops, (*ensemble.warnings, *warnings), foreign
-    )
+    every = (*ensemble.warnings, *warnings)
+    return Evaluation(ensemble.labels, targets, ranked, scores, ensemble.crops, every, foreign)
 
 
 def _misspelling_warnings(foreign: Sequence[str], model: Labels, targets: np.ndarray) -> list[str]:

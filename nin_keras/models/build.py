@@ -12,7 +12,7 @@ from nin_keras.errors import InputError
 from nin_keras.labels import Labels
 from nin_keras.layers.composite import LayerSet, keras_class
 from nin_keras.models.backbones.architecture import Architecture
-from nin_keras.models.backbones.blueprint import Blueprint
+from nin_keras.models.backbones.blueprint import SCORES, Blueprint
 from nin_keras.models.classifier import Classifier, as_labels
 from nin_keras.models.parts import blueprint_of
 from nin_keras.models.restore import classes_in, is_cut, open_weights, restore
@@ -38,6 +38,8 @@ def build_classifier(
         if classes not in (None, len(labels)):
             raise InputError(f"Received classes={classes} and {len(labels)} labels.")
         classes = len(labels)
+    if labels is not None and labels.multi_label:
+        arguments = _with_sigmoid(arguments)
     # This comes first so that a wrong argument is refused before any download.
     blueprint = architecture.draw_up(input_shape, classes, **arguments)
     if weights is None:
@@ -46,6 +48,8 @@ def build_classifier(
         return with_unknown(model) if has_unknown and blueprint.include_top else model
 
     stored, known = open_weights(weights, architecture, blueprint)
+    if labels is None and known.multi_label and classes in (None, classes_in(stored)):
+        arguments = _with_sigmoid(arguments)
     input_shape = input_shape or known.arguments.get("input_shape")
     blueprint = architecture.draw_up(input_shape, classes or classes_in(stored), **arguments)
     if stretch is None:
@@ -55,6 +59,9 @@ def build_classifier(
     model = _assemble(blueprint, labels, crop_fraction, stretch)
     theirs = known.labels and known.labels.known()
     other_labels = labels and theirs and labels.ids not in (theirs.ids, theirs.names)
+    # A softmax's logits mean nothing to a sigmoid, and the other way round.
+    activations = {blueprint.classifier_activation, known.arguments.get("classifier_activation")}
+    other_labels = other_labels or activations == set(SCORES)
     same_classes = blueprint.classes == classes_in(stored) and not other_labels
     model.has_new_top = not restore(model, stored, bool(known.builder), same_classes)
     if not model.has_new_top:
@@ -85,8 +92,14 @@ def rebuilt(model: Classifier, **changes: Any) -> Classifier:
     sources = layers_by_name(model)
     for name, layer in layers_by_name(copy).items():
         layer.set_weights(sources[name].get_weights())
-    copy.has_new_top = model.has_new_top
+    copy.has_new_top, copy.task = model.has_new_top, model.task
     return copy
+
+
+def _with_sigmoid(arguments: dict[str, Any]) -> dict[str, Any]:
+    """Replaces the default softmax, which multi-label classes cannot have."""
+    is_softmax = arguments.get("classifier_activation", "softmax") == "softmax"
+    return arguments | {"classifier_activation": "sigmoid"} if is_softmax else arguments
 
 
 def _assemble(
@@ -95,8 +108,8 @@ def _assemble(
     layers = LayerSet(_make_layer)
     images = keras.Input(blueprint.input_shape, dtype="float32", name="image")
     x = blueprint.wire(layers, blueprint.normalize(layers, images)).output
-    if blueprint.include_top and blueprint.classifier_activation == "softmax":
-        x = keras.layers.Activation("softmax", dtype="float32", name="probabilities")(x)
+    if blueprint.include_top and (activation := blueprint.classifier_activation) in SCORES:
+        x = keras.layers.Activation(activation, dtype="float32", name="probabilities")(x)
     model = Classifier(
         images,
         x,

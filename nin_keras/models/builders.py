@@ -55,7 +55,7 @@ def NIN(
         input_shape: (height, width, channels). By default the variant's.
         pooling: Without a top: None for feature maps, or "avg" or "max" for one vector.
         classes: By default the weights', or the variant's.
-        classifier_activation: "softmax", or None for logits.
+        classifier_activation: "softmax", "sigmoid" for any number of labels, or None for logits.
         **options: `labels`, `crop_fraction`, `stretch`, `batch_norm`, `dropout`, `width`, `head`,
             `initializer` and `normalization`: see docs/models.md.
 

@@ -103,7 +103,9 @@ class Classifier(keras.Model):
     @property
     def labels(self) -> Labels:
         """The classes in output order. They are "0", "1", … if none were given."""
-        return self._description.labels or numbered_labels(max(self.output_shape[-1], 2))
+        known = self._description
+        labels = known.labels or numbered_labels(max(self.output_shape[-1], 2))
+        return replace(labels, multi_label=True) if known.multi_label else labels
 
     @property
     def resize_rule(self) -> ResizeRule:
@@ -216,6 +218,7 @@ class Classifier(keras.Model):
         """Returns what is still true of a clone, whose layers and input may be others."""
         known = self._description
         if _layout(clone) != _layout(self):
+            known = replace(known, labels=self.labels) if known.multi_label else known
             known = replace(known, builder=None, arguments={})
         same_classes = clone.output_shape[-1] == self.output_shape[-1]
         return known if same_classes else replace(known, labels=None)
@@ -227,6 +230,11 @@ class Classifier(keras.Model):
         classes = self.output_shape[-1]
         if labels is not None and len(labels) not in (classes, max(classes, 2)):
             raise InputError(f"The model has {classes} outputs and {len(labels)} labels.")
+        if labels and labels.multi_label and output_activation(self.outputs[0]) == "softmax":
+            raise InputError(
+                f"The model '{self.name}' ends in a softmax, which gives each image one class, and "
+                "its labels are multi-label. End it in a sigmoid."
+            )
         if not 0 < crop_fraction <= 1:
             raise InputError(f"`crop_fraction` must be in (0, 1]. Received: {crop_fraction}")
         if stretch and crop_fraction != 1:

@@ -7,7 +7,7 @@ from nin_keras.errors import InputError
 from nin_keras.labels import Labels
 from nin_keras.layers.arguments import with_sequences_as
 
-FORMAT_VERSION = 3
+FORMAT_VERSION = 4
 CLASSIFICATION, DETECTION = "classification", "detection"
 
 
@@ -22,8 +22,15 @@ class Description:
     stretch: bool = False
 
     @property
+    def multi_label(self) -> bool:
+        is_marked = bool(self.labels and self.labels.multi_label)
+        return is_marked or self.arguments.get("classifier_activation") == "sigmoid"
+
+    @property
     def version(self) -> int:
         """The lowest format that can hold it, so that earlier releases open all that they can."""
+        if self.multi_label:
+            return 4
         if self.stretch:
             return 3
         return 2 if self.labels and self.labels.has_unknown else 1

@@ -78,7 +78,8 @@ def load_classifier(
         _check_from_logits(activation, from_logits, origin)
     same_input = model.inputs[0].shape[1:] == (height, width, 3) and (low, high) == PIXEL_RANGE
     same_output = activation != LOGITS and outputs > 1
-    if ours is not None and body is ours and same_input and same_output and labels == ours.labels:
+    same_labels = ours is not None and labels.to_json() == ours.labels.to_json()
+    if ours is not None and body is ours and same_input and same_output and same_labels:
         return ours
 
     images = keras.Input((height, width, 3), dtype="float32", name=RGB_INPUT)
@@ -88,7 +89,7 @@ def load_classifier(
     # Layer by layer, not as one nested model, so that class maps can reach inside.
     x = keras.Function(body.inputs[0], body.outputs[0]).call(x)
     if activation == LOGITS:
-        kind = "sigmoid" if outputs == 1 else "softmax"
+        kind = "sigmoid" if outputs == 1 or labels.multi_label else "softmax"
         x = keras.layers.Activation(kind, dtype="float32", name="to_probabilities")(x)
     if outputs == 1:
         x = TwoClasses(dtype="float32", name="to_two_classes")(x)

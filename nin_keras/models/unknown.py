@@ -5,6 +5,7 @@ from typing import Any
 
 import keras
 
+from nin_keras.errors import InputError
 from nin_keras.labels import Labels
 from nin_keras.layers.unknown_class import UnknownClass
 from nin_keras.models.classifier import Classifier
@@ -15,6 +16,11 @@ UNKNOWN_NAME = "unknown_class"
 
 def with_unknown(model: Classifier) -> Classifier:
     """Returns a model of the same layers and an `unknown_layer`, which has yet to be adapted."""
+    if model.labels.multi_label:
+        raise InputError(
+            "`unknown` is for one class a photo. A multi-label model gives no label to a photo of "
+            "something else: add such photos, with no labels, and drop `unknown`."
+        )
     inputs = [logits_of(model), top_features(model)]
     logits = UnknownClass(dtype="float32", name=UNKNOWN_NAME)(inputs)
     return _ending_in(logits, model, model.labels.with_unknown())
@@ -38,5 +44,5 @@ def _ending_in(logits: Any, model: Classifier, labels: Labels) -> Classifier:
         logits = keras.layers.Activation("softmax", dtype="float32", name=name)(logits)
     result = Classifier(model.inputs[0], logits, name=model.name, labels=labels)
     result._description = replace(model._description, labels=labels)
-    result.has_new_top = model.has_new_top
+    result.has_new_top, result.task = model.has_new_top, model.task
     return result

@@ -8,10 +8,10 @@ import keras
 import numpy as np
 
 from nin_keras.data import Split
-from nin_keras.evaluation import Evaluation, rank
-from nin_keras.evaluation.class_order import class_order_warning, unnamed_outputs_warning
-from nin_keras.evaluation.ensemble import sums_to_one
-from nin_keras.evaluation.scoring import MULTI_LABEL_WARNING, TOP, true_classes
+from nin_keras.evaluation import Evaluation, MultiLabelEvaluation
+from nin_keras.evaluation.class_order import unnamed_outputs_warning
+from nin_keras.evaluation.objectives import Objective, objective_of
+from nin_keras.evaluation.scoring import TOP
 from nin_keras.labels import Labels
 from nin_keras.models import as_float32, load_classifier, with_class_maps
 from tflite import metadata_schema as fbs
@@ -47,37 +47,39 @@ class ClassifierExport(ExportTask):
     def __init__(self, model: keras.Model, class_maps: bool = False) -> None:
         model = load_classifier(model)
         super().__init__(model, model.resize_rule, model.labels)
-        self._class_maps = class_maps
-        self.metrics = (
-            TOP1,
-            Metric("top5", "top-5", is_proportion=True, is_shown=len(self.labels.known()) > TOP),
-        )
+        self._class_maps, self.objective = class_maps, objective_of(model.labels)
+        self.metrics = metrics_of(self.objective, len(self.labels.known()))
+        if self.labels.multi_label:
+            marks = {"format": 3, "multi_label": True}
+            self.interface = self.interface._replace(
+                min_score=self.objective.min_score, details=marks
+            )
+
+    def for_labels(self, labels: Labels) -> "ClassifierExport":
+        """Marks a model from elsewhere as multi-label if its data is, and it ends in sigmoids."""
+        if not labels.multi_label or self.labels.multi_label or self.model._activation == "softmax":
+            return self
+        marked = load_classifier(self.model, labels=self.labels.marked_like(labels))
+        return ClassifierExport(marked, self._class_maps)
 
     def function(self) -> Function:
         model = as_float32(self.model)
         return inference(with_class_maps(model) if self._class_maps else model)
 
     def score(self, answers: Answers, split: Split, labels: Labels) -> Scores:
-        truth, probabilities = true_classes(split, labels, self.labels), np.asarray(answers)
-        ranked = rank(probabilities)[0]
-        # A row with NaN gets no class, or it would pass for class 0.
-        is_finite = np.isfinite(probabilities).all(1)
-        hits = (ranked == truth[:, None]) & is_finite[:, None]
-        warnings = [class_order_warning(labels, self.labels, truth, ranked[:, 0])]
-        if is_finite.all() and not sums_to_one(probabilities):
-            warnings.insert(0, MULTI_LABEL_WARNING)
-        values = {"top1": float(hits[:, 0].mean()), "top5": float(hits.any(1).mean())}
-        return Scores(values, 1 - hits[:, 0], list(filter(None, warnings)))
+        objective, scores = self.objective, np.asarray(answers)
+        truth = objective.truth(split, labels, self.labels)
+        wrong = objective.decide(scores) != truth.reshape(len(truth), -1)
+        errors = np.where(np.isfinite(scores).all(1), wrong.sum(1), wrong.shape[1])
+        values = objective.score(objective.marks(truth, scores))
+        return Scores(values, errors, objective.doubts(truth, scores, labels, self.labels))
 
     def compare(self, first: Answers, second: Answers) -> Difference:
-        distances = super().compare(first, second).distances
+        distances, objective = super().compare(first, second).distances, self.objective
         before, after = np.asarray(first), np.asarray(second)
-        rows, own, other = np.arange(len(before)), before.argmax(1), after.argmax(1)
-        same = np.isfinite(distances) & (own == other)
-        # Where the odds between the two answers hardly moved.
-        ties = before[rows, own] * after[rows, other] < (
-            NEAR_TIE * before[rows, other] * after[rows, own]
-        )
+        is_finite = np.isfinite(distances)
+        same = is_finite & (objective.decide(before) == objective.decide(after)).all(1)
+        ties = is_finite & objective.near_ties(before, after, NEAR_TIE)
         return Difference(float(same.mean()), ~(same | ties), distances, ties)
 
     def changes_in_fp16(self, difference: Difference) -> bool:
@@ -91,7 +93,15 @@ class ClassifierExport(ExportTask):
         return list(filter(None, [unnamed_outputs_warning(self.labels)]))
 
 
-def probabilities_of(evaluation: Evaluation) -> Answers:
+def metrics_of(objective: Objective, classes: int) -> list[Metric]:
+    # With five classes or fewer, every answer is in the top five.
+    return [
+        Metric(key, title, objective.is_proportion, is_shown=key != "top5" or classes > TOP)
+        for key, title in objective.metrics.items()
+    ]
+
+
+def probabilities_of(evaluation: Evaluation | MultiLabelEvaluation) -> Answers:
     """Rebuilds a model's answers from its evaluation, which saves running it again."""
     return _Probabilities(evaluation)
 
@@ -100,17 +110,13 @@ def probabilities_of(evaluation: Evaluation) -> Answers:
 class _Probabilities(Sequence[np.ndarray]):
     """Makes each row when it is asked for, since all of ImageNet's would take 200 MB."""
 
-    known: Evaluation
+    known: Evaluation | MultiLabelEvaluation
 
     def __len__(self) -> int:
         return self.known.images
 
     def __getitem__(self, index: Any) -> Any:
-        # An evaluation keeps the best five classes. The others get the most that they can have had.
-        best = self.known.scores[index]
-        row = np.nextafter(best[-1:], 0).repeat(len(self.known.labels))
-        row[self.known.ranked[index]] = best
-        return row
+        return self.known.probabilities(index)
 
 
 def _is_large(fraction: float, images: int) -> bool:

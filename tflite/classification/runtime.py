@@ -1,5 +1,7 @@
 """Runs a classifier's TFLite file."""
 
+from dataclasses import replace
+
 import numpy as np
 
 from nin_keras.errors import InputError
@@ -8,6 +10,7 @@ from nin_keras.resizing import ResizeRule
 from tflite.predictor import Prediction, TFLiteModel
 
 ROUNDING = 0.01
+TOP = 5
 
 
 class TFLitePredictor(TFLiteModel):
@@ -21,8 +24,15 @@ class TFLitePredictor(TFLiteModel):
         """Takes `[N, height, width, 3]` uint8 RGB and gives `[N, classes]` probabilities."""
         return self._batch(images, 0).reshape(len(images), len(self.labels))
 
-    def predict(self, frame: np.ndarray, top: int = 5, min_score: float = 0) -> list[Prediction]:
-        """Gives the likeliest classes of one uint8 RGB frame of any size, best first."""
+    def predict(
+        self, frame: np.ndarray, top: int | None = None, min_score: float | None = None
+    ) -> list[Prediction]:
+        """Gives the likeliest classes of one uint8 RGB frame of any size, best first.
+
+        By default they are the best five, or all that reach a multi-label file's own `min_score`.
+        """
+        top = TOP if top is None and self.min_score is None else top
+        min_score = (self.min_score or 0) if min_score is None else min_score
         scores = super().predict(frame)
         if not -ROUNDING <= scores.min() <= scores.max() <= 1 + ROUNDING:
             raise InputError(
@@ -46,7 +56,7 @@ class TFLitePredictor(TFLiteModel):
     def _own_labels(self, stored: Labels, given: Labels | None) -> Labels:
         classes = self._count_classes()
         if len(stored) == classes:
-            return stored
+            return replace(stored, multi_label=self.details.get("multi_label", False))
         # Some files list a background class that they do not give.
         if stored and not given:
             raise InputError(

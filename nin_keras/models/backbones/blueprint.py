@@ -11,6 +11,8 @@ from nin_keras.layers.composite import LayerSet
 from nin_keras.models.heads import Head, dense_head, linear_head
 from nin_keras.weights.stored import PIXEL_MEAN, PIXEL_SCALE
 
+SCORES = ("softmax", "sigmoid")
+"""The activations that turn logits into scores."""
 DENSE_HEADS = ("dense", "dense_dropout")
 NORMALIZATIONS = (None, "gcn", "gcn_zca", "gcn_lcn")
 # The layer that gives the backbone its input.
@@ -83,7 +85,7 @@ class Blueprint:
     def __post_init__(self) -> None:
         count("classes", self.classes, least=2)
         one_of("pooling", self.pooling, (None, "avg", "max"))
-        one_of("classifier_activation", self.classifier_activation, ("softmax", "linear", None))
+        one_of("classifier_activation", self.classifier_activation, (*SCORES, "linear", None))
         one_of("head", self.head, (None, "average", *DENSE_HEADS))
         one_of("normalization", self.normalization, NORMALIZATIONS)
         if not 0 < self.width < float("inf"):

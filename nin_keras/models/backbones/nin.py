@@ -108,7 +108,8 @@ class StackBlueprint(Blueprint):
     def top(self, layers: LayerSet, maps: Any) -> Head:
         if self.head in DENSE_HEADS:
             return self.dense_top(layers, maps)
-        relu = not self.batch_norm
+        # After ReLU, a sigmoid could never fall below a half.
+        relu = not self.batch_norm and self.classifier_activation != "sigmoid"
         return class_map_head(layers, maps, self.classes, relu=relu, **self.kernel_options())
 
 

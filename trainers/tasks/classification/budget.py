@@ -14,6 +14,7 @@ from nin_keras import Classifier
 from nin_keras.data import Dataset, Split
 from nin_keras.data.copies import distinct
 from nin_keras.errors import InputError
+from nin_keras.evaluation.objectives import objective_of
 from nin_keras.logs import get_logger
 from nin_keras.models.backbones import Architecture
 from nin_keras.models.parts import top_features
@@ -39,7 +40,7 @@ class Candidate:
     image_size: int
     latency_ms: float
     size_mb: float
-    probe_top1: float | None = None
+    probe: float | None = None
     fits: bool = False
     chosen: bool = False
 
@@ -85,17 +86,22 @@ def search_budget(options: RunOptions, dataset: Dataset, recipe: Recipe) -> dict
         log.info("  %s%s", candidate, "" if candidate.fits else ", over the budget")
     fitting = [candidate for candidate in candidates if candidate.fits]
     sample = distinct(dataset.train).sample(IMAGES_FOR_ESTIMATE, options.seed)
+    classes, objective = len(dataset.labels), objective_of(dataset.labels)
+    key = objective.key
     for candidate, inputs in zip(fitting, _features(fitting, network, whole, sample), strict=True):
-        logits = out_of_fold_logits(inputs, sample.targets, len(dataset.labels), options.seed)
-        candidate.probe_top1 = float((logits.argmax(1) == sample.targets).mean())
-    best = max(fitting, key=lambda candidate: (candidate.probe_top1, -candidate.latency_ms))
+        logits = out_of_fold_logits(inputs, sample.targets, classes, options.seed, None, objective)
+        candidate.probe = objective.score(objective.marks(sample.targets, logits, logits=True))[key]
+    best = max(fitting, key=lambda candidate: (candidate.probe, -candidate.latency_ms))
     best.chosen = True
-    log.info("Chose the %s. Its probe's top-1 is %.1f%%.", best, 100 * (best.probe_top1 or 0))
+    log.info(f"Chose the {best}. Its probe's {objective.metrics[key]} is {best.probe:.1%}.")
     return {
         "max_latency_ms": options.max_latency_ms,
         "max_size_mb": options.max_size_mb,
         "cpu": cpu_name(),
-        "candidates": [asdict(candidate) for candidate in candidates],
+        "candidates": [
+            {f"probe_{key}" if name == "probe" else name: x for name, x in asdict(each).items()}
+            for each in candidates
+        ],
     }
 
 

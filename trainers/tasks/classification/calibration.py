@@ -5,8 +5,6 @@ from dataclasses import replace
 from typing import Any
 
 import numpy as np
-from scipy.optimize import minimize_scalar
-from scipy.special import log_softmax
 
 from nin_keras import Classifier
 from nin_keras.data import Dataset, Split
@@ -14,6 +12,7 @@ from nin_keras.data.copies import copy_groups, distinct, first_of_each
 from nin_keras.data.dataset import pixel_hashes, places_in_class
 from nin_keras.errors import InputError
 from nin_keras.evaluation.matching import fold
+from nin_keras.evaluation.objectives.one_class import log_loss, minimum
 from nin_keras.labels import UNKNOWN
 from nin_keras.models.unknown import unknown_layer, with_unknown
 from trainers.options.recipe import Recipe
@@ -35,7 +34,6 @@ MOST_IMAGES = 500
 FEWEST_FOR_TEMPERATURE = 10
 FEWEST_FOR_THRESHOLD = 3
 IMAGES_FOR_EACH_CLASS = 100
-INVERSE_TEMPERATURES = (0.1, 10.0)
 # In logits, for one standard deviation of likeness.
 SLOPES = np.array([1.0, 10.0])
 
@@ -102,7 +100,7 @@ def hold_out(dataset: Dataset, count: int) -> tuple[Dataset, Split]:
         return dataset, split.take([])
     groups, by_pixels = copy_groups(split), np.argsort(pixel_hashes(split), kind="stable")
     order = by_pixels[np.sort(first_of_each(groups[by_pixels]))]
-    targets = split.targets[order]
+    targets = split.truth.strata()[order]
     sizes = np.bincount(targets)[targets]
     # The same fraction of each class, and at most half.
     places = (places_in_class(targets) + 0.5) / sizes
@@ -132,15 +130,16 @@ def calibrated(
         varied = task.augmented_answers(min(VIEWS_FOR_TOP * len(train), IMAGES_FOR_TOP))
         _, inputs, truths = map(np.concatenate, zip(unseen, seen, varied, strict=True))
         set_top(model, inputs, truths)
-        logits = out_of_fold_logits(inputs, truths, classes, task.seed, groups)
+        logits = out_of_fold_logits(inputs, truths, classes, task.seed, groups, task.objective)
     once = first_of_each(groups)  # a photo counts once, however many copies it has
     logits, features, targets = logits[once], features[once], targets[once]
     record: dict[str, Any] = {"images": len(held), "refitted": refits}
     if _fits_temperature(recipe, task.model) and len(targets) >= FEWEST_FOR_TEMPERATURE:
-        gain = inverse_temperature(logits, targets)
-        for variable in model.top_variables:
-            variable.assign(variable * gain)
-        logits, record["temperature"] = logits * gain, 1 / gain
+        gain, shift, fitted = task.objective.calibration(logits, targets)
+        kernel, bias = model.top_variables
+        kernel.assign(kernel * np.float32(gain))
+        bias.assign(bias * np.float32(gain) + np.float32(shift))
+        logits, record = logits * gain + shift, record | fitted
     if recipe.unknown:
         model = with_unknown(model)
         layer = unknown_layer(model)
@@ -150,19 +149,6 @@ def calibrated(
         layer.threshold.assign(threshold)
         layer.slope.assign(slope(logits, targets, threshold - likeness))
     return model, record
-
-
-def inverse_temperature(logits: np.ndarray, targets: np.ndarray) -> float:
-    """Returns the factor on the logits that makes these answers likeliest (Guo et al., 2017)."""
-    # As in Platt's scaling: a few images that are all right do not show that the model never errs.
-    doubt = 1 / (len(targets) + 2)
-    runners_up = np.where(np.eye(logits.shape[1], dtype=bool)[targets], -np.inf, logits).argmax(1)
-
-    def loss(gain: float) -> float:
-        scaled = gain * logits
-        return (1 - doubt) * _loss(scaled, targets) + doubt * _loss(scaled, runners_up)
-
-    return _best(loss, INVERSE_TEMPERATURES)
 
 
 def least_kept(likeness: np.ndarray, keep: float) -> float:
@@ -179,14 +165,6 @@ def slope(logits: np.ndarray, targets: np.ndarray, shortfalls: np.ndarray) -> fl
 
     def loss(slope: float) -> float:
         added = logits.max(1) + slope * shortfalls
-        return _loss(np.column_stack([logits, added]), targets)
+        return log_loss(np.column_stack([logits, added]), targets)
 
-    return _best(loss, SLOPES / max(shortfalls.std(), 1e-4))
-
-
-def _loss(logits: np.ndarray, targets: np.ndarray) -> float:
-    return -log_softmax(logits, 1)[np.arange(len(targets)), targets].mean()
-
-
-def _best(loss: Any, bounds: Any) -> float:
-    return float(minimize_scalar(loss, bounds=bounds, method="bounded").x)
+    return minimum(loss, SLOPES / max(shortfalls.std(), 1e-4))

@@ -34,7 +34,8 @@ class FeatureCache:
             self._file.seek(0, os.SEEK_END)
             self._file.write(np.ascontiguousarray(maps, DTYPE).data)
             self._file.flush()
-        self.targets = np.append(self.targets, targets.astype(np.int32))
+        earlier = self.targets.reshape(-1, *targets.shape[1:])
+        self.targets = np.concatenate([earlier, targets], dtype=targets.dtype, casting="unsafe")
 
     def read(self, rows: np.ndarray) -> np.ndarray:
         # Not through a memory map, whose pages would count as the process's memory.

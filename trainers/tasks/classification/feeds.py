@@ -3,7 +3,7 @@
 import itertools
 import math
 from collections.abc import Iterable
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from functools import cached_property
 
 import keras
@@ -94,7 +94,8 @@ class CachedFeed:
             maps = tf.numpy_function(views.read, [own], DTYPE, stateful=False)
             return tf.ensure_shape(maps, [size, *views.shape]), tf.gather(targets, own)
 
-        steps = batch_indices(views.targets, recipe.batch_size, seed, start, recipe.balanced)
+        strata = replace(self._live.dataset.train.truth, values=views.targets).strata()
+        steps = batch_indices(strata, recipe.batch_size, seed, start, recipe.balanced)
         return steps.map(without_autograph(read)).prefetch(2)
 
     def validation(self, size: int) -> Batches:

@@ -25,10 +25,15 @@ def check_classes(
     side = min(SIDE, max(height_and_width(recipe.image_size)))
 
     def sample() -> Sample:
-        split = distinct(dataset.train).sample(sample_size(dataset.labels), options.seed)
+        photos = distinct(dataset.train)
+        truth, labels = photos.truth.as_classes(dataset.labels)
+        # Labels can make more combinations than a sample has room for, so it takes the commonest.
+        commonest = np.argsort(-np.bincount(truth.values), kind="stable")[: 2 * len(dataset.labels)]
+        photos = replace(photos, truth=truth).take(np.flatnonzero(np.isin(truth.values, commonest)))
+        split = photos.sample(sample_size(dataset.labels), options.seed)
         rule = ResizeRule(side, side, recipe.crop_fraction, recipe.stretch)
         images = np.stack([rule.apply(photo) for photo in split.photos()])
-        return Sample(images, split.targets, dataset.labels)
+        return Sample(images, split.targets, labels)
 
     def pretrained() -> Features:
         small = replace(recipe, image_size=side, aux_heads=False)

@@ -188,7 +188,7 @@ def _fit_to_data(task: Classification) -> None:
 
 
 def _check_classes(dataset: Dataset, source: str) -> None:
-    present = np.unique(dataset.train.targets)
+    present = np.unique(dataset.train.truth.classes_shown()[:, 1])
     if len(present) < 2:
         found = f"only one class, {dataset.labels.names[present[0]]!r}" if len(present) else "none"
         raise InputError(
@@ -196,7 +196,7 @@ def _check_classes(dataset: Dataset, source: str) -> None:
             f"{found}. Give each class a folder of its own, and name their parent in `data`. "
             "For photos with boxes, use `python -m trainers.detector train`."
         )
-    if not len(dataset.validation):
+    if not len(dataset.validation.truth.classes_shown()):
         raise InputError(
-            f"{source} has too few images to hold any out for validation. Add more images."
+            f"{source} has too few labelled images to hold any out for validation. Add more images."
         )

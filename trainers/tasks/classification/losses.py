@@ -1,14 +1,16 @@
-"""A classifier's losses. Each takes the classes' positions and the logits, and gives each loss."""
+"""A classifier's losses. Each takes the targets and the logits, and gives each loss."""
 
 import json
 from collections.abc import Callable
 from typing import Any
 
 import keras
+import numpy as np
 import tensorflow as tf
 
 from nin_keras import Classifier
 from nin_keras.errors import InputError
+from nin_keras.evaluation.objectives import objective_of
 from nin_keras.models.foreign.output_activation import output_activation
 
 Loss = Callable[[tf.Tensor, tf.Tensor], tf.Tensor]
@@ -16,9 +18,10 @@ Loss = Callable[[tf.Tensor, tf.Tensor], tf.Tensor]
 
 def cross_entropy(model: Classifier, smoothing: float = 0.0) -> Loss:
     classes, has_sigmoid = len(model.labels), _has_sigmoid(model)
+    objective = objective_of(model.labels)
 
     def loss(targets: tf.Tensor, logits: tf.Tensor) -> tf.Tensor:
-        wanted = tf.one_hot(targets, classes) * (1 - smoothing) + smoothing / classes
+        wanted = objective.wanted(targets, classes) * (1 - smoothing) + smoothing / classes
         if not has_sigmoid:
             return tf.nn.softmax_cross_entropy_with_logits(wanted, logits)
         # An auxiliary head may have one logit, for the second of two classes.
@@ -29,8 +32,8 @@ def cross_entropy(model: Classifier, smoothing: float = 0.0) -> Loss:
 
 
 def own_loss(given: Callable[[Any, Any], Any], model: Classifier) -> Loss:
-    """Gives a user's loss one-hot targets and probabilities, unless it is sparse or for logits."""
-    classes = len(model.labels)
+    """Gives a user's loss rows of 0 and 1 and probabilities, unless it is sparse or for logits."""
+    classes, objective = len(model.labels), objective_of(model.labels)
     # Called whole, a Keras loss would divide by the number of replicas, as the loop does.
     function = given.call if isinstance(given, keras.Loss) else given
     settings = given.get_config() if isinstance(given, keras.Loss) else {}
@@ -38,15 +41,14 @@ def own_loss(given: Callable[[Any, Any], Any], model: Classifier) -> Loss:
     activation = keras.activations.sigmoid if _has_sigmoid(model) else keras.activations.softmax
 
     def loss(targets: tf.Tensor, logits: tf.Tensor) -> tf.Tensor:
-        wanted = targets if is_sparse else tf.one_hot(targets, classes)[:, -logits.shape[-1] :]
+        wanted = objective.wanted(targets, classes)[:, -logits.shape[-1] :]
         answers = logits if settings.get("from_logits") else activation(logits)
-        return function(wanted, answers)
+        return function(targets if is_sparse else wanted, answers)
 
     count = classes + 1  # so that a number for each class cannot pass for one for each image
+    targets = objective.decide(np.eye(classes)[np.arange(count) % classes]).squeeze().astype("i4")
     try:
-        shape = tf.convert_to_tensor(
-            loss(tf.range(count) % classes, tf.zeros([count, classes]))
-        ).shape
+        shape = tf.convert_to_tensor(loss(tf.constant(targets), tf.zeros([count, classes]))).shape
     except (TypeError, ValueError, tf.errors.OpError) as error:
         raise InputError(f"`loss` fails on one-hot targets and probabilities: {error}") from error
     if tuple(shape) not in ((), (count,)):

@@ -66,6 +66,14 @@ def open_own_model(options: RunOptions, dataset: Dataset) -> tuple[Classifier, b
                 f"{len(dataset.labels)}. Give its last layer that many."
             )
         classifier = load_classifier(model, labels=dataset.labels, **arguments)
+    elif dataset.labels.multi_label:
+        marked = classifier.labels.marked_like(dataset.labels)
+        classifier = load_classifier(model, labels=marked, **arguments)
+    if classifier.labels.multi_label and not dataset.labels.multi_label:
+        raise InputError(
+            f"`model` gives any number of labels, and {options.source} has one class for each "
+            "image. Add `multi_label=True`, or give a model that ends in a softmax."
+        )
     match_classes(dataset.labels, classifier.labels)  # now, before `overwrite` deletes anything
     return copy_of(classifier), has_unknown
 

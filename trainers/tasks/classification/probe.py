@@ -8,15 +8,13 @@ import numpy as np
 from nin_keras import Classifier
 from nin_keras.data import Split, evaluation_batches
 from nin_keras.data.copies import first_of_each
+from nin_keras.evaluation.objectives import ONE_CLASS, Objective, objective_of
 from nin_keras.models.parts import top_features
 from nin_keras.progress import progress
 
 IMAGES_FOR_TOP = 5_000
 FOLDS = 5
 BATCH_SIZE = 25
-# For features of unit length, so that it suits any number of them.
-INVERSE_REGULARIZATION = 3.84
-UNSEEN_CLASS_LOGIT = -10.0
 
 
 def needs_probe(model: Classifier) -> bool:
@@ -25,7 +23,7 @@ def needs_probe(model: Classifier) -> bool:
 
 
 def set_top(model: Classifier, inputs: np.ndarray, targets: np.ndarray) -> None:
-    fitted = fit_probe(inputs, targets, len(model.labels))
+    fitted = objective_of(model.labels).probe(inputs, targets, len(model.labels))
     for variable, value in zip(model.top_variables, fitted, strict=True):
         variable.assign(value)
 
@@ -36,6 +34,7 @@ def out_of_fold_logits(
     classes: int,
     seed: int,
     groups: np.ndarray | None = None,
+    objective: Objective = ONE_CLASS,
 ) -> np.ndarray:
     """Returns each image's logits from a probe that saw neither it nor its copies.
 
@@ -47,33 +46,13 @@ def out_of_fold_logits(
     logits, firsts = np.empty((len(groups), classes), np.float32), first_of_each(groups)
     # Each class is dealt out over the folds, so that a rare one is never all in one.
     shuffled = np.random.default_rng(seed).permutation(len(firsts))
-    order = shuffled[np.argsort(targets[firsts[shuffled]], kind="stable")]
+    order = shuffled[np.lexsort(np.atleast_2d(targets[firsts[shuffled]].T))]
     for fold in range(min(FOLDS, len(order))):
         held = np.flatnonzero(np.isin(groups, order[fold::FOLDS]))
-        kernel, bias = fit_probe(np.delete(inputs, held, 0), np.delete(targets, held), classes)
+        rest = np.delete(inputs, held, 0), np.delete(targets, held, 0)
+        kernel, bias = objective.probe(*rest, classes)
         logits[held] = inputs[held] @ kernel + bias
     return logits
-
-
-def fit_probe(inputs: np.ndarray, targets: np.ndarray, classes: int) -> list[np.ndarray]:
-    """The kernel and bias of a softmax layer that weighs every class equally."""
-    from sklearn.linear_model import LogisticRegression  # slow to import, and most runs need none
-
-    kernel = np.zeros((inputs.shape[1], classes), np.float32)
-    bias = np.full(classes, UNSEEN_CLASS_LOGIT, np.float32)
-    present = np.unique(targets)
-    bias[present] = 0
-    if len(present) > 1:
-        # One scale for all features: a scale each would give rare ones huge weights, and hurt int8.
-        mean = inputs.mean(0)
-        scale = (inputs - mean).std() or 1.0
-        inverse = INVERSE_REGULARIZATION / inputs.shape[1]
-        fitted = LogisticRegression(C=inverse, class_weight="balanced", max_iter=300)
-        fitted.fit((inputs - mean) / scale, targets)
-        columns = present[-len(fitted.coef_) :]  # of two classes, only the second gets a logit
-        kernel[:, columns] = fitted.coef_.T / scale
-        bias[columns] = fitted.intercept_ - mean @ kernel[:, columns]
-    return [kernel, bias]
 
 
 def features(model: Classifier, split: Split) -> np.ndarray:

@@ -4,8 +4,8 @@ from collections import Counter
 from collections.abc import Sequence
 
 from nin_keras.data.wording import some
-from nin_keras.evaluation.scoring import TOP
-from tflite.classification.exporting import TOP1
+from nin_keras.evaluation.objectives import objective_in
+from tflite.classification.exporting import TOP1, metrics_of
 from trainers.report.text import Document, tflite_lines
 
 WEAKEST_CLASSES = 5
@@ -20,18 +20,15 @@ RANGES = "Ranges are 95% confidence intervals."
 def run_lines(metrics: Document) -> list[str]:
     scores = {"classes": metrics["data"]["classes"]} | metrics["keras"]
     return [
-        f"Keras:        top-1 {_both(scores)} on {scores['images']:,} validation images",
+        f"Keras:        {headline(scores)} on {scores['images']:,} validation images",
         *(f"{'':<14}{line}" for line in _unknown_scores(scores)),
-        *tflite_lines(metrics["tflite"], TOP1),
+        *tflite_lines(metrics["tflite"], metrics_of(objective_in(scores), 0)[0]),
     ]
 
 
 def scores_text(scores: Document, models: int) -> str:
-    counts = {"crops": scores["crops"], "models": models}
-    averaged = [f"{count} {things}" for things, count in counts.items() if count > 1]
     lines = [
-        f"Top-1 {_both(scores)} on {scores['images']:,} images"
-        + (f", averaging {' and '.join(averaged)}." if averaged else "."),
+        f"{heading(headline(scores))} {scored_on(scores, models)}",
         f"{RANGES} The expected calibration error is {scores['calibration_error']:.3f}.",
         *_unknown_scores(scores),
     ]
@@ -63,21 +60,37 @@ def predictions_text(answers: Sequence[Document]) -> str:
     return "\n".join(lines)
 
 
-def counts_text(answers: Sequence[Document]) -> str:
-    """Counts the photos of each class, for when the answers themselves are in a file."""
+def counts_text(answers: Sequence[Document], most: int | None = 1) -> str:
+    """Counts the photos of each class, by their `most` best answers, if those are in a file."""
     labelled = [answer["predictions"] for answer in answers if "error" not in answer]
-    counts = Counter(guesses[0]["label"] for guesses in labelled if guesses)
+    counts = Counter(guess["label"] for guesses in labelled for guess in guesses[:most])
     rows = counts.most_common(COMMONEST_LABELS)
     others = counts.total() - sum(count for _, count in rows)
-    rows += [("(other classes)", others), (f"({NO_CLASS})", len(labelled) - counts.total())]
+    rows += [("(other classes)", others), (f"({NO_CLASS})", labelled.count([]))]
     rows += [("(unreadable)", len(answers) - len(labelled))]
     return "\n".join([" Photos  Class", *(f"{n:7,}  {label}" for label, n in rows if n)])
 
 
-def _both(scores: Document) -> str:
-    """Gives top-1, and top-5 unless five classes or fewer make it always right."""
-    keys = ("top1", "top5") if scores["classes"] > TOP else ("top1",)
-    return ", top-5 ".join(TOP1.text(scores[key], scores["images"]) for key in keys)
+def headline(scores: Document) -> str:
+    """Gives each metric with its interval."""
+    parts = []
+    for metric in metrics_of(objective_in(scores), scores["classes"]):
+        text = f"{metric.title} {metric.text(scores[metric.key], scores['images'])}"
+        if not metric.is_proportion:
+            text += " ({:.3f}–{:.3f})".format(*scores[f"{metric.key}_interval"])
+        parts += [text] if metric.is_shown else []
+    return ", ".join(parts)
+
+
+def heading(text: str) -> str:
+    """Capitalises a metric's title, unless it has capitals of its own, as mAP does."""
+    return text[0].upper() + text[1:] if text.split()[0].islower() else text
+
+
+def scored_on(scores: Document, models: int) -> str:
+    counts = {"crops": scores["crops"], "models": models}
+    averaged = " and ".join(f"{count} {things}" for things, count in counts.items() if count > 1)
+    return f"on {scores['images']:,} images" + (f", averaging {averaged}." if averaged else ".")
 
 
 def _unknown_scores(scores: Document) -> list[str]:
@@ -105,7 +118,7 @@ def _comparison(test: Document) -> list[str]:
         else "The difference could be noise"
     )
     return [
-        f"The second model (--compare): top-1 {_both(second)} on {second['images']:,} images.",
+        f"The second model (--compare): {headline(second)} on {second['images']:,} images.",
         *(f"  {line}" for line in _unknown_scores(second)),
         f"On the {test['images']:,} images of the classes that they share, the first gets "
         f"{test['first_top1']:.1%} and the second {test['second_top1']:.1%}.",

@@ -12,7 +12,7 @@ import tensorflow as tf
 
 from nin_keras.data import Split
 from nin_keras.evaluation.matching import match_classes
-from nin_keras.evaluation.scoring import rank
+from nin_keras.evaluation.objectives import objective_of
 from nin_keras.models.parts import logits_of, top_features
 from trainers.engine import variables
 from trainers.engine.loop import distributed_batches
@@ -39,12 +39,12 @@ class Classification(Task):
         loss: The user's own, in place of the cross-entropy.
     """
 
-    monitored = ("top1", "-loss")
-
     def __init__(self, live: LiveFeed, last_frozen: str | None = None, loss: Any = None) -> None:
         self.model = model = live.model
         self.dataset = dataset = live.dataset
         self.recipe = recipe = live.recipe
+        self.objective = objective_of(model.labels)
+        self.monitored = (self.objective.key, "-loss")
         self.cluster, self.seed = live.cluster, live.seed
         self.feed = CachedFeed(live, last_frozen) if recipe.cached_views else live
         self._loss = own_loss(loss, model) if loss else cross_entropy(model, recipe.label_smoothing)
@@ -67,7 +67,7 @@ class Classification(Task):
         return self.feed.training(start, shard, shards)
 
     def compute_loss(self, batch: Any) -> dict[str, tf.Tensor]:
-        images, targets = batch[0], tf.gather(self._outputs, batch[1])
+        images, targets = batch[0], self._reordered(batch[1])
         with variables.drawing_apart(self.model):
             logits, auxiliary = self.logits(images, training=True)
         losses = [
@@ -76,8 +76,10 @@ class Classification(Task):
         ]
         # Those of regularizers and of `add_loss`.
         losses += [tf.reduce_sum(tf.cast(loss, tf.float32)) for loss in self.model.losses]
-        hits = tf.argmax(logits, -1, targets.dtype) == targets
-        return {"loss": tf.add_n(losses), "top1": tf.reduce_mean(tf.cast(hits, tf.float32))}
+        return {"loss": tf.add_n(losses), **self.objective.batch_metrics(targets, logits)}
+
+    def _reordered(self, targets: Any) -> tf.Tensor:
+        return self.objective.reordered(targets, self._outputs, len(self.model.labels))
 
     def after_update(self, step: Any) -> None:
         for variable in self._constrained:
@@ -95,7 +97,7 @@ class Classification(Task):
     def _answers(self, batches: Batches, total: int) -> Answers:
         outputs, targets = run_on_batches(self._logits_and_features, batches, total)
         logits, features = np.split(outputs, [len(self.model.labels)], axis=1)
-        return Answers(logits, features, self._outputs[targets])
+        return Answers(logits, features, self._reordered(targets).numpy())
 
     @cached_property
     def _logits_and_features(self) -> keras.Model:
@@ -108,16 +110,16 @@ class Classification(Task):
         # oneDNN convolves a lone image hundreds of times more slowly than two.
         per_replica = max(2, self.recipe.batch_size // cluster.replicas // self.recipe.accumulate)
         size = per_replica * cluster.replicas // cluster.size
-        sums = np.zeros(4)
+        total, marks = np.zeros(1), []
         for images, targets in self.feed.validation(size):
             # A replica with no images crashes, so the last batch is padded and then cut back.
             padded = np.resize(images, (size, *images.shape[1:]))
-            logits, targets = self._infer(padded).numpy()[: len(images)], self._outputs[targets]
-            hits = rank(logits)[0] == targets[:, None]
-            loss = np.mean(self._validation_loss(targets, tf.constant(logits))) * len(targets)
-            sums += [len(targets), loss, hits[:, 0].sum(), hits.sum()]
-        count, loss, top1, top5 = cluster.sum(sums).tolist()
-        return {"loss": loss / count, "top1": top1 / count, "top5": top5 / count}
+            logits, targets = self._infer(padded).numpy()[: len(images)], self._reordered(targets)
+            total += np.mean(self._validation_loss(targets, tf.constant(logits))) * len(images)
+            marks += list(self.objective.marks(targets.numpy(), logits, logits=True))
+        gathered = b"".join(cluster.gather(np.array(marks, float).tobytes()))
+        rows = np.frombuffer(gathered).reshape(len(self.dataset.validation), -1)
+        return {"loss": cluster.sum(total).item() / len(rows), **self.objective.score(rows)}
 
     def _distributed_logits(self, images: tf.Tensor) -> tf.Tensor:
         """Returns the logits of one worker's images, shared out among its replicas."""

@@ -12,6 +12,7 @@ import tensorflow as tf
 from nin_keras import Classifier
 from nin_keras.errors import InputError
 from nin_keras.evaluation import evaluate
+from nin_keras.evaluation.objectives import objective_of
 from nin_keras.models.parts import logits_of, top_features
 from trainers.engine.task import Task
 from trainers.options.compression import CompressionRecipe
@@ -80,8 +81,6 @@ def layer_rates(twin: Any, frozen: frozenset[str], recipe: CompressionRecipe) ->
 class Distillation(Task):
     """Teaches a stage the original's answers. Labels would hide what compression costs."""
 
-    monitored = ("top1",)
-
     def __init__(
         self, stage: Stage, rates: Mapping[str, float], feed: LiveFeed, feature_loss: float
     ) -> None:
@@ -89,7 +88,9 @@ class Distillation(Task):
         original, self.dataset = feed.model, feed.dataset
         self.predictor = TwinPredictor(stage.model, original)
         self.teacher = keras.Model(original.input, [logits_of(original), top_features(original)])
-        self._classes = tf.constant(output_positions(original, feed.dataset))
+        self._objective = objective_of(original.labels)
+        self.monitored = (self._objective.key,)
+        self._positions = np.array(output_positions(original, feed.dataset), np.int32)
         self._feed = feed
         self._feature_loss = feature_loss
         self.variables = stage.model.weights
@@ -110,19 +111,21 @@ class Distillation(Task):
         images, targets = batch
         logits, features = self.predictor.logits_and_features(images, training=True)
         answers, wanted_features = self.teacher(images, training=False)
-        wanted = tf.nn.log_softmax(answers / TEMPERATURE)
-        divergence = tf.exp(wanted) * (wanted - tf.nn.log_softmax(logits / TEMPERATURE))
+        objective = self._objective
+        wanted = tf.nn.log_softmax(objective.rivals(answers) / TEMPERATURE)
+        found = tf.nn.log_softmax(objective.rivals(logits) / TEMPERATURE)
+        divergence = tf.reshape(tf.exp(wanted) * (wanted - found), [tf.shape(logits)[0], -1])
         loss = TEMPERATURE**2 * tf.reduce_mean(tf.reduce_sum(divergence, -1))
         if weight := self._feature_loss:
             errors = tf.reduce_sum(tf.square(features - wanted_features), -1)
             sizes = tf.reduce_sum(tf.square(wanted_features), -1)
             loss += weight * tf.reduce_mean(tf.math.divide_no_nan(errors, sizes))
-        hits = tf.argmax(logits, -1, tf.int32) == tf.gather(self._classes, targets)
-        return {"loss": loss, "top1": tf.reduce_mean(tf.cast(hits, tf.float32))}
+        targets = objective.reordered(targets, self._positions, logits.shape[-1])
+        return {"loss": loss, **objective.batch_metrics(targets, logits)}
 
     def validate(self) -> dict[str, float]:
         some = self.dataset.validation.sample(IMAGES_FOR_CURVES, self._feed.seed)
         # Pruning's wrappers write to their kernels even at inference.
         with self._feed.cluster.strategy.scope():
             evaluation = evaluate(self.predictor, some, self.dataset.labels)
-        return {"top1": evaluation.top1, "top5": evaluation.top5}
+        return {key: getattr(evaluation, key) for key in self._objective.metrics}

@@ -10,6 +10,7 @@ from nin_keras.evaluation.class_order import other_orders
 from nin_keras.evaluation.matching import match_classes
 from nin_keras.logs import get_logger
 from nin_keras.models import as_float32, load_classifier
+from nin_keras.models.backbones.blueprint import SCORES
 from nin_keras.models.load_classifier import require_classifier
 from nin_keras.models.model_file import load_model
 from trainers.options.run import RunOptions
@@ -33,9 +34,17 @@ def open_source(options: RunOptions) -> tuple[Classifier, Dataset]:
             f"`data={options.source}` has no {missing} images. Give the data that the model was "
             "trained on."
         )
+    if model.labels.multi_label != dataset.labels.multi_label:
+        kinds = ["one class", "any number of labels"]
+        raise InputError(
+            f"`model={options.model}` gives each image {kinds[model.labels.multi_label]}, and "
+            f"`data={options.source}` {kinds[dataset.labels.multi_label]}. Give the data that the "
+            "model was trained on, with the same `multi_label`."
+        )
     output_positions(model, dataset)  # refuses a class that the model lacks
     _check_class_order(model, dataset, options)
-    trained, known = len(np.unique(dataset.train.targets)), len(model.labels.known())
+    trained = len(np.unique(dataset.train.truth.classes_shown()[:, 1]))
+    known = len(model.labels.known())
     if trained < known:
         log.warning(
             f"{options.source} has training images of only {trained} of the model's {known} "
@@ -46,7 +55,8 @@ def open_source(options: RunOptions) -> tuple[Classifier, Dataset]:
 
 def output_positions(model: Classifier, dataset: Dataset) -> list[int]:
     """Returns the model's output for each of the data's classes, or -1 if that has no images."""
-    present = np.union1d(dataset.train.targets, dataset.validation.targets)
+    splits = dataset.train, dataset.validation
+    present = np.union1d(*(split.truth.classes_shown()[:, 1] for split in splits))
     positions = match_classes(dataset.labels, model.labels, present.tolist())
     return [positions.get(index, -1) for index in range(len(dataset.labels))]
 
@@ -62,11 +72,11 @@ def _open_model(options: RunOptions) -> Classifier:
         )
     arguments = model.builder_arguments
     height, width, channels = arguments["input_shape"]
-    classifies = arguments["include_top"] and arguments["classifier_activation"] == "softmax"
+    classifies = arguments["include_top"] and arguments["classifier_activation"] in SCORES
     if not (height and width and channels == 3 and classifies):
         raise InputError(
-            f"`model={path}` must take RGB images of one size and end in a softmax. Build it with "
-            "input_shape=(HEIGHT, WIDTH, 3) and the default top, as trainers.train does."
+            f"`model={path}` must take RGB images of one size and end in a softmax or a sigmoid. "
+            "Build it with input_shape=(HEIGHT, WIDTH, 3) and a top, as trainers.train does."
         )
     return as_float32(load_classifier(model))
 

@@ -8,18 +8,19 @@ from typing import Any
 from nin_keras import Classifier
 from nin_keras.data import Dataset
 from nin_keras.evaluation import KerasPredictor, evaluate
-from nin_keras.evaluation.statistics import interval
+from nin_keras.evaluation.objectives import objective_in
 from nin_keras.logs import get_logger
 from tflite.benchmark.latency import latencies
 from tflite.benchmark.measurements import download_bytes
 from tflite.changes import is_clearly_low
-from tflite.classification.exporting import TOP1, ClassifierExport, probabilities_of
+from tflite.classification.exporting import ClassifierExport, metrics_of, probabilities_of
 from tflite.export_result import ExportResult
 from tflite.gate import Candidate, Gate
 from tflite.lowering import Function, to_file
 from tflite.runtime import TFLitePredictor
 from tflite.verification import verify
 from trainers.report.text import Document, file_size, tflite_lines
+from trainers.tasks.classification.summary import heading
 
 log = get_logger(__name__)
 
@@ -45,14 +46,15 @@ class Table:
         content = to_file(function, self._task.interface, labels, rule, "int8", images)
         found = evaluate(TFLitePredictor(content), self._scored, self._labels)
         download = download_bytes(content)
-        log.info("%s: top-1 %.1f%%, %.3g MB to download", stage, 100 * found.top1, download / 1e6)
+        metric, scores = self._task.metrics[0], found.to_json()
+        score = f"{metric.title} {metric.text(scores[metric.key])}"
+        log.info("%s: %s, %.3g MB to download", stage, score, download / 1e6)
         self._files.append(content)
         self._rows.append(
             {
                 "stage": stage,
-                "top1": found.top1,
-                "top1_interval": interval(found.top1, found.images),
-                "agreement": float((found.ranked[:, 0] == self._expected.ranked[:, 0]).mean()),
+                **{key: scores[key] for key in (metric.key, f"{metric.key}_interval")},
+                "agreement": float((found.answers == self._expected.answers).all(1).mean()),
                 "size_bytes": len(content),
                 "gzip_bytes": download,
             }
@@ -82,17 +84,19 @@ class Table:
 def stage_lines(metrics: Document) -> list[str]:
     rows, tflite = metrics["stages"], metrics["tflite"]
     first, last = rows[0], rows[-1]
+    metric = metrics_of(objective_in(first), 0)[0]
+    key, title = metric.key, metric.title
     return [
-        f"{'Stage':<9}{'Top-1':>21}{'Agreement':>11}{'File':>10}{'Download':>10}{'Latency':>11}",
+        f"{'Stage':<9}{heading(title):>21}{'Agreement':>11}{'File':>10}{'Download':>10}{'Latency':>11}",
         *(
-            f"{row['stage']:<9}{TOP1.text(row['top1'], tflite['images']):>21}"
+            f"{row['stage']:<9}{metric.text(row[key], tflite['images']):>21}"
             f"{row['agreement']:>11.1%}"
             f"{file_size(row['size_bytes']):>10}{file_size(row['gzip_bytes']):>10}"
             f"{row['latency_ms']:>8.2f} ms"
             for row in rows
         ),
         f"The download is {last['gzip_bytes'] / first['gzip_bytes']:.0%} of plain int8's, and "
-        f"top-1 changes by {100 * (last['top1'] - first['top1']):+.1f} points.",
+        f"{title} changes by {100 * (last[key] - first[key]):+.1f} points.",
         f"Agreement is with the original model. Latency is for one thread of {tflite['cpu']}.",
-        *tflite_lines(tflite, TOP1),
+        *tflite_lines(tflite, metric),
     ]

@@ -26,6 +26,7 @@ class TwinPredictor:
     def __init__(self, twin: Any, classifier: Classifier) -> None:
         self.labels = classifier.labels
         self.resize_rule = classifier.resize_rule
+        self._activation = getattr(tf.nn, classifier.builder_arguments["classifier_activation"])
         self._twin = _with_features(twin)
         self._normalize = preprocessing(classifier)
         self._normalize.name = "preprocessing"  # the file would carry Keras's running number
@@ -47,7 +48,7 @@ class TwinPredictor:
 
     def probabilities(self, images: tf.Tensor) -> tf.Tensor:
         logits, features = self.logits_and_features(images)
-        return tf.nn.softmax(self.unknown([logits, features]) if self.unknown else logits)
+        return self._activation(self.unknown([logits, features]) if self.unknown else logits)
 
 
 def _with_features(twin: Any) -> Any:

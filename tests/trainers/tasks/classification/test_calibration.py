@@ -9,11 +9,11 @@ from scipy.special import softmax
 
 from nin_keras import Classifier, InputError, Labels, PlainCNN
 from nin_keras.data import load_dataset
+from nin_keras.evaluation.objectives.one_class import inverse_temperature
 from trainers.tasks.classification import defaults
 from trainers.tasks.classification.calibration import (
     calibrated,
     hold_out,
-    inverse_temperature,
     least_kept,
     set_aside,
     with_calibration,

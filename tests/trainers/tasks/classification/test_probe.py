@@ -1,7 +1,7 @@
 import numpy as np
 import pytest
 
-from trainers.tasks.classification.probe import fit_probe
+from nin_keras.evaluation.objectives import ONE_CLASS
 
 
 @pytest.mark.parametrize("present", [[0, 1], [1, 3], [0, 2, 3], [2]], ids=str)
@@ -13,6 +13,6 @@ def test_a_probe_finds_rare_classes_and_never_picks_absent_ones(present):
         targets = np.repeat(present, counts)
         return centres[targets] + random.normal(0, 15, (len(targets), 200)), targets
 
-    kernel, bias = fit_probe(*draw([200, 10, 10][: len(present)]), classes=4)
+    kernel, bias = ONE_CLASS.probe(*draw([200, 10, 10][: len(present)]), classes=4)
     inputs, targets = draw(50)
     assert ((inputs @ kernel + bias).argmax(1) == targets).mean() > 0.95

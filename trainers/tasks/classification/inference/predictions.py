@@ -12,6 +12,8 @@ from nin_keras.errors import InputError
 from nin_keras.evaluation import Ensemble, map_classes, rank
 from nin_keras.evaluation.class_maps import MapPredictor
 from nin_keras.evaluation.class_order import unnamed_outputs_warning
+from nin_keras.evaluation.objectives import objective_of
+from nin_keras.evaluation.scoring import TOP
 from nin_keras.files import check_writable
 from nin_keras.logs import get_logger
 from nin_keras.progress import progress
@@ -67,10 +69,10 @@ def label_photos(
     models: Models,
     photos: Sequence[Photo],
     crops: int = 1,
-    top: int = 5,
+    top: int | None = None,
     maps: Path | None = None,
     output: Path | None = None,
-    min_score: float = 0.0,
+    min_score: float | None = None,
 ) -> Result:
     """Gives an answer for each photo. An unreadable one gets an "error" and costs no others."""
     predictors = open_predictors(models)
@@ -79,15 +81,23 @@ def label_photos(
     if warning and not models.labels and warning not in ensemble.warnings:
         log.warning(warning)
     writer = MapWriter(predictors, maps, photos) if maps else None
-    answers = _answers(ensemble, photos, top, min_score, writer)
+    # With a threshold of its own, a model answers with every class that reaches it.
+    classes, own = len(ensemble.labels), objective_of(ensemble.labels).min_score
+    top = min(top or (classes if own else TOP), classes)
+    answers = _answers(ensemble, photos, top, own if min_score is None else min_score, writer)
     if output:
-        _write_table(output, answers, min(top, len(ensemble.labels)))
+        _write_table(output, answers, top)
     status = USER_MISTAKE if any("error" in answer for answer in answers) else 0
-    return Result(answers, counts_text(answers) if output else predictions_text(answers), status)
+    text = counts_text(answers, None if own else 1) if output else predictions_text(answers)
+    return Result(answers, text, status)
 
 
 def _answers(
-    ensemble: Ensemble, photos: Sequence[Photo], top: int, min_score: float, maps: MapWriter | None
+    ensemble: Ensemble,
+    photos: Sequence[Photo],
+    top: int,
+    min_score: float | None,
+    maps: MapWriter | None,
 ) -> list[dict[str, Any]]:
     errors: dict[int, str] = {}
 

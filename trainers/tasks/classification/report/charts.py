@@ -9,20 +9,20 @@ from trainers.report.charts import Chart, Point, Series, axis_from_zero, percent
 COSTS = {"latency_ms": "Latency on this machine, ms", "size_mb": "File size, MB"}
 
 
-def budget_charts(budget: Mapping[str, Any]) -> list[Chart]:
-    """Charts the probe's accuracy against each cost. Only the candidates that fit are probed."""
+def budget_charts(budget: Mapping[str, Any], key: str, title: str) -> list[Chart]:
+    """Charts the probe's metric against each cost. Only the candidates that fit are probed."""
     probed = [cut for cut in budget["candidates"] if cut["fits"]]
     [chosen] = (cut for cut in probed if cut["chosen"])
     groups = {
         ("fits", "blue"): [cut for cut in probed if cut is not chosen],
         (f"chosen: {_name(chosen)}", "amber large"): [chosen],
     }
-    y = percent_axis([cut["probe_top1"] for cut in probed])
+    y = percent_axis([cut[f"probe_{key}"] for cut in probed])
     charts = []
     for cost, x_title in COSTS.items():
         limit = budget[f"max_{cost}"]
         series = [
-            Series(name, style, [_candidate(cut, cost) for cut in cuts], joined=False)
+            Series(name, style, [_candidate(cut, cost, key) for cut in cuts], joined=False)
             for (name, style), cuts in groups.items()
             if cuts
         ]
@@ -30,7 +30,7 @@ def budget_charts(budget: Mapping[str, Any]) -> list[Chart]:
         # A limit far beyond every candidate would squeeze them all into a corner.
         limit = limit if limit and limit < 3 * max(costs) else None
         x = axis_from_zero([*costs, limit or 0])
-        charts.append(Chart("Top-1 of the probe", x_title, x, y, series, limit))
+        charts.append(Chart(f"{title} of the probe", x_title, x, y, series, limit))
     return charts
 
 
@@ -47,8 +47,8 @@ def threshold_chart(evaluation: Evaluation) -> Chart:
     return Chart("Images", "Minimum score", axis_from_zero([1]), y, series)
 
 
-def _candidate(cut: Mapping[str, Any], cost: str) -> Point:
-    return Point(cut[cost], cut["probe_top1"], _name(cut))
+def _candidate(cut: Mapping[str, Any], cost: str, key: str) -> Point:
+    return Point(cut[cost], cut[f"probe_{key}"], _name(cut))
 
 
 def _name(cut: Mapping[str, Any]) -> str:

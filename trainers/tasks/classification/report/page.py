@@ -6,14 +6,16 @@ from typing import Any
 
 from nin_keras import Classifier
 from nin_keras.data import Split
-from nin_keras.evaluation import Evaluation
+from nin_keras.evaluation import Evaluation, MultiLabelEvaluation
+from nin_keras.evaluation.objectives import MULTI_LABEL, ONE_CLASS, objective_of
+from tflite.classification.exporting import metrics_of
 from trainers.engine.variables import moving_statistics
 from trainers.report.final_score import final_score_reasons
 from trainers.report.page import distinct_names, write_page
-from trainers.tasks.classification.report import charts, confusion, pictures
-from trainers.tasks.classification.report.findings import assess
+from trainers.tasks.classification.report import charts, multi_label, one_class, pictures
+from trainers.tasks.classification.summary import heading
 
-COMMONEST_CONFUSIONS = 8
+PARTS: dict[Any, Any] = {ONE_CLASS: one_class.parts, MULTI_LABEL: multi_label.parts}
 
 
 def write_report(
@@ -22,30 +24,31 @@ def write_report(
     metrics: Mapping[str, Any],
     model: Classifier,
     split: Split,
-    evaluation: Evaluation,
+    evaluation: Evaluation | MultiLabelEvaluation,
 ) -> None:
     """Writes the report. `evaluation` has the model's answers for `split`."""
     budget, conditions = metrics.get("budget"), metrics.get("conditions", [])
+    objective = objective_of(evaluation.labels)
+    shown = [x for x in metrics_of(objective, len(evaluation.labels.known())) if x.is_shown]
+    own, main = PARTS[objective](metrics, split, evaluation), shown[0]
     write_page(
         path,
-        "classification/report/templates/classifier.html",
+        f"classification/report/templates/{own.pop('template')}",
         title,
         metrics,
-        {"top1": "Top-1 accuracy"},
-        findings=assess(metrics["keras"], metrics["data"]["classes"]),
+        own.pop("curves"),
+        **own,
+        shown=shown,
+        metric=main,
+        heading=heading,
         evaluation=evaluation,
         stretch=model.resize_rule.stretch,
         reasons=final_score_reasons(metrics, has_batch_norm=bool(moving_statistics(model))),
         names=distinct_names(evaluation.labels),
         budget=budget,
-        budget_charts=charts.budget_charts(budget) if budget else [],
+        budget_charts=charts.budget_charts(budget, main.key, heading(main.title)) if budget else [],
         stages=metrics.get("stages"),
         reference="the original model" if metrics.get("stages") else "Keras",
-        threshold_chart=charts.threshold_chart(evaluation),
-        classes=confusion.class_rows(evaluation),
-        matrix=confusion.confusion_matrix(evaluation),
-        confusions=confusion.confusions(evaluation)[:COMMONEST_CONFUSIONS],
-        mistakes=pictures.worst_mistakes(split, evaluation),
-        conditions=pictures.condition_pictures(model, split, evaluation, conditions),
-        maps=pictures.class_map_pictures(model, split, evaluation),
+        conditions=pictures.condition_pictures(model, split, own["surest"][0], conditions),
+        maps=pictures.class_map_pictures(model, split, own["surest"]),
     )
