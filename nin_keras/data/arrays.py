@@ -1,7 +1,8 @@
 """Images and labels that a program already holds in memory."""
 
 import math
-from collections.abc import Set
+from collections.abc import Sequence, Set
+from functools import partial
 from numbers import Integral
 from typing import Any
 
@@ -10,7 +11,7 @@ from PIL import Image
 
 from nin_keras.data.dataset import Dataset
 from nin_keras.data.images.photos import upright_rgb
-from nin_keras.data.images.storage import ArrayImages
+from nin_keras.data.images.storage import ArrayImages, OriginalArray
 from nin_keras.data.images.validation import MAX_PIXELS_IN_PLACE, SHRUNK_PIXELS
 from nin_keras.data.splits import Collection, assemble
 from nin_keras.data.targets import LabelSets
@@ -33,13 +34,20 @@ def from_arrays(
     truth, in_order = _targets(labels, multi_label)
     if not np.iterable(images):
         raise InputError(f"The images must be an array or a list, not {type(images).__name__}.")
-    pixels = [_shrunk(as_rgb(image)) for image in images]
+    pixels, originals = [], {}
+    for row, image in enumerate(map(as_rgb, images)):
+        pixels.append(_shrunk(image))
+        # An iterator cannot be read twice, and its photos may not all fit in memory.
+        if pixels[-1] is not image and isinstance(images, Sequence | np.ndarray):
+            originals[row] = OriginalArray(image.shape[:2], partial(_read_again, images, row))
     if len(pixels) != (count := len(labels)):
         raise InputError(
             f"Received {len(pixels):,} images and {count:,} labels. Give one label for each."
         )
     have_one_size = len({image.shape for image in pixels}) == 1
-    stored = ArrayImages(np.stack(pixels) if have_one_size else pixels, (("images", len(pixels)),))
+    stored = ArrayImages(
+        np.stack(pixels) if have_one_size else pixels, (("images", len(pixels)),), originals
+    )
     found = Collection(stored, truth, np.zeros(len(pixels), bool), in_order)
     return assemble(found, "the data", validation_fraction, seed)
 
@@ -111,6 +119,10 @@ def _checked(rows: list[list[Any]]) -> list[Any]:
                 f"{label!r}. Correct it, or convert them with .astype(int) or .astype(str)."
             )
     return classes
+
+
+def _read_again(images: Any, row: int) -> np.ndarray:
+    return as_rgb(images[row])
 
 
 def _shrunk(pixels: np.ndarray) -> np.ndarray:

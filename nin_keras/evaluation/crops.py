@@ -29,6 +29,11 @@ def views(image: np.ndarray, rule: ResizeRule, crops: int) -> np.ndarray:
     return np.stack(unmirrored + [view[:, ::-1] for view in unmirrored])
 
 
+def largest_view(rule: ResizeRule, crops: int) -> ResizeRule:
+    """Returns the largest size to which `views` scales a photo."""
+    return rule if crops == 1 else _enlarged(rule, PAPER_SIDES[0 if crops == 10 else -1])
+
+
 def _enlarged(rule: ResizeRule, side: int) -> ResizeRule:
     scale = side / PAPER_INPUT
     return ResizeRule(round(rule.height * scale), round(rule.width * scale))

@@ -4,6 +4,7 @@ from collections.abc import Sequence
 from typing import TYPE_CHECKING, Any
 
 from nin_keras.errors import InputError
+from nin_keras.evaluation.crops import largest_view
 from nin_keras.evaluation.ensemble import Ensemble
 from nin_keras.evaluation.objectives import objective_of
 from nin_keras.labels import Labels
@@ -38,4 +39,5 @@ def evaluate(
     ensemble = Ensemble(predictors, crops=crops, batch_size=batch_size)
     if not len(split):
         raise InputError("There are no images to score. Give `split` some validation images.")
+    split = split.with_detail(*(largest_view(m.resize_rule, crops) for m in ensemble.members))
     return objective_of(ensemble.labels, data_labels).evaluate(ensemble, split, data_labels)

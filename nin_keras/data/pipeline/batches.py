@@ -49,6 +49,8 @@ def training_batches(
         raise InputError("There are no images to train on.")
     if batch_size < 1 or not 0 <= shard < shards or batch_size % shards:
         raise InputError(f"A batch of {batch_size} has no equal part {shard} of {shards}.")
+    zooms = augmentation.crop in ("area", "frame")
+    split = split.with_detail(resize_rule, min_area=augmentation.min_area if zooms else 1.0)
     size, reader, targets = batch_size // shards, reader_of(split), tf.constant(split.targets)
     draws = {AUGMENT: DRAWS}
     if augmentation.tilt or augmentation.blur or augmentation.dim or augmentation.tint:
@@ -83,6 +85,7 @@ def evaluation_batches(
     split: Split, resize_rule: ResizeRule, batch_size: int
 ) -> Iterator[tuple[np.ndarray, np.ndarray]]:
     """(uint8 RGB images, targets) as NumPy arrays: every image once, in order."""
+    split = split.with_detail(resize_rule)
     starts = range(0, len(split), batch_size)
     in_memory = isinstance(split._images, ArrayImages)
 

@@ -57,6 +57,9 @@ class MultiLabel(Objective):
     def rivals(self, logits: Any) -> Any:
         return ops.stack([ops.zeros_like(logits), logits], -1)
 
+    def choices(self, classes: int) -> int:
+        return classes
+
     def probe(self, features: np.ndarray, targets: np.ndarray, classes: int) -> list[np.ndarray]:
         # All labels in one fit, since scikit-learn would pass over the features once for each.
         mean, counts = features.mean(0), targets.sum(0)

@@ -56,6 +56,10 @@ class Objective(ABC):
     def rivals(self, logits: Any) -> Any:
         """Returns the logits so arranged that those along the last axis exclude each other."""
 
+    def choices(self, classes: int) -> int:
+        """Returns how many separate choices make up an answer. Their losses add up."""
+        return 1
+
     def batch_metrics(self, targets: Any, logits: Any) -> dict[str, Any]:
         """Returns those metrics that are means over a training batch."""
         return {}

@@ -79,3 +79,19 @@ def test_images_of_several_sizes_are_trained_on_as_they_are_scored(picture, as_t
 def test_doubtful_input_is_refused(images, labels, message):
     with pytest.raises(InputError, match=message):
         from_arrays(images, labels, 0.2, 0)
+
+
+def test_several_labels_are_rows_of_0_and_1_or_lists():
+    table = np.array([[1, 1, 0], [0, 0, 0], [0, 1, 1], [1, 0, 0]] * 5)
+    lists = [np.flatnonzero(row).astype(str).tolist() for row in table]
+    forms = table, table.astype(bool), table.astype("float32"), lists, list(map(set, lists))
+    datasets = [from_arrays(NOISE, labels, 0, 0) for labels in forms]
+    assert len({dataset.fingerprint for dataset in datasets}) == 1
+    assert datasets[0].labels.multi_label
+    np.testing.assert_array_equal(datasets[0].train.targets, table)
+    one_hot = np.eye(2)[TWO_CLASSES]
+    np.testing.assert_array_equal(from_arrays(NOISE, one_hot, 0, 0, True).train.targets, one_hot)
+    with pytest.raises(InputError, match="Drop `multi_label=False`"):
+        from_arrays(NOISE, table, 0, 0, False)
+    with pytest.raises(InputError, match="must be 0 or 1"):
+        from_arrays(NOISE, table / 2, 0, 0)

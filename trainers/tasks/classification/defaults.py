@@ -4,6 +4,7 @@ import math
 from dataclasses import replace
 
 from nin_keras.models.backbones import ARCHITECTURES
+from nin_keras.resizing import image_size
 from trainers.options.recipe import Recipe, epochs_for
 
 LARGE_SET = 100_000
@@ -13,6 +14,7 @@ LARGEST_SMALL_IMAGE = 64
 # Of a network's multiply-adds, the most that a cached fine-tune freezes.
 FROZEN_COST = 0.75
 MOST_VIEWS = 10
+STRIDE = 32
 
 
 def small_size(size: tuple[int, int] | None) -> int | None:
@@ -152,6 +154,20 @@ def for_camera(recipe: Recipe) -> Recipe:
         dim=True,
         tint=True,
     )
+
+
+def for_several_labels(recipe: Recipe) -> Recipe:
+    """Changes a default recipe for labels that may be rare, and may each show in one small spot."""
+    # A crop that loses the spot would teach the label from a photo without it.
+    return replace(recipe, min_area=0.75, balanced=True, label_smoothing=0.0)
+
+
+def detailed_size(side: int, native: tuple[int, int] | None) -> int | str:
+    """Returns an input with twice the pixels of a square, in the photos' shape if they have one."""
+    height, width = native or (2 * side, 2 * side)
+    scale = min(1, math.sqrt(2 * side**2 / (height * width)))
+    least = STRIDE * (side // 2 // STRIDE)
+    return image_size(*(max(STRIDE * round(x * scale / STRIDE), least) for x in (height, width)))
 
 
 def _effort(relative_cost: float) -> float:

@@ -86,7 +86,8 @@ class ClassificationJob(Job):
         options = replace(self.options, overrides=overrides)
         if is_for_camera(options, size):
             options = replace(options, weights=default_weights(options))
-        recipe = self.source.recipe(options, images=images, native_size=size, replicas=replicas)
+        facts = {"native_size": size, "multi_label": self.dataset.labels.multi_label}
+        recipe = self.source.recipe(options, images=images, replicas=replicas, **facts)
         inputs = training_inputs(options, self.dataset) | self.source.inputs()
         inputs |= {"max_latency_ms": options.max_latency_ms, "max_size_mb": options.max_size_mb}
         if options.loss:

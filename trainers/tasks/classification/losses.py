@@ -26,7 +26,8 @@ def cross_entropy(model: Classifier, smoothing: float = 0.0) -> Loss:
             return tf.nn.softmax_cross_entropy_with_logits(wanted, logits)
         # An auxiliary head may have one logit, for the second of two classes.
         wanted = wanted[:, -logits.shape[-1] :]
-        return tf.reduce_mean(tf.nn.sigmoid_cross_entropy_with_logits(wanted, logits), -1)
+        losses = tf.nn.sigmoid_cross_entropy_with_logits(wanted, logits)
+        return tf.reduce_mean(losses, -1) * objective.choices(classes)
 
     return loss
 

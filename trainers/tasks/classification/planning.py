@@ -26,7 +26,12 @@ def is_for_camera(options: RunOptions, size: tuple[int, int] | None) -> bool:
 
 
 def resolve_recipe(
-    options: RunOptions, *, images: int, native_size: tuple[int, int] | None, replicas: int
+    options: RunOptions,
+    *,
+    images: int,
+    native_size: tuple[int, int] | None,
+    replicas: int,
+    multi_label: bool = False,
 ) -> Recipe:
     """The named or default recipe, with the user's options applied and its image size filled in.
 
@@ -50,6 +55,12 @@ def resolve_recipe(
         base = replace(base, stretch=True, crop_fraction=1.0)
     if camera:
         base = defaults.for_camera(base)
+    if multi_label and not options.recipe:
+        base = defaults.for_several_labels(base)
+        if camera:
+            side = architecture(overrides.get("arch", base.arch)).image_size
+            if not defaults.small_size((side, side)):
+                base = replace(base, image_size=defaults.detailed_size(side, native_size))
     recipe = check_network(with_overrides(base, overrides, replicas), overrides)
     network = architecture(recipe.arch)
     if options.has_budget and not (options.weights and network.takes("last_module")):
@@ -69,6 +80,7 @@ def own_model_recipe(
     images: int,
     native_size: tuple[int, int] | None,
     replicas: int,
+    multi_label: bool = False,
 ) -> Recipe:
     """Returns the recipe for a user's network. A named one gives only its way of training."""
     rule = model.resize_rule
@@ -80,6 +92,8 @@ def own_model_recipe(
     )
     if is_for_camera(options, native_size) and not small:
         base = defaults.for_camera(base)
+    if multi_label and not options.recipe:
+        base = defaults.for_several_labels(base)
     size = image_size(rule.height, rule.width)
     return replace(with_overrides(base, options.overrides, replicas), image_size=size)
 
