@@ -9,6 +9,7 @@ from nin_keras.errors import InputError
 from nin_keras.labels import Labels
 from nin_keras.layers.unknown_class import UnknownClass
 from nin_keras.models.classifier import Classifier
+from nin_keras.models.foreign.output_activation import LOGITS
 from nin_keras.models.parts import logits_of, top_features
 
 UNKNOWN_NAME = "unknown_class"
@@ -21,6 +22,8 @@ def with_unknown(model: Classifier) -> Classifier:
             "`unknown` is for one class a photo. A multi-label model gives no label to a photo of "
             "something else: add such photos, with no labels, and drop `unknown`."
         )
+    if model._activation not in ("softmax", LOGITS):
+        raise InputError(f"`unknown` needs a model that ends in a softmax, unlike '{model.name}'.")
     inputs = [logits_of(model), top_features(model)]
     logits = UnknownClass(dtype="float32", name=UNKNOWN_NAME)(inputs)
     return _ending_in(logits, model, model.labels.with_unknown())

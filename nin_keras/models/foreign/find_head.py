@@ -10,7 +10,6 @@ from nin_keras.layers.two_classes import TwoClasses
 from nin_keras.layers.unknown_class import UnknownClass
 from nin_keras.models.foreign import graph
 from nin_keras.models.foreign.output_activation import (
-    LOGITS,
     activation_of,
     before_activation,
     is_idle,
@@ -20,11 +19,9 @@ from nin_keras.models.heads import Head
 
 
 def find_logits(model: keras.Model) -> Any:
-    """Returns the logits of a model that ends in them or in a softmax, without `unknown`'s."""
+    """Returns the logits, without `unknown`'s. A sigmoid must be a layer of its own."""
     scores = model.outputs[0]
     activation, logits = output_activation(scores), before_activation(scores)
-    if activation not in ("softmax", LOGITS):
-        raise InputError(f"`unknown` needs a model that ends in a softmax, unlike '{model.name}'.")
     if logits is scores and activation == "softmax":
         # The softmax is inside a layer. Logarithms differ from its logits only by a constant.
         return keras.ops.log(keras.ops.maximum(scores, 2.0**-14))

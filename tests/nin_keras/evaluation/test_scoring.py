@@ -27,6 +27,9 @@ class NumberedImages:
     targets: np.ndarray
     reads: list = field(default_factory=list)
 
+    def with_detail(self, *rules):
+        return self
+
     def __len__(self):
         return len(self.targets)
 

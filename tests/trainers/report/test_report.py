@@ -239,7 +239,7 @@ def test_a_budget_says_what_was_chosen_and_where_it_was_timed(render):
     assert "after module 4c and takes 128 px, to stay within 5 ms." in text
     assert "measured on this machine (Some CPU)" in text
     assert "5b 128 px 9.00 ms 1.5 MB – over" in text
-    latency, size = budget_charts(BUDGET)
+    latency, size = budget_charts(BUDGET, "top1", "Top-1")
     assert (latency.limit, size.limit) == (5, None)
     drawn = {series.name: series.points[0].x for series in latency.series}
     assert drawn == {"fits": 2, "chosen: 4c at 128 px": 4}
