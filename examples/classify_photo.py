@@ -1,4 +1,4 @@
-"""Labels photos with an exported model. It needs neither TensorFlow nor nin-keras.
+"""Runs an exported classifier or detector on photos. It needs neither TensorFlow nor nin-keras.
 
 pip install ai-edge-litert numpy pillow
 python classify_photo.py model.tflite photo.jpg
@@ -14,28 +14,100 @@ import numpy as np
 from ai_edge_litert.interpreter import Interpreter
 from PIL import Image, ImageOps
 
+NEWEST_FORMAT = 3
 
-class PhotoClassifier:
+
+class ExportedModel:
+    details_file: str
+
     def __init__(self, path: str) -> None:
-        # An exported model is also a zip archive, which holds its labels and resize rule.
+        # An exported model is also a zip archive, which holds its labels and other details.
         with zipfile.ZipFile(path) as archive:
-            details = json.loads(archive.read("classifier.json"))
-        self.names, self.rule = details["labels"]["names"], details["resize"]
+            self.details = json.loads(archive.read(self.details_file))
+        if self.details["format"] > NEWEST_FORMAT:
+            raise ValueError("it needs a newer copy of this script")
+        self.names = self.details["labels"]["names"]
         interpreter = Interpreter(model_path=path, num_threads=os.cpu_count())
-        self.input_type = interpreter.get_input_details()[0]["dtype"]
-        self.run = interpreter.get_signature_runner()
+        self.input = interpreter.get_input_details()[0]
+        self.runner = interpreter.get_signature_runner()
 
-    def classify(self, photo: Image.Image, count: int = 3) -> list[tuple[str, float]]:
-        """The likeliest classes and their probabilities, best first."""
-        photo, rule = upright_rgb(photo), self.rule
+    def run(self, resized: Image.Image) -> dict[str, np.ndarray]:
+        outputs = self.runner(image=np.asarray(resized, self.input["dtype"])[None])
+        return {name: batch[0] for name, batch in outputs.items()}
+
+
+class PhotoClassifier(ExportedModel):
+    details_file = "classifier.json"
+
+    def classify(self, photo: Image.Image, count: int | None = None) -> list[tuple[str, float]]:
+        """The three likeliest classes, or all that a multi-label model finds, best first."""
+        photo, rule = upright_rgb(photo), self.details["resize"]
         if rule.get("stretch"):
             photo = stretch(photo, rule["height"], rule["width"])
         else:
             photo = cut_centre(photo, rule["height"], rule["width"], rule["crop_fraction"])
-        pixels = np.asarray(photo, self.input_type)
-        probabilities = self.run(image=pixels[None])["probabilities"][0]
-        best = np.argsort(-probabilities, kind="stable")[:count]
-        return [(self.names[index], float(probabilities[index])) for index in best]
+        probabilities = self.run(photo)["probabilities"]
+        best = np.argsort(-probabilities, kind="stable")
+        if self.details.get("multi_label"):
+            best = best[probabilities[best] >= self.details["min_score"]]
+        elif count is None:
+            count = 3
+        return [(self.names[index], float(probabilities[index])) for index in best[:count]]
+
+    def describe(self, photo: Image.Image) -> list[str]:
+        return [f"{name} {score:.1%}" for name, score in self.classify(photo)]
+
+
+class PhotoDetector(ExportedModel):
+    details_file = "detector.json"
+
+    def detect(self, photo: Image.Image) -> list[tuple[str, float, list[float]]]:
+        """Each object's class, score, and left, top, right and bottom in pixels, best first."""
+        photo, (_, height, width, _) = upright_rgb(photo), self.input["shape"]
+        outputs = self.run(photo.resize((width, height), Image.Resampling.BILINEAR))
+        least = self.details.get("min_score", 0.5)
+        if "anchors" in self.details:  # from export --raw_boxes
+            boxes = decode(outputs["box_deltas"], self.details["anchors"])
+            found = suppress(boxes, outputs["class_scores"], least)
+        else:
+            rows = zip(outputs["classes"], outputs["scores"], outputs["boxes"], strict=True)
+            found = list(rows)[: int(outputs["count"])]
+        return [
+            (self.names[int(index)], float(score), (box[[1, 0, 3, 2]] * (photo.size * 2)).tolist())
+            for index, score, box in found
+            if score >= least
+        ]
+
+    def describe(self, photo: Image.Image) -> list[str]:
+        found = self.detect(photo)
+        return [f"{name} {score:.1%} {list(map(round, box))}" for name, score, box in found]
+
+
+def decode(deltas: np.ndarray, grids: list[dict]) -> np.ndarray:
+    """Moves and stretches each anchor. Gives top, left, bottom and right, as fractions."""
+    centres, sizes = [], []
+    for grid in grids:
+        shape = grid["rows"], grid["columns"]
+        centres.append((np.indices(shape).reshape(2, -1).T + 0.5) / shape)
+        sizes.append(np.full_like(centres[-1], (grid["height"], grid["width"])))
+    middles = np.vstack(centres) + np.vstack(sizes) * deltas[:, :2]
+    halves = np.vstack(sizes) * np.exp(np.minimum(deltas[:, 2:], 4)) / 2
+    return np.hstack([middles - halves, middles + halves]).clip(0, 1)
+
+
+def suppress(boxes: np.ndarray, scores: np.ndarray, least: float) -> list[tuple]:
+    """Keeps up to 100 boxes that no better one of their class overlaps at an IoU above 0.5."""
+    cells, classes = np.nonzero(scores >= least)
+    boxes, scores, kept = boxes[cells], scores[cells, classes], []
+    areas, left = (boxes[:, 2:] - boxes[:, :2]).prod(1), np.argsort(-scores, kind="stable")
+    while len(left) and len(kept) < 100:
+        best, left = left[0], left[1:]
+        kept.append((classes[best], scores[best], boxes[best]))
+        ends = np.minimum(boxes[left, 2:], boxes[best, 2:])
+        shared = (ends - np.maximum(boxes[left, :2], boxes[best, :2])).clip(0).prod(1)
+        overlaps = shared > 0.5 * (areas[left] + areas[best] - shared)
+        left = left[~overlaps | (classes[left] != classes[best])]
+    return kept
 
 
 def upright_rgb(photo: Image.Image) -> Image.Image:
@@ -64,20 +136,21 @@ def cut_centre(photo: Image.Image, height: int, width: int, crop_fraction: float
 
 
 def main() -> int:
-    parser = argparse.ArgumentParser(description="Labels photos with an exported model.")
+    parser = argparse.ArgumentParser(description="Runs an exported model on photos.")
     parser.add_argument("model", help="a .tflite file from trainers.train or trainers.export")
     parser.add_argument("photos", nargs="+")
     arguments = parser.parse_args()
     try:
-        classifier = PhotoClassifier(arguments.model)
+        with zipfile.ZipFile(arguments.model) as archive:
+            is_detector = PhotoDetector.details_file in archive.namelist()
+        model = PhotoDetector(arguments.model) if is_detector else PhotoClassifier(arguments.model)
     except (OSError, KeyError, ValueError, zipfile.BadZipFile) as error:
         parser.error(f"{arguments.model} is not a model that nin-keras exported: {error}")
     status = 0
     for path in arguments.photos:
         try:
             with Image.open(path) as photo:
-                answers = classifier.classify(photo)
-            print(f"{path}: " + ", ".join(f"{name} {score:.1%}" for name, score in answers))
+                print(f"{path}: {', '.join(model.describe(photo)) or 'nothing'}")
         except (OSError, Image.DecompressionBombError) as error:
             print(f"error: cannot read {path}: {error}", file=sys.stderr)
             status = 2

@@ -77,7 +77,7 @@ def detected(tmp_path_factory):
     model = load_model(STORED / "v1-detector/model.keras")
     photos = [read_image(path) for path in sorted(STORED.glob("shapes/train/*.png"))]
     files = {mode: DetectorExport(model).convert(mode, photos) for mode in QUANTIZATIONS}
-    squares = [Image.fromarray(photo).resize((model.image_size,) * 2) for photo in photos]
+    squares = [Image.fromarray(photo).resize((model.resize_rule.width,) * 2) for photo in photos]
     return answers(tmp_path_factory.mktemp("detector"), files, np.stack(squares))
 
 

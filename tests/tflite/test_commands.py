@@ -158,7 +158,9 @@ def test_the_example_sees_photos_as_the_library_does(files, tmp_path, mode):
     for path in tmp_path.iterdir():
         expected = library.resize_rule.apply(read_image(path))
         with Image.open(path) as photo:
-            seen = example["cut_centre"](example["upright_rgb"](photo), **classifier.rule)
+            seen = example["cut_centre"](
+                example["upright_rgb"](photo), **classifier.details["resize"]
+            )
             scores = dict(classifier.classify(photo))
         np.testing.assert_array_equal(seen, expected)
         found = [scores[name] for name in library.labels.names]

@@ -1,5 +1,6 @@
 """Both forms of a detector's file, against Keras and against real MediaPipe."""
 
+import runpy
 from pathlib import Path
 
 import numpy as np
@@ -24,6 +25,7 @@ from tflite.graph import Graph
 from trainers import api
 
 STORED = Path(__file__).parents[1] / "contract/stored"
+EXAMPLE = Path(__file__).parents[2] / "examples/classify_photo.py"
 PHOTOS = [spotted(seed) for seed in range(6)]
 FORMS = [(form, mode) for form in (DetectorExport, RawDetectorExport) for mode in ("none", "int8")]
 # All of these are in LiteRT's GPU delegate.
@@ -76,6 +78,23 @@ def test_mediapipe_applies_the_threshold_and_decodes_the_same_boxes(mediapipe, f
                 np.testing.assert_allclose(corners.clip(0, (WIDTH, HEIGHT) * 2), own.box, atol=1)
 
 
+def test_the_example_finds_the_same_boxes_in_a_turned_photo(files, tmp_path, monkeypatch, capsys):
+    example, turned = runpy.run_path(str(EXAMPLE)), Image.Exif()
+    turned[0x0112] = 6
+    model, paths = tmp_path / "m.tflite", [tmp_path / "turned.png", tmp_path / "black.png"]
+    upright = PHOTOS[0].repeat(3, 0).repeat(2, 1)
+    Image.fromarray(np.rot90(upright)).save(paths[0], exif=turned)
+    Image.fromarray(0 * upright).save(paths[1])
+    monkeypatch.setattr("sys.argv", list(map(str, [EXAMPLE, model, *paths])))
+    for content in files:
+        model.write_bytes(content)
+        assert example["main"]() == 0
+        found = TFLiteDetector(content).predict(upright)
+        boxes = ", ".join(f"{x.label} {x.score:.1%} {list(map(round, x.box))}" for x in found)
+        assert len(found) == 3
+        assert capsys.readouterr().out == f"{paths[0]}: {boxes}\n{paths[1]}: nothing\n"
+
+
 def test_only_the_second_form_is_closed_to_older_releases(files, monkeypatch):
     monkeypatch.setattr(archive, "DETAILS_FORMAT", 2)
     assert TFLiteDetector(files[0]).min_score == 0.3
@@ -106,11 +125,16 @@ def test_the_commands_take_the_second_form(model, command, tmp_path):
     assert len(TFLiteDetector(path).predict(PHOTOS[0])) == 4
 
 
-def test_the_real_network_in_the_second_form_has_only_what_a_gpu_runs():
+def test_the_real_network_in_the_second_form_has_only_what_accelerators_run():
     network = DenseDetector(Labels.from_names("abc"), "96x64", arch="mobilenet_v4", width=0.25)
     graph = Graph(RawDetectorExport(network).convert("float16"))
     assert set(map(graph.kind, graph.operators)) <= ON_A_GPU
     assert {graph.dtype(tensor) for tensor in graph.activations()} == {"float32"}
+
+    # An NPU needs integers from the first convolution to the last.
+    graph = Graph(RawDetectorExport(network).convert("int8", PHOTOS[:1]))
+    kinds = list(map(graph.kind, graph.operators))
+    assert (kinds.count("QUANTIZE"), kinds.count("DEQUANTIZE")) == (1, 2)
 
 
 @pytest.mark.parametrize("size", [(32, 32), (96, 160), (1536, 1504)])

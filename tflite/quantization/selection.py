@@ -18,6 +18,7 @@ SAME_SCALE = {
     "PAD": {"int8": 2, "int16": 3},
     "REDUCE_MAX": {"int8": 2, "int16": 3},
     "RESHAPE": {"int8": 1, "int16": 1},
+    "RESIZE_NEAREST_NEIGHBOR": {"int8": 2, "int16": 4},
     "SLICE": {"int8": 2, "int16": 4},
     "SPLIT": {"int8": 2, "int16": 4},
     "STRIDED_SLICE": {"int8": 2},

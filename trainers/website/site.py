@@ -20,6 +20,7 @@ from nin_keras.logs import get_logger
 from tflite.archive import read_details
 from tflite.benchmark.latency import latency
 from tflite.interpreter import open_interpreter, read_file
+from tflite.predictor import TFLiteModel
 from tflite.runtime import RUNNERS, load
 from trainers.website import litert, server
 from trainers.website.known_answers import PICTURES, KnownAnswer, known_answers
@@ -49,7 +50,7 @@ def make_site(
     folder = output_dir or model.with_name("site" if of_run else f"{model.stem}-site")
     _check_folder(folder)
     copied = litert.read_install(runtime) if runtime else {}
-    known = known_answers(load(model), data)
+    known = known_answers(opened := load(model), data)
 
     title = printable(model.absolute().parent.name if of_run else model.stem)
     milliseconds = latency(content).median_ms
@@ -62,7 +63,7 @@ def make_site(
     for name in {*PICTURE_FILES, *litert.copied_names()} - set(files):
         (folder / name).unlink(missing_ok=True)
 
-    warnings = _warnings(known, data is not None, folder)
+    warnings = _warnings(opened, known, data is not None, folder)
     for warning in warnings:
         log.warning("%s", warning)
     if serve:
@@ -134,16 +135,19 @@ def _page_files(title: str, local: bool) -> dict[str, bytes]:
     return files | {"index.html": page.encode()}
 
 
-def _warnings(known: list[KnownAnswer], has_photos: bool, folder: Path) -> list[str]:
+def _warnings(
+    model: TFLiteModel, known: list[KnownAnswer], has_photos: bool, folder: Path
+) -> list[str]:
     warnings = []
     if has_photos:
         warnings.append(
             f"Small copies of photos from `data` are in {folder / 'check'}, and anyone who can "
             "open the site can see them. If they are private, write it again without `data`."
         )
-    if not any(each.findings for each in known):
+    scores = (finding["score"] for each in known for finding in each.findings)
+    if not any(score >= (model.min_score or 0) for score in scores):
         warnings.append(
-            "The detector finds nothing in the pictures of the device check, so that check says "
-            "little. Give `data` photos of its objects."
+            "The model finds nothing in the pictures of the device check, so that check says "
+            "little. Give `data` photos of what it looks for."
         )
     return warnings

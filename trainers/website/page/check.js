@@ -92,8 +92,10 @@ async function trial(device, bytes, photos, expected, report) {
     const latency = await time(model, model.input(photos[0]));
     const note = device === "GPU" && !model.compiled.isFullyAccelerated ? "partly on the CPU" : "";
     if (!expected) return { device, outcome: "timed", note, latency, answers };
-    const { unknown } = model.details;
-    const differences = answers.map((found, index) => difference(found, expected[index], unknown));
+    const { unknown, isMultiLabel } = model.details;
+    const differences = answers.map((found, index) =>
+      difference(found, expected[index], unknown, isMultiLabel),
+    );
     const outcome = differences.every((each) => each <= TOLERANCE) ? "match" : "differ";
     return { device, outcome, note, latency, answers, differences };
   } catch (error) {

@@ -3,14 +3,19 @@
 /**
  * @typedef {object} Details
  * @property {boolean} isDetector
+ * @property {boolean} isMultiLabel Whether a photo has every label that reaches `minScore`.
+ * @property {number} minScore The threshold that suits the model.
+ * @property {Grid[]} [anchors] Of a detector that ends before suppression.
  * @property {string[]} names
  * @property {number} unknown The class that means "none of these", or -1.
  * @property {number} cropFraction
  * @property {boolean} stretch Whether the input is the whole photo, as MediaPipe resizes it.
  * @property {boolean} damaged Whether its checksum is wrong. Only a secure page can tell.
  */
+/** @typedef {{rows: number, columns: number, width: number, height: number}} Grid */
 
-const FORMATS = [1, 2];
+const FORMATS = [1, 2, 3];
+const USUAL_BOX_SCORE = 0.5;
 
 /**
  * @param {Uint8Array<ArrayBuffer>} bytes
@@ -20,13 +25,17 @@ export async function readDetails(bytes) {
   const { files, start } = readArchive(bytes);
   const text = files.get("classifier.json") ?? files.get("detector.json");
   if (!text) throw new Error("It is incomplete, or was not exported by nin-keras.");
-  const { format, labels, resize, sha256 } = JSON.parse(text);
+  const { format, labels, resize, sha256, anchors, multi_label, min_score } = JSON.parse(text);
   if (!FORMATS.includes(format))
     throw new Error("It was exported by a later version of nin-keras.");
   const digest = await crypto.subtle?.digest("SHA-256", bytes.subarray(0, start));
   const hex = [...new Uint8Array(digest)].map((byte) => byte.toString(16).padStart(2, "0"));
+  const isDetector = files.has("detector.json");
   return {
-    isDetector: files.has("detector.json"),
+    isDetector,
+    isMultiLabel: Boolean(multi_label),
+    minScore: min_score ?? (isDetector ? USUAL_BOX_SCORE : 0),
+    anchors,
     names: labels.names,
     unknown: labels.has_unknown ? labels.names.length - 1 : -1,
     cropFraction: resize?.crop_fraction ?? 1,

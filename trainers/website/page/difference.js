@@ -1,5 +1,7 @@
 // How far apart two answers are, for classifiers and detectors alike.
 
+import { iou } from "./model.js";
+
 /** @import { Box } from "./resize.js" */
 /** @typedef {{index: number, score: number, box?: Box}} Scored */
 
@@ -8,6 +10,8 @@ export const TOLERANCE = 0.2;
 const COMPARED = 10;
 // A box near the file's lowest score comes and goes.
 const LEAST_TOTAL = 0.2;
+// Scores that need not sum to 1 may all be small, and rounding then moves them by a large part.
+const LEAST_TOTAL_OF_LABELS = 0.5;
 // FP16 cannot hold much smaller scores.
 const LEAST_KNOWN = 0.001;
 
@@ -17,7 +21,8 @@ const LEAST_KNOWN = 0.001;
  * @param {Scored[]} second
  * @param {number} unknown That class's index, or -1.
  */
-export function difference(first, second, unknown) {
+export function difference(first, second, unknown, isMultiLabel = false) {
+  if (isMultiLabel) return unshared(first, second, LEAST_TOTAL_OF_LABELS);
   if (unknown < 0) return unshared(first, second);
   const known = [first, second].map((all) => all.filter(({ index }) => index !== unknown));
   const totals = known.map((some) => some.reduce((sum, { score }) => sum + score, 0));
@@ -32,7 +37,7 @@ export function difference(first, second, unknown) {
  * @param {Scored[]} first
  * @param {Scored[]} second
  */
-function unshared(first, second) {
+function unshared(first, second, leastTotal = LEAST_TOTAL) {
   let total = 0;
   let lacking = 0;
   for (const [ours, theirs] of [
@@ -49,17 +54,5 @@ function unshared(first, second) {
       lacking += score - Math.max(0, ...shared);
     }
   }
-  return lacking / Math.max(total, LEAST_TOTAL);
-}
-
-/**
- * @param {Box} a
- * @param {Box} b
- */
-function iou(a, b) {
-  const area = (/** @type {number[]} */ [left, top, right, bottom]) =>
-    Math.max(0, right - left) * Math.max(0, bottom - top);
-  const shared = area(a.map((edge, i) => (i < 2 ? Math.max : Math.min)(edge, b[i])));
-  const union = area(a) + area(b) - shared;
-  return union === 0 ? 1 : shared / union;
+  return lacking / Math.max(total, leastTotal);
 }

@@ -90,11 +90,12 @@ async function useOwnModel() {
 
 /** @param {File} file */
 async function factsOf(file) {
-  const { isDetector, names, unknown } = await readDetails(await bytesOf(file));
+  const { isDetector, isMultiLabel, names, unknown } = await readDetails(await bytesOf(file));
   const count = names.length - Number(unknown >= 0);
   const classes = `${count} ${count === 1 ? "class" : "classes"}${unknown < 0 ? "" : " and unknown"}`;
   const size = `${Number((file.size / 1e6).toPrecision(2))} MB`;
-  return [isDetector ? "Detector" : "Classifier", classes, size].join(" · ");
+  const kind = isMultiLabel ? "Multi-label classifier" : "Classifier";
+  return [isDetector ? "Detector" : kind, classes, size].join(" · ");
 }
 
 /**
@@ -115,8 +116,8 @@ async function useModel(file, isOwn) {
     accelerator.value = current?.model.compiled.options.accelerator ?? "wasm";
   }
   const { details, compiled, width, height } = current.model;
-  if (before?.model.details.isDetector !== details.isDetector) {
-    threshold.value = details.isDetector ? "50" : "0";
+  if (before?.model.details.minScore !== details.minScore) {
+    threshold.value = String(Math.round(100 * details.minScore));
   }
   before?.model.close();
   if (before?.file !== file) {

@@ -5,7 +5,7 @@ import { readDetails } from "./details.js";
 import { centreCrop, phoneResize, resize } from "./resize.js";
 
 /** @import { CompiledModel } from "@litertjs/core" */
-/** @import { Details } from "./details.js" */
+/** @import { Details, Grid } from "./details.js" */
 /** @import { Box } from "./resize.js" */
 
 /**
@@ -19,8 +19,14 @@ import { centreCrop, phoneResize, resize } from "./resize.js";
 /** @typedef {{values: ArrayLike<number>, rows: number, columns: number, classes: number}} Maps */
 /** @typedef {{findings: Finding[], maps?: Maps}} Answer The best finding is first. */
 
+// As in the file that does its own suppression.
+const [MOST_CANDIDATES, MOST_BOXES, LOWEST_SCORE] = [1000, 100, 0.01];
+const [SAME_OBJECT, LARGEST_LOG_SCALE] = [0.5, 4];
+
 /** @type {typeof import("@litertjs/core")} */
 let litert;
+/** Whether the CPU can take over the operators that the GPU lacks. */
+let canSplit = false;
 
 /**
  * Call it once, before `Model.open`.
@@ -28,8 +34,10 @@ let litert;
  */
 export async function loadRuntime(wasmFolder) {
   litert = await import("@litertjs/core");
-  // With JSPI, the CPU can take over the operators that the GPU lacks.
-  await litert.loadLiteRt(wasmFolder, { jspi: await litert.supportsFeature("jspi") });
+  // Only the build with JSPI can, and that needs relaxed SIMD too, which Safari 27.0 to 27.2 lack.
+  canSplit =
+    (await litert.supportsFeature("jspi")) && (await litert.supportsFeature("relaxedSimd"));
+  await litert.loadLiteRt(wasmFolder, { jspi: canSplit });
   return { hasGpu: Boolean(litert.getWebGpuDevice()) };
 }
 
@@ -50,9 +58,15 @@ export class Model {
   static async open(bytes, accelerator = "wasm") {
     const details = await readDetails(bytes);
     const model = new Model(await litert.loadAndCompile(bytes, { accelerator }), details);
-    if (model.compiled.options.accelerator === accelerator) return model;
-    model.close(); // LiteRT has fallen back to the CPU
-    throw new Error("This browser cannot run all of the model's operators on the GPU.");
+    // LiteRT falls back to the CPU, or splits the graph even where its build cannot run that.
+    const { options, isFullyAccelerated } = model.compiled;
+    const runs = accelerator === "wasm" || isFullyAccelerated || canSplit;
+    if (runs && options.accelerator === accelerator) return model;
+    model.close();
+    const remedy = details.isDetector && !details.anchors ? " Export it with --raw_boxes." : "";
+    throw new Error(
+      `The GPU lacks some of the model's operators, and this browser cannot leave those to the CPU.${remedy}`,
+    );
   }
 
   /**
@@ -107,9 +121,12 @@ export class Model {
     } finally {
       for (const tensor of Object.values(tensors)) tensor.delete();
     }
-    const answer = this.details.isDetector ? this.#boxes(outputs) : this.#classes(outputs);
-    if (answer.findings.every(({ score }) => Number.isFinite(score))) return answer;
-    throw new Error("The model gave scores that are not numbers.");
+    const scores = outputs.probabilities ?? outputs.scores ?? outputs.class_scores;
+    if (!Array.prototype.every.call(scores, Number.isFinite)) {
+      throw new Error("The model gave scores that are not numbers.");
+    }
+    if (this.details.anchors) return this.#rawBoxes(outputs, this.details.anchors);
+    return this.details.isDetector ? this.#boxes(outputs) : this.#classes(outputs);
   }
 
   close() {
@@ -143,4 +160,60 @@ export class Model {
     });
     return { findings };
   }
+
+  /**
+   * Keeps each box that no better one of its class overlaps much.
+   * @param {Record<string, ArrayLike<number>>} outputs
+   * @param {Grid[]} grids
+   */
+  #rawBoxes({ box_deltas: deltas, class_scores: scores }, grids) {
+    const { names } = this.details;
+    const places = [];
+    for (let place = 0; place < scores.length; place++) {
+      if (scores[place] > LOWEST_SCORE) places.push(place);
+    }
+    /** @type {(Finding & {box: Box})[]} */
+    const findings = [];
+    for (const place of places.sort((a, b) => scores[b] - scores[a]).slice(0, MOST_CANDIDATES)) {
+      const index = place % names.length;
+      const box = decode(deltas, Math.floor(place / names.length), grids);
+      if (findings.some((kept) => kept.index === index && iou(kept.box, box) > SAME_OBJECT))
+        continue;
+      findings.push({ index, name: names[index], score: scores[place], box });
+      if (findings.length === MOST_BOXES) break;
+    }
+    return { findings };
+  }
+}
+
+/**
+ * @param {ArrayLike<number>} deltas
+ * @param {number} anchor Counted row by row, through one grid after another.
+ * @param {Grid[]} grids
+ */
+function decode(deltas, anchor, grids) {
+  const [down, across, taller, wider] = [0, 1, 2, 3].map((at) => deltas[4 * anchor + at]);
+  let [cell, level] = [anchor, 0];
+  for (; cell >= grids[level].rows * grids[level].columns; level++) {
+    cell -= grids[level].rows * grids[level].columns;
+  }
+  const { rows, columns, width, height } = grids[level];
+  const x = ((cell % columns) + 0.5) / columns + across * width;
+  const y = (Math.floor(cell / columns) + 0.5) / rows + down * height;
+  const [w, h] = [wider, taller].map((log) => Math.exp(Math.min(log, LARGEST_LOG_SCALE)) / 2);
+  const edges = [x - w * width, y - h * height, x + w * width, y + h * height];
+  return /** @type {Box} */ (edges.map((edge) => Math.min(Math.max(edge, 0), 1)));
+}
+
+/**
+ * The intersection over the union.
+ * @param {Box} a
+ * @param {Box} b
+ */
+export function iou(a, b) {
+  const area = (/** @type {number[]} */ [left, top, right, bottom]) =>
+    Math.max(0, right - left) * Math.max(0, bottom - top);
+  const shared = area(a.map((edge, i) => (i < 2 ? Math.max : Math.min)(edge, b[i])));
+  const union = area(a) + area(b) - shared;
+  return union === 0 ? 1 : shared / union;
 }

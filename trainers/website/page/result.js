@@ -3,6 +3,7 @@
 import { byId, make, milliseconds, percent } from "./dom.js";
 import { boxOverlay, colourOf, mapOverlay } from "./overlays.js";
 
+/** @import { Details } from "./details.js" */
 /** @import { Answer, Finding, Model } from "./model.js" */
 /** @import { Box } from "./resize.js" */
 
@@ -15,7 +16,7 @@ export class Result {
   #headline = make("h3");
   #rows = make("div", "rows");
   #time = make("span");
-  /** @type {{answer: Answer, seen: Box, isDetector: boolean} | undefined} */
+  /** @type {{answer: Answer, seen: Box, details: Details} | undefined} */
   #last;
   /** The class whose map was asked for. */
   #chosen = -1;
@@ -41,7 +42,7 @@ export class Result {
     this.#time.textContent = milliseconds(performance.now() - start);
     const sides = [photo.width, photo.height];
     const seen = /** @type {Box} */ (model.window(photo).map((edge, i) => edge / sides[i % 2]));
-    this.#last = { answer, seen, isDetector: model.details.isDetector };
+    this.#last = { answer, seen, details: model.details };
     this.draw();
   }
 
@@ -59,25 +60,37 @@ export class Result {
   /** Follows the threshold and the choice of maps. */
   draw() {
     if (!this.#last) return;
-    const { answer, seen, isDetector } = this.#last;
+    const { answer, seen, details } = this.#last;
+    const { isDetector, isMultiLabel } = details;
     const kept = answer.findings.filter(({ score }) => 100 * score >= threshold.valueAsNumber);
-    if (!kept.length) {
-      const text = `No ${isDetector ? "box" : "class"} scores ${threshold.value}% or more`;
-      this.#show([make("span", "soft", text)], [], []);
+    const none = (/** @type {string} */ what) =>
+      make("span", "soft", `No ${what} scores ${threshold.value}% or more`);
+    if (isMultiLabel) {
+      const names = kept.flatMap(({ name }) => [", ", make("bdi", "", name)]).slice(1);
+      const best = answer.findings.slice(0, Math.max(kept.length, BEST_CLASSES));
+      const many = kept.length > BEST_CLASSES ? [`${kept.length} labels`] : names;
+      this.#drawClasses(kept.length ? many : [none("label")], best, answer, seen);
+      for (const row of [...this.#rows.children].slice(kept.length)) row.classList.add("below");
+    } else if (!kept.length) {
+      this.#show([none(isDetector ? "box" : "class")], [], []);
     } else if (isDetector) {
       const headline = `${kept.length} ${kept.length === 1 ? "object" : "objects"}`;
       this.#show([headline], counts(kept), kept.map(boxOverlay).reverse());
     } else {
-      this.#drawClasses(kept.slice(0, BEST_CLASSES), answer, seen);
+      const headline = kept[0].unknown
+        ? make("span", "wrong", "Unknown: no class fits")
+        : make("bdi", "", kept[0].name);
+      this.#drawClasses([headline], kept.slice(0, BEST_CLASSES), answer, seen);
     }
   }
 
   /**
+   * @param {(Node | string)[]} headline
    * @param {Finding[]} best
    * @param {Answer} answer
    * @param {Box} seen
    */
-  #drawClasses(best, { maps }, seen) {
+  #drawClasses(headline, best, { maps }, seen) {
     const mapped = best.filter(({ unknown }) => maps && showMaps.checked && !unknown);
     const shown = mapped.find(({ index }) => index === this.#chosen) ?? mapped[0];
     const rows = best.map((finding) => {
@@ -97,10 +110,7 @@ export class Result {
       };
       return row;
     });
-    const headline = best[0].unknown
-      ? make("span", "wrong", "Unknown: no class fits")
-      : make("bdi", "", best[0].name);
-    this.#show([headline], rows, maps && shown ? [mapOverlay(maps, shown.index, seen)] : []);
+    this.#show(headline, rows, maps && shown ? [mapOverlay(maps, shown.index, seen)] : []);
   }
 
   /**
