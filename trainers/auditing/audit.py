@@ -1,6 +1,6 @@
 """What `audit` does."""
 
-from collections import defaultdict
+from collections import Counter, defaultdict
 from functools import partial
 from pathlib import Path
 from typing import Any
@@ -11,25 +11,28 @@ from nin_keras import Classifier
 from nin_keras.data import Dataset, Split
 from nin_keras.data.copies import copy_groups, linked
 from nin_keras.data.dataset import joined
+from nin_keras.data.targets import LabelSets
 from nin_keras.data.wording import some
 from nin_keras.errors import InputError
 from nin_keras.logs import collecting_warnings, get_logger
 from nin_keras.models.build import build_classifier
 from nin_keras.models.restore import stored_network
 from trainers.auditing import copies, labels
-from trainers.auditing.findings import COLUMNS, AuditResult, Doubt
+from trainers.auditing.findings import AuditResult, Doubt
 from trainers.auditing.folder import AuditFolder
 from trainers.auditing.page import audit_page
+from trainers.auditing.subjects import Subject, features, subjects_of
 from trainers.options.run import RunOptions
 from trainers.report.page import distinct_names
-from trainers.tasks.classification.probe import features
 from trainers.tasks.datasets import open_dataset
 from trainers.tasks.networks import architecture
 
 log = get_logger(__name__)
 
 NETWORK = "mobilenet_v4"
-MOST_PHOTOS = 250_000  # their features are all in memory
+# Most objects have no more pixels than this, and there are many of them.
+OBJECT_SIDE = 96
+MOST_PHOTOS = 250_000  # or objects: their features are all in memory
 LEAST_IN_CLASS = 5
 MOST_SUSPECTS = 0.4
 
@@ -46,11 +49,11 @@ def audit_photos(
     run = RunOptions(data=data)
     folder = AuditFolder(output_dir or Path(f"{run.folder}-audit"), data)
     with collecting_warnings() as warnings:
-        dataset = open_dataset(data, 0, seed, **reading)
+        dataset = _open(data, seed, reading)
         dataset = dataset.as_listed or dataset
-        findings = _examine(dataset, _network(arch, weights), seed)
+        findings = _examine(dataset, arch, weights, seed)
     page = partial(audit_page, findings, run.folder.name, warnings.messages)
-    folder.write(COLUMNS, findings.rows(), page)
+    folder.write(findings.columns, findings.rows(), page)
     return findings.to_json() | {
         "left_out": list(map(str, dataset.left_out)),
         "warnings": warnings.messages,
@@ -59,70 +62,113 @@ def audit_photos(
     }
 
 
-def _network(arch: str | None, weights: str) -> Classifier:
+def _open(data: Any, seed: int, reading: dict[str, Any]) -> Dataset:
+    return open_dataset(data, 0, seed, **reading)
+
+
+def _network(arch: str | None, weights: str, for_objects: bool) -> Classifier:
     stored = stored_network(weights)
     arch = arch or (stored.arch if stored else NETWORK)
     if weights == "imagenet" and weights not in architecture(arch).pretrained:
         raise InputError(f"`arch={arch}` has no ImageNet weights. Drop it, or give `weights=FILE`.")
     layout = stored.layout if stored and stored.arch == arch else {}
+    # A network from a file may work only at its own size.
+    shape = (OBJECT_SIDE, OBJECT_SIDE, 3) if for_objects and not stored else None
     # The last layer is not used, and naming its size lets the weights lack one.
-    return build_classifier(architecture(arch), weights=weights, classes=2, **layout)
+    return build_classifier(
+        architecture(arch), weights=weights, classes=2, input_shape=shape, **layout
+    )
 
 
-def _examine(dataset: Dataset, model: Classifier, seed: int) -> AuditResult:
+def _examine(dataset: Dataset, arch: str | None, weights: str, seed: int) -> AuditResult:
     if (photos := joined(dataset.train, dataset.validation)) is None:
         raise InputError("The two splits of `data` come from different data sets. Audit each.")
-    if len(photos) > MOST_PHOTOS:
-        raise InputError(
-            f"An audit takes up to {MOST_PHOTOS:,} photos, and the data has {len(photos):,}. "
-            "Audit some of the classes at a time."
-        )
-    names = distinct_names(dataset.labels)
+    names, subjects = distinct_names(dataset.labels), subjects_of(photos)
+    model = _network(arch, weights, for_objects=any(each.box for each in subjects))
+    for count, things in ((len(photos), "photos"), (len(subjects), "objects")):
+        if count > MOST_PHOTOS:
+            raise InputError(
+                f"An audit takes up to {MOST_PHOTOS:,} {things}, and the data has {count:,}. "
+                "Audit a part of it at a time."
+            )
     known = copy_groups(photos, across_folders=dataset.has_own_splits)
     originals = linked(known, copies.originals(copies.signatures(photos)))
-    # Copies in a class are judged as one photo, or each would vouch for the others' label.
-    distinct = _groups(list(zip(originals.tolist(), photos.targets.tolist(), strict=True)))
-    distinct = _in_large_classes(distinct, photos, names)
-    judged = [group[0] for group in distinct]
-    suspects, outliers = _judge(photos.take(judged), originals[judged], model, seed)
+    # Copies with one label are judged as one, or each would vouch for the others' label.
+    distinct = _groups([each._replace(photo=originals[each.photo]) for each in subjects])
+    large = _large_classes([subjects[group[0]] for group in distinct], originals, names)
+    if not isinstance(photos.truth, LabelSets):
+        distinct = [group for group in distinct if subjects[group[0]].classes[0] in large]
+    judged = [subjects[group[0]] for group in distinct]
+    suspects, outliers = _judge(photos, judged, large, originals, model, seed)
     repeated = (group for group in _groups(originals.tolist()) if len(group) > 1)
     return AuditResult(
         photos,
         names,
         len(dataset.train),
+        subjects,
         _with_copies(suspects, distinct),
         _with_copies(outliers, distinct),
         sorted(repeated, key=len, reverse=True),
     )
 
 
-def _in_large_classes(groups: list[list[int]], photos: Split, names: list[str]) -> list[list[int]]:
-    """Drops tiny classes, all of whose photos a probe would call wrong."""
-    counts = np.bincount(photos.targets[[group[0] for group in groups]], minlength=len(names))
-    if small := [name for name, count in zip(names, counts, strict=True) if count < LEAST_IN_CLASS]:
+def _large_classes(subjects: list[Subject], originals: np.ndarray, names: list[str]) -> set[int]:
+    """Returns all but the tiny classes, each of whose subjects a probe would call wrong."""
+    pairs = {(originals[each.photo], target) for each in subjects for target in each.classes}
+    counts = Counter(target for _, target in pairs)
+    if small := [name for target, name in enumerate(names) if counts[target] < LEAST_IN_CLASS]:
         log.warning(
             f"Classes with fewer than {LEAST_IN_CLASS} different photos are checked only for "
             f"copies: {some(small)}."
         )
-    return [group for group in groups if counts[photos.targets[group[0]]] >= LEAST_IN_CLASS]
+    return {target for target, count in counts.items() if count >= LEAST_IN_CLASS}
 
 
 def _judge(
-    photos: Split, originals: np.ndarray, model: Classifier, seed: int
+    photos: Split,
+    subjects: list[Subject],
+    large: set[int],
+    originals: np.ndarray,
+    model: Classifier,
+    seed: int,
 ) -> tuple[list[Doubt], list[Doubt]]:
-    if not len(photos):
+    """Returns the suspects and the outliers, by their positions in `subjects`."""
+    if not subjects:
         return [], []
-    if not np.isfinite(seen := features(model, photos)).all():
+    if not np.isfinite(seen := features(model, photos, subjects)).all():
         raise InputError("The network's features are not finite. Give other `weights`.")
-    suspects = labels.suspects(seen, photos.targets, linked(originals), seed)
-    if not np.ptp(photos.targets):
+    rows = [each.photo for each in subjects]
+    # The objects of one photo overlap, and were labelled at one sitting, so they are one group too.
+    groups = linked(originals[rows])
+    if isinstance(photos.truth, LabelSets):
+        shown = photos.targets[rows]
+        # A label that nearly every photo has cannot be learnt either.
+        judged = [x for x in sorted(large) if (shown[:, x] == 0).sum() >= LEAST_IN_CLASS]
+        suspects, can_compare = labels.suspect_sets(seen, shown, groups, seed, judged), bool(judged)
+    else:
+        targets = np.array([each.classes[0] for each in subjects])
+        prior = labels.UNEVEN_PRIOR if subjects[0].box else 0.0
+        suspects, can_compare = labels.suspects(seen, targets, groups, seed, prior), len(large) > 1
+    if not can_compare:
         log.warning("Wrong labels cannot be found without a second class to compare with.")
-    if len(suspects) > MOST_SUSPECTS * len(photos):
+    if len(suspects) > MOST_SUSPECTS * len(subjects):
         log.warning(
-            f"The network doubts {len(suspects) / len(photos):.0%} of the labels. It probably "
+            f"The network doubts {len(suspects) / len(subjects):.0%} of the labels. It probably "
             "cannot tell these classes apart, so most of the suspects may be labelled rightly."
         )
-    return suspects, labels.outliers(seen, photos.targets)
+    return suspects, _outliers(seen, subjects)
+
+
+def _outliers(seen: np.ndarray, subjects: list[Subject]) -> list[Doubt]:
+    """Compares each subject with those that have just the same classes, if there are enough."""
+    kinds = np.full(len(subjects), -1)
+    for kind, members in enumerate(_groups([each.classes for each in subjects])):
+        if len(members) >= LEAST_IN_CLASS:
+            kinds[members] = kind
+    if not (rows := np.flatnonzero(kinds >= 0).tolist()):
+        return []
+    found = labels.outliers(seen[rows], kinds[rows])
+    return [each._replace(subject=rows[each.subject]) for each in found]
 
 
 def _groups(keys: list[Any]) -> list[list[int]]:
@@ -134,9 +180,9 @@ def _groups(keys: list[Any]) -> list[list[int]]:
 
 
 def _with_copies(findings: list[Doubt], groups: list[list[int]]) -> list[Doubt]:
-    """Turns doubts about groups into doubts about their photos, the highest score first."""
+    """Turns doubts about groups into doubts about their subjects, the highest score first."""
     placed = []
     for finding in sorted(findings, key=lambda each: -each.score):
-        first, *others = groups[finding.photo]
-        placed.append(finding._replace(photo=first, copies=others, score=round(finding.score, 4)))
+        first, *others = groups[finding.subject]
+        placed.append(finding._replace(subject=first, copies=others, score=round(finding.score, 4)))
     return placed

@@ -1,9 +1,12 @@
-"""Judges each photo's label by the features of the other photos."""
+"""Judges the label of each photo or object by the features of the others."""
+
+from collections.abc import Sequence
 
 import numpy as np
 from scipy.special import softmax
 from scipy.stats import median_abs_deviation
 
+from nin_keras.progress import progress
 from trainers.auditing.findings import Doubt
 from trainers.tasks.classification.probe import out_of_fold_logits
 
@@ -11,41 +14,78 @@ from trainers.tasks.classification.probe import out_of_fold_logits
 MOST_VOTERS = 10_000
 TEMPERATURE = 0.05
 SMOOTHING = 0.25
+# Objects and labels are far more uneven than classes of photos. With no prior, many of the common
+# ones would be doubted, and with a full one most of the rare ones.
+UNEVEN_PRIOR = 0.5
+# Above a half, since a photo has a chance of a false alarm with each label.
+LEAST_DOUBT_OF_LABEL = 0.7
 OUTLIER_DEVIATIONS = 2.5
 LEAST_DEVIATION = 1e-3  # or rounding alone would make outliers among photos that are all alike
 
 
 def suspects(
-    features: np.ndarray, targets: np.ndarray, groups: np.ndarray, seed: int
+    features: np.ndarray, targets: np.ndarray, groups: np.ndarray, seed: int, prior: float = 0.0
 ) -> list[Doubt]:
-    """The photos that a probe and their nearest neighbours together put in another class.
+    """The subjects that a probe and their nearest neighbours together put in another class.
 
-    Neither sees the photo's own copies, which have its number in `groups`.
+    Args:
+        groups: A number from 0 for each subject. None is judged by those that share its number.
+        prior: How much a class's size counts in its favour: from 0, not at all, to 1, in full.
     """
-    logits = out_of_fold_logits(_unit(features), targets, int(targets.max()) + 1, seed, groups)
-    if len(targets) <= MOST_VOTERS:
-        logits = (logits + _neighbours_logits(features, targets, groups)) / 2
+    logits = _logits(features, [targets], groups, seed, prior)[0]
     own = np.arange(len(targets)), targets
     doubts, suggested = 1 - softmax(logits.astype(float), axis=1)[own], logits.argmax(1)
     found = np.flatnonzero(logits.max(1) > logits[own]).tolist()
-    return [Doubt(photo, float(doubts[photo]), int(suggested[photo])) for photo in found]
+    return [Doubt(row, float(doubts[row]), (int(suggested[row]),)) for row in found]
 
 
-def _neighbours_logits(features: np.ndarray, targets: np.ndarray, groups: np.ndarray) -> np.ndarray:
-    """The logarithm of each class's share of a vote in which nearer photos count for more."""
-    directions, sizes = _unit(features - features.mean(0)), np.bincount(targets)
-    # As in the probe, a large class weighs no more than a small one.
-    ballots = np.diag(1 / np.maximum(sizes, 1)).astype(np.float32)[targets]
-    votes = np.empty_like(ballots)
-    for rows in np.array_split(np.arange(len(targets)), len(targets) // 500 + 1):
+def suspect_sets(
+    features: np.ndarray, shown: np.ndarray, groups: np.ndarray, seed: int, judged: Sequence[int]
+) -> list[Doubt]:
+    """Like `suspects`, for rows of 0 and 1. Each `judged` label is a question of its own."""
+    questions = [shown[:, label].astype(int) for label in judged]
+    answers = _logits(features, questions, groups, seed, UNEVEN_PRIOR)
+    doubts = np.zeros(shown.shape)
+    for label, targets, logits in zip(judged, questions, answers, strict=True):
+        doubts[:, label] = softmax(logits.astype(float), axis=1)[np.arange(len(shown)), 1 - targets]
+    is_doubted = doubts > LEAST_DOUBT_OF_LABEL
+    suggested = shown.astype(bool) ^ is_doubted
+    return [
+        Doubt(row, float(doubts[row].max()), tuple(np.flatnonzero(suggested[row]).tolist()))
+        for row in np.flatnonzero(is_doubted.any(1)).tolist()
+    ]
+
+
+def _logits(
+    features: np.ndarray, questions: list[np.ndarray], groups: np.ndarray, seed: int, prior: float
+) -> list[np.ndarray]:
+    """Returns the logits that the other subjects give each one, for each vector of targets."""
+    directions, sizes = _unit(features), [np.maximum(np.bincount(each), 1) for each in questions]
+    answers = [
+        out_of_fold_logits(directions, targets, int(targets.max()) + 1, seed, groups)
+        for targets in progress(questions, "Judging", unit=" labels")
+    ]
+    if questions and len(features) <= MOST_VOTERS:
+        # As in the probe, a large class weighs no more than a small one.
+        ballots = [np.diag(1 / n)[targets] for n, targets in zip(sizes, questions, strict=True)]
+        votes = _votes(features, np.hstack(ballots, dtype=np.float32), groups)
+        for place, own in enumerate(np.split(votes, np.cumsum(list(map(len, sizes)))[:-1], axis=1)):
+            shares = own / np.maximum(own.sum(1, keepdims=True), 1e-30)
+            answers[place] = (answers[place] + np.log(shares + SMOOTHING / own.shape[1])) / 2
+    return [logits + prior * np.log(n) for logits, n in zip(answers, sizes, strict=True)]
+
+
+def _votes(features: np.ndarray, ballots: np.ndarray, groups: np.ndarray) -> np.ndarray:
+    """Sums the other subjects' ballots for each one. Nearer subjects count for more."""
+    directions, votes = _unit(features - features.mean(0)), np.empty_like(ballots)
+    for rows in np.array_split(np.arange(len(ballots)), len(ballots) // 500 + 1):
         weights = np.exp(directions[rows] @ directions.T / TEMPERATURE)
         votes[rows] = (weights * (groups[rows, None] != groups)) @ ballots
-    shares = votes / np.maximum(votes.sum(1, keepdims=True), 1e-30)
-    return np.log(shares + SMOOTHING / len(sizes))
+    return votes
 
 
 def outliers(features: np.ndarray, targets: np.ndarray) -> list[Doubt]:
-    """The photos whose cosine with the rest of their class is unusually low."""
+    """The subjects whose cosine with the rest of their class is unusually low."""
     shortfalls = np.empty(len(targets))
     for target in np.unique(targets):
         members = _unit(features[targets == target])
@@ -54,7 +94,7 @@ def outliers(features: np.ndarray, targets: np.ndarray) -> list[Doubt]:
     # One deviation for all classes, since a small class cannot give its own.
     scores = shortfalls / max(median_abs_deviation(shortfalls, scale="normal"), LEAST_DEVIATION)
     found = np.flatnonzero(scores > OUTLIER_DEVIATIONS).tolist()
-    return [Doubt(photo, float(scores[photo])) for photo in found]
+    return [Doubt(row, float(scores[row])) for row in found]
 
 
 def _unit(vectors: np.ndarray) -> np.ndarray:

@@ -3,25 +3,38 @@
 from collections.abc import Sequence
 from typing import Any
 
+import numpy as np
 from PIL import Image
 
 from trainers.auditing.findings import AuditResult
+from trainers.auditing.subjects import Subject, around
 from trainers.report.page import render
-from trainers.report.pictures import embedded
+from trainers.report.sheet import Mark, Tag, labelled_picture, marked, sheet
 
 LONG_SIDE = 480
 SHOWN = {"suspects": 240, "outliers": 48, "groups": 30, "in_group": 4}
+# An object is shown in a square that is this many times as large, with at least so many pixels.
+SURROUNDINGS, LEAST_SIDE = 1.6, 96
 
 
 def audit_page(
     findings: AuditResult, title: str, warnings: Sequence[str], table_hash: str
 ) -> bytes:
-    def picture(photo: int) -> dict[str, Any]:
-        return embedded(Image.fromarray(findings.photos.image(photo)), LONG_SIDE)
+    photos, names = findings.photos, findings.names
+
+    def whole(photo: int) -> dict[str, Any]:
+        return labelled_picture(photos, photo, names, LONG_SIDE) | {"split": findings.split(photo)}
+
+    def picture(subject: Subject) -> dict[str, Any]:
+        if not subject.box:
+            return whole(subject.photo)
+        tags = [Tag(name) for name in findings.named(subject.classes)]
+        about = {"file": photos.name(subject.photo), "split": findings.split(subject.photo)}
+        return _close_up(photos.image(subject.photo), subject.box) | about | {"tags": tags}
 
     def varied_first(group: list[int]) -> list[int]:
         """Puts one of each label and split first, so that a large group shows what is wrong."""
-        firsts = {(findings.label(photo), findings.split(photo)): photo for photo in group[::-1]}
+        firsts = {(findings.classes[photo], findings.split(photo)): photo for photo in group[::-1]}
         return list(dict.fromkeys([*sorted(firsts.values()), *group]))
 
     groups: dict[str, list[tuple[int, list[int]]]] = {"conflict": [], "leak": [], "duplicate": []}
@@ -31,10 +44,22 @@ def audit_page(
         "audit.html",
         title=title,
         findings=findings,
+        sheet=sheet(photos.take(np.arange(findings.training_photos or len(photos))), names),
         groups=groups,
         suspects=findings.details(findings.suspects),
         warnings=warnings,
+        whole=whole,
         picture=picture,
         shown=SHOWN,
         table_hash=table_hash,
     )
+
+
+def _close_up(photo: np.ndarray, box: Sequence[float]) -> dict[str, Any]:
+    image = Image.fromarray(photo)
+    pixels = np.multiply(box, image.size * 2)
+    sides = pixels[2:] - pixels[:2]
+    margins = (max(SURROUNDINGS * sides.max(), LEAST_SIDE) - sides) / 2
+    window = np.rint(around(box, margins / image.size) * (image.size * 2))
+    within = (pixels.reshape(2, 2) - window[:2]) / (window[2:] - window[:2])
+    return marked(image.crop(tuple(window)), [Mark(within.ravel().tolist())], LONG_SIDE)

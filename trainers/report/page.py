@@ -13,6 +13,7 @@ from nin_keras.labels import Labels
 from tflite.changes import LOW_AGREEMENT
 from tflite.lowering import mode_name
 from trainers.report.charts import learning_curves
+from trainers.report.sheet import sheet
 
 ABSENT = "–"
 TEMPLATE_FOLDERS = (Path(__file__).with_name("templates"), Path(__file__).parents[1] / "tasks")
@@ -29,6 +30,7 @@ def write_page(
     """Writes a run's report, from page.html or a template that extends it.
 
     Args:
+        metrics: As in metrics.json, with any `dataset` whose training photos the page shows.
         scores: For `learning_curves`.
         **parts: `findings`, which is an `Assessment`, and what else the template needs.
     """
@@ -37,6 +39,8 @@ def write_page(
     curves = learning_curves(metrics["history"], scores)
     parts |= {"title": title, "metrics": metrics, "phone": phone, "mode": mode, "curves": curves}
     parts |= {"warnings": metrics.get("warnings", []), "low_agreement": LOW_AGREEMENT}
+    dataset = metrics.get("dataset")
+    parts["sheet"] = dataset and sheet(dataset.train, distinct_names(dataset.labels))
     write_atomically(path, render(template, **parts))
 
 

@@ -113,7 +113,8 @@ def test_the_page_shows_names_as_text_and_only_its_own_pictures(planted):
     assert page.count('class="zoom"') == len(sources)
     conflict = page.split('id="conflicts"')[1].split("</section>")[0].split("<figure")[1:]
     assert ["looks like" in figure for figure in conflict] == [False, True]
-    assert len(set(paths["repeated"]) & set(texts)) == 4
+    findings = page[page.index('id="suspects"') :]
+    assert sum(path in findings for path in paths["repeated"]) == 4
 
 
 def test_the_command_audits_one_class_again_in_its_default_folder(
@@ -203,7 +204,7 @@ def test_of_a_photo_under_two_labels_only_the_wrong_one_is_a_suspect():
     # Each of the first ten is there again, under the other label.
     groups = np.arange(50) % 40
     found = labels.suspects(features[groups], np.r_[targets, 1 - targets[:10]], groups, seed=0)
-    assert [each.photo for each in found] == list(range(40, 50))
+    assert [each.subject for each in found] == list(range(40, 50))
 
 
 @pytest.mark.parametrize("seed", range(3))
@@ -213,4 +214,52 @@ def test_a_stray_is_the_furthest_outlier_and_alike_photos_have_none(seed):
     assert labels.outliers(centres[targets], targets) == []
     features = centres[targets] + 0.2 * random.random((90, 50))
     features[7] = centres[3]
-    assert max(labels.outliers(features, targets), key=lambda each: each.score).photo == 7
+    assert max(labels.outliers(features, targets), key=lambda each: each.score).subject == 7
+
+
+def table_of(audit, finding):
+    with Path(audit["table"]).open(newline="", encoding="utf-8-sig") as file:
+        return [row for row in csv.DictReader(file) if row["finding"] == finding]
+
+
+def save_patches(path, colours, seed):
+    """Each colour is a patch in a row of three, on a grey that differs from photo to photo."""
+    save(path, (128, 128, 128), seed, side=96)
+    with Image.open(path) as photo:
+        pixels = np.array(photo)
+    for place, colour in enumerate(colours):
+        if colour:
+            pixels[8:88, 32 * place : 32 * place + 32] += np.subtract(colour, 128).astype(np.uint8)
+    Image.fromarray(pixels).save(path)
+    return str(path)
+
+
+def test_missing_and_wrong_labels_are_named_where_photos_have_several(weights, tmp_path):
+    rows = []
+    for index in range(80):
+        shown = [name if index >> bit & 1 else None for bit, name in enumerate(["red", "green"])]
+        save_patches(
+            tmp_path / f"photos/{index}.png",
+            [COLOURS.get(shown[0]), None, COLOURS.get(shown[1])],
+            index,
+        )
+        rows.append([f"{index}.png", ";".join(filter(None, shown))])
+    rows[3][1], rows[4][1], rows[5][1] = "red", "green", "red;rare"
+    with (tmp_path / "photos/labels.csv").open("w", newline="") as file:
+        csv.writer(file).writerows([["image", "labels"], *rows])
+
+    audit = api.audit(tmp_path / "photos", weights=weights, output_dir=tmp_path / "out")
+
+    keys = ("label", "suggested", "missing", "wrong")
+    found = {Path(each["path"]).name: [each[key] for key in keys] for each in audit["suspects"]}
+    assert found == {
+        "3.png": ["red", "green, red", ["green"], []],
+        "4.png": ["green", "", [], ["green"]],
+    }
+    cells = {(row["missing"], row["wrong"]) for row in table_of(audit, "suspect")}
+    assert cells == {("green", ""), ("", "green")}
+    assert any("only for copies: 'rare'" in warning for warning in audit["warnings"])
+    page = Path(audit["page"]).read_text(encoding="utf-8")
+    assert all(
+        words in page for words in ("seems to be missing", "seems not to show", 'id="sheet"')
+    )
