@@ -3,10 +3,10 @@
 from collections.abc import Sequence
 
 import numpy as np
-from scipy.special import softmax
+from scipy.special import expit, softmax
 from scipy.stats import median_abs_deviation
 
-from nin_keras.progress import progress
+from nin_keras.evaluation.objectives import MULTI_LABEL
 from trainers.auditing.findings import Doubt
 from trainers.tasks.classification.probe import out_of_fold_logits
 
@@ -32,7 +32,12 @@ def suspects(
         groups: A number from 0 for each subject. None is judged by those that share its number.
         prior: How much a class's size counts in its favour: from 0, not at all, to 1, in full.
     """
-    logits = _logits(features, [targets], groups, seed, prior)[0]
+    sizes = np.maximum(np.bincount(targets), 1)
+    logits = out_of_fold_logits(_unit(features), targets, len(sizes), seed, groups)
+    if len(targets) <= MOST_VOTERS:
+        # As in the probe, a large class weighs no more than a small one.
+        logits = (logits + _vote(features, np.diag(1 / sizes)[targets], groups)) / 2
+    logits = logits + prior * np.log(sizes)
     own = np.arange(len(targets)), targets
     doubts, suggested = 1 - softmax(logits.astype(float), axis=1)[own], logits.argmax(1)
     found = np.flatnonzero(logits.max(1) > logits[own]).tolist()
@@ -43,11 +48,17 @@ def suspect_sets(
     features: np.ndarray, shown: np.ndarray, groups: np.ndarray, seed: int, judged: Sequence[int]
 ) -> list[Doubt]:
     """Like `suspects`, for rows of 0 and 1. Each `judged` label is a question of its own."""
-    questions = [shown[:, label].astype(int) for label in judged]
-    answers = _logits(features, questions, groups, seed, UNEVEN_PRIOR)
+    if not judged:
+        return []
+    targets = shown[:, judged]
+    sides = np.stack([1 - targets, targets], -1)
+    sizes = sides.sum(0)
+    logits = out_of_fold_logits(_unit(features), targets, len(judged), seed, groups, MULTI_LABEL)
+    if len(targets) <= MOST_VOTERS:
+        logits = (logits + np.diff(_vote(features, sides / sizes, groups))[..., 0]) / 2
+    chances = expit(logits + UNEVEN_PRIOR * np.log(sizes[:, 1] / sizes[:, 0]))
     doubts = np.zeros(shown.shape)
-    for label, targets, logits in zip(judged, questions, answers, strict=True):
-        doubts[:, label] = softmax(logits.astype(float), axis=1)[np.arange(len(shown)), 1 - targets]
+    doubts[:, judged] = abs(targets - chances)
     is_doubted = doubts > LEAST_DOUBT_OF_LABEL
     suggested = shown.astype(bool) ^ is_doubted
     return [
@@ -56,32 +67,18 @@ def suspect_sets(
     ]
 
 
-def _logits(
-    features: np.ndarray, questions: list[np.ndarray], groups: np.ndarray, seed: int, prior: float
-) -> list[np.ndarray]:
-    """Returns the logits that the other subjects give each one, for each vector of targets."""
-    directions, sizes = _unit(features), [np.maximum(np.bincount(each), 1) for each in questions]
-    answers = [
-        out_of_fold_logits(directions, targets, int(targets.max()) + 1, seed, groups)
-        for targets in progress(questions, "Judging", unit=" labels")
-    ]
-    if questions and len(features) <= MOST_VOTERS:
-        # As in the probe, a large class weighs no more than a small one.
-        ballots = [np.diag(1 / n)[targets] for n, targets in zip(sizes, questions, strict=True)]
-        votes = _votes(features, np.hstack(ballots, dtype=np.float32), groups)
-        for place, own in enumerate(np.split(votes, np.cumsum(list(map(len, sizes)))[:-1], axis=1)):
-            shares = own / np.maximum(own.sum(1, keepdims=True), 1e-30)
-            answers[place] = (answers[place] + np.log(shares + SMOOTHING / own.shape[1])) / 2
-    return [logits + prior * np.log(n) for logits, n in zip(answers, sizes, strict=True)]
+def _vote(features: np.ndarray, ballots: np.ndarray, groups: np.ndarray) -> np.ndarray:
+    """The logarithm of each answer's share of a vote in which nearer subjects count for more.
 
-
-def _votes(features: np.ndarray, ballots: np.ndarray, groups: np.ndarray) -> np.ndarray:
-    """Sums the other subjects' ballots for each one. Nearer subjects count for more."""
-    directions, votes = _unit(features - features.mean(0)), np.empty_like(ballots)
+    The first axis of `ballots` is the subjects, and the last is the answers to one question.
+    """
+    directions, ballots = _unit(features - features.mean(0)), ballots.astype(np.float32)
+    votes = np.empty_like(ballots)
     for rows in np.array_split(np.arange(len(ballots)), len(ballots) // 500 + 1):
         weights = np.exp(directions[rows] @ directions.T / TEMPERATURE)
-        votes[rows] = (weights * (groups[rows, None] != groups)) @ ballots
-    return votes
+        votes[rows] = np.tensordot(weights * (groups[rows, None] != groups), ballots, 1)
+    shares = votes / np.maximum(votes.sum(-1, keepdims=True), 1e-30)
+    return np.log(shares + SMOOTHING / ballots.shape[-1])
 
 
 def outliers(features: np.ndarray, targets: np.ndarray) -> list[Doubt]:
