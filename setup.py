@@ -3,7 +3,7 @@ from pathlib import Path
 from setuptools import find_namespace_packages, setup
 
 COMPRESS = ["tensorflow-model-optimization>=0.8.1", "tf-keras>=2.22,<2.23", "setuptools"]
-DETECT = ["anyascii", "opencv-contrib-python-headless"]
+DETECT = ["anyascii", "av>=18", "opencv-contrib-python-headless"]
 DEVELOPMENT = [
     "build",
     "hypothesis",

@@ -1,7 +1,7 @@
 """Recognises what nin-keras wrote, so that it is never read as data and nothing else is replaced.
 
-A picture carries its hash after its last pixel. A table has no room for one, so its hash is in a
-hidden receipt beside it.
+A picture carries its hash after its last pixel. A table or a video has no room for one, so its
+hash is in a hidden receipt beside it.
 """
 
 import hashlib
@@ -9,13 +9,15 @@ import io
 import json
 import os
 import re
-from collections.abc import Collection
+from collections.abc import Collection, Iterator
+from contextlib import contextmanager
 from pathlib import Path
 from typing import Any
 
 from PIL import Image
 
-from nin_keras.files import peek, write_atomically
+from nin_keras import predicted_labels
+from nin_keras.files import atomic_path, peek, write_atomically
 
 RUN_KEYS = {"format", "settings", "steps"}
 RUN_FILES = {
@@ -47,18 +49,29 @@ def is_own_picture(path: Path) -> bool:
 
 def write_table(path: Path, content: bytes) -> None:
     """Saves a CSV or JSON file with its receipt."""
-    # The receipt also covers the file that is replaced, in case the second write never happens.
-    earlier = [_digest(path.read_bytes())] if is_own_table(path) else []
-    write_atomically(_receipt(path), b"\n".join([_digest(content), *earlier, b""]))
-    write_atomically(path, content)
+    with writing(path) as scratch:
+        scratch.write_bytes(content)
+
+
+@contextmanager
+def writing(path: Path) -> Iterator[Path]:
+    """Like `atomic_path`, and the file gets a receipt."""
+    with atomic_path(path) as scratch:
+        yield scratch
+        # The receipt also covers the file that is replaced, in case that never happens.
+        files = [scratch, path] if matches_receipt(path) else [scratch]
+        write_atomically(_receipt(path), b"".join(_file_digest(file) + b"\n" for file in files))
+
+
+def matches_receipt(path: Path) -> bool:
+    """Whether `writing` wrote the file, and nobody has changed it."""
+    digests = peek(_receipt(path), 1024).split()
+    return bool(digests) and path.is_file() and _file_digest(path) in digests
 
 
 def is_own_table(path: Path) -> bool:
     """Whether `write_table` wrote the file, and nobody has changed it."""
-    if path.suffix.lower() not in (".csv", ".json"):
-        return False
-    digests = peek(_receipt(path), 1024).split()
-    return bool(digests) and path.is_file() and _digest(path.read_bytes()) in digests
+    return path.suffix.lower() in (".csv", ".json") and matches_receipt(path)
 
 
 def own_names(folder: str | Path, names: Collection[str]) -> set[str]:
@@ -70,6 +83,8 @@ def own_names(folder: str | Path, names: Collection[str]) -> set[str]:
         for name in filter(DRAWN.search, names)
         if peek(Path(folder, name), SEAL_BYTES, from_end=True).startswith(SEAL)
     }
+    predicted = filter(predicted_labels.FOLDER_NAME.fullmatch, names)
+    own |= {name for name in predicted if predicted_labels.is_uncorrected(Path(folder, name))}
     if "run.json" in names and _has_keys(Path(folder, "run.json"), RUN_KEYS):
         own |= RUN_FILES
     if "audit.html" in names and AUDIT_MARK in peek(Path(folder, "audit.html"), 4096):
@@ -91,6 +106,11 @@ def _receipt(path: Path) -> Path:
 
 def _digest(content: bytes) -> bytes:
     return hashlib.sha256(content).hexdigest().encode()
+
+
+def _file_digest(path: Path) -> bytes:
+    with path.open("rb") as file:
+        return hashlib.file_digest(file, "sha256").hexdigest().encode()
 
 
 def _has_keys(path: Path, keys: set[str]) -> bool:

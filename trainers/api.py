@@ -103,7 +103,7 @@ def predict(images: Any, *, model: Any = None, **options: Any) -> Any:
     """Runs any task's model on files, folders, arrays or Pillow images.
 
     A classifier gives a list of answers, in which an unreadable file gets an "error". A detector
-    gives a COCO document.
+    gives a COCO document. For videos, either gives `videos`, which names the files written.
     """
     return result_of("predict", images=images, model=model, **options).document
 

@@ -38,8 +38,9 @@ def export(result: "ExportResult") -> Result:
 
 
 def audit(audit: Document) -> Result:
+    objects = f" with {audit['objects']:,} objects" if "objects" in audit else ""
     lines = [
-        f"Examined {audit['images']:,} photos.",
+        f"Examined {audit['images']:,} photos{objects}.",
         f"Suspect labels:        {len(audit['suspects']):,}",
         *(
             f"  {each['path']}: labelled {each['label']!r}, looks like {each['suggested']!r}"

@@ -30,7 +30,7 @@ def check_output(output: Path, option: str = "output") -> None:
     """Refuses, before any work, an `output` that cannot be written or would cost a user's file."""
     check_writable(option, output, output.parent)
     is_empty = output.is_file() and not output.stat().st_size
-    if os.path.lexists(output) and not is_empty and not own_files.is_own_table(output):
+    if os.path.lexists(output) and not is_empty and not own_files.matches_receipt(output):
         raise _refusal(output, option)
 
 

@@ -122,13 +122,14 @@ COMMANDS = {
         f"{_FOREIGN} images crops top maps min_score",
         **_MODELS,
         output={"check": values.file_ending_in(".csv", ".json"), "help": "a .csv or .json file"},
-        output_dir={"help": "for a detector's pictures and detections.json (detections)"},
+        output_dir={"help": "for a detector's or a video's files (detections, or predictions)"},
     ),
     "export": _options(
         (),
         f"{_FOREIGN} data label_column quantization min_agreement seed class_maps raw_boxes",
         model={"form": "repeated", "help": "a .keras file, or a run's folder"},
         weights=_MODELS["weights"],
+        min_score={"help": "a detector's threshold, stored in the file (the one with the best F1)"},
         output=_required("the .tflite file to write", check=values.file_ending_in(".tflite")),
         validation_fraction={
             "default": 0.2,

@@ -7,10 +7,12 @@ from pathlib import Path
 from typing import Any
 
 from nin_keras.errors import InputError
+from tflite.detection.raw_exporting import RawDetectorExport
 from tflite.exporting import ExportResult, check_request, export_task
 from trainers.inference.models import Models
 from trainers.inference.output_file import check_output
 from trainers.inference.photos import list_photos
+from trainers.inference.videos import annotate_videos, list_videos
 from trainers.report.result import Result
 from trainers.runs.leakage import split_as_trained, warn_of_leakage
 from trainers.runs.lineage import Origin
@@ -68,7 +70,14 @@ def evaluate(
 
 
 def predict(images: Sequence[Any], **options: Any) -> Result:
-    """Gives the models' answer for each photo."""
+    """Gives the models' answer for each photo, or for each frame of videos."""
+    if videos := list_videos(images):
+        output_dir, output = options.pop("output_dir", None), options.pop("output", None)
+        request = Request("predict", options)
+        if not request.task.frame_model:
+            raise InputError(f"A model for {request.models.task} takes photos, and no video.")
+        model = request.task.frame_model(request.models, **request.options)
+        return annotate_videos(videos, model, output_dir, output)
     photos, request = list_photos(images), Request("predict", options)
     return request.task.predict(request.models, photos, **request.options)
 
@@ -83,7 +92,8 @@ def export(
     **options: Any,
 ) -> ExportResult:
     """Writes a Keras model as a verified TFLite file."""
-    check_request(output, quantization, min_agreement, has_data=data is not None)
+    usual = RawDetectorExport.default_mode if options.get("raw_boxes") else None
+    check_request(output, quantization or usual, min_agreement, has_data=data is not None)
     request = Request("export", options)
     models = request.models
     exported, dataset = request.task.export(models, **request.options), None

@@ -5,6 +5,7 @@ from dataclasses import dataclass
 
 from nin_keras.data import Dataset
 from tflite.task import ExportTask
+from trainers.inference.videos import FrameModel
 from trainers.report.result import Result
 from trainers.runs.job import Job
 
@@ -25,3 +26,5 @@ class TaskDefinition:
     """Takes `Models`."""
     options: Set[str] = frozenset()
     """Of "COMMAND OPTION" or "OPTION", the ones that it takes and that another task may not."""
+    frame_model: Callable[..., FrameModel] | None = None
+    """Takes `Models`, and readies them for `predict` on a video."""

@@ -2,13 +2,14 @@
 
 from trainers.tasks.classification.inference import classifiers
 from trainers.tasks.classification.inference.evaluation import score_classifiers
+from trainers.tasks.classification.inference.frames import frame_classifier
 from trainers.tasks.classification.inference.predictions import label_photos
 from trainers.tasks.classification.job import ClassificationJob
 from trainers.tasks.datasets import open_dataset
 from trainers.tasks.definition import TaskDefinition
 from trainers.tasks.detection import inference as detectors
 from trainers.tasks.detection.job import DetectionJob
-from trainers.tasks.detection.predictions import detect_in_photos
+from trainers.tasks.detection.predictions import detect_in_photos, frame_detector
 
 TASKS = {
     ClassificationJob.task: TaskDefinition(
@@ -20,8 +21,9 @@ TASKS = {
         options={
             *("arch", "weights", "image_size", "input_range", "labels", "from_logits", "compare"),
             *("label_column", "crops", "batch_size", "output"),
-            *("top", "min_score", "maps", "class_maps"),
+            *("top", "predict min_score", "maps", "class_maps"),
         },
+        frame_model=frame_classifier,
     ),
     DetectionJob.task: TaskDefinition(
         DetectionJob,
@@ -30,5 +32,6 @@ TASKS = {
         detect_in_photos,
         detectors.export_task,
         options={"predict output", "output_dir", "min_score", "raw_boxes"},
+        frame_model=frame_detector,
     ),
 }

@@ -9,6 +9,7 @@ from nin_keras.data.layouts.boxes.annotations import Annotation, Findings, Label
 from nin_keras.data.layouts.boxes.contents import Contents
 from nin_keras.data.layouts.boxes.image_sets import listed_roles
 from nin_keras.data.layouts.boxes.pairing import backgrounds, pair, role_by_folders
+from nin_keras.data.layouts.boxes.unconfirmed import set_aside_unconfirmed
 from nin_keras.data.layouts.boxes.yolo_config import CONFIG_SUFFIXES, folders_of
 from nin_keras.data.layouts.image_files import Walker, without_labels
 from nin_keras.data.layouts.locate import locate
@@ -83,7 +84,10 @@ def _read(path: Path, layouts: Sequence[BoxLayout]) -> tuple[Contents, Labelling
     predictions = set(filter(is_own_table, walker.kept))
     files = [named] if named and not is_config else [f for f in walker.kept if f not in predictions]
     source = Contents(Path(os.path.commonpath(folders)), photos, files, named)
+    unconfirmed = set_aside_unconfirmed(source)
     found = _best_layout(source, layouts)
+    found.unused += unconfirmed.unused
+    found.repaired.update(unconfirmed.repaired)
     if named and not is_config and found.annotations:
         index = PathIndex(photos, source.root)
         if not any(index.matches(each.photo_names[0])[0] for each in found.annotations):
