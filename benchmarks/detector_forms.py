@@ -71,7 +71,8 @@ def main() -> None:
 
 def in_mediapipe(python: str, path: Path, dataset: Dataset) -> DetectionScores:
     """Scores the boxes that MediaPipe gives, after its own resize and in whole pixels."""
-    split, labels, found = dataset.validation, TFLiteDetector(path).labels, []
+    file, found = TFLiteDetector(path), []
+    split, labels = dataset.validation.with_detail(file.resize_rule), file.labels
     options = {"score_threshold": LOWEST_SCORE, "max_results": MOST_DETECTIONS}
     path.with_suffix(".json").write_text(json.dumps(options))
     for start in range(0, len(split), PHOTOS_AT_ONCE):
@@ -81,7 +82,9 @@ def in_mediapipe(python: str, path: Path, dataset: Dataset) -> DetectionScores:
         [seen] = json.loads(subprocess.run(line, stdout=subprocess.PIPE, check=True).stdout)
         for photo, rows in zip(photos, seen["answers"], strict=True):
             found.append(_detections(rows, labels.names, photo.shape))
-    answered = SimpleNamespace(labels=labels, detect=lambda _photos: found)
+    answered = SimpleNamespace(
+        labels=labels, resize_rule=file.resize_rule, detect=lambda _photos: found
+    )
     return evaluate(answered, split, dataset.labels)
 
 

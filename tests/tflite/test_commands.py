@@ -13,6 +13,7 @@ from PIL import Image
 
 import nin_keras
 from nin_keras.data import load_dataset, read_image
+from tests.channels import channel_labeller
 from tflite.converter import convert
 from tflite.runtime import TFLitePredictor
 
@@ -142,6 +143,13 @@ def test_the_example_runs_without_tensorflow_and_goes_on_after_a_bad_photo(files
     assert done.stdout.startswith(f"{photos[1]}: 緑 ")
     assert done.returncode == 2
     assert f"cannot read {photos[0]}" in done.stderr
+
+
+def test_the_example_gives_every_label_of_a_multi_label_file_or_none(tmp_path):
+    (path := tmp_path / "labels.tflite").write_bytes(convert(channel_labeller(), "none"))
+    classify = runpy.run_path(str(EXAMPLE))["PhotoClassifier"](str(path)).classify
+    for colour, expected in ((0, 200, 250), ["blue", "<b>green"]), ((100, 100, 100), []):
+        assert [name for name, _ in classify(Image.new("RGB", (40, 30), colour))] == expected
 
 
 @pytest.mark.parametrize("mode", ["int8", "none"])

@@ -115,7 +115,9 @@ class DetectorExport(ExportTask):
         return split.choose(self.verification_images, seed)  # with at least one object
 
     def score(self, answers: Answers, split: Split, labels: Labels) -> Scores:
-        answered = SimpleNamespace(labels=self.labels, detect=lambda _photos: answers)
+        answered = SimpleNamespace(
+            labels=self.labels, resize_rule=self.resize_rule, detect=lambda _photos: answers
+        )
         scores = evaluate(answered, split, labels)
         return Scores({"map50": scores.map50, "map": scores.map}, mistakes(scores))
 

@@ -36,6 +36,8 @@ class FrameModel(NamedTuple):
     predict: Callable[[Iterable[np.ndarray]], Iterable[list[Prediction]]]
     """Gives each frame's answers, best first, and reads only a few frames ahead."""
     usual_folder: Path
+    counted: int | None = None
+    """How many of a frame's answers count as found, if the rest are only runners-up."""
 
 
 def list_videos(images: Sequence[Any]) -> list[Path]:
@@ -109,8 +111,7 @@ def _annotate(video: Path, model: FrameModel, copy: Path, output: Path) -> dict[
             frame = waiting.popleft()
             table.add(number, round(float(frame.start), 6), found)
             add(frame._replace(pixels=_drawn(frame.pixels, found)))
-            # A classifier's runners-up are in every frame.
-            counts.update({each.label for each in found if each.box or each is found[0]})
+            counts.update({each.label for each in found[: model.counted]})
         table.finish()
     height, width, _ = frame.pixels.shape
     return {

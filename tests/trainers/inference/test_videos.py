@@ -11,6 +11,7 @@ import numpy as np
 import pytest
 
 from nin_keras.data import read_image
+from tests.channels import channel_labeller
 from tflite.runtime import load
 from trainers import api
 from trainers.inference.video_file import read_frames
@@ -122,6 +123,15 @@ def test_a_classifier_labels_each_frame_of_an_odd_size(
     assert np.abs(first[40:] - RED[0, 0]).max() < 25
     assert np.abs(first[:12, :30] - RED[0, 0]).mean() > 40
     assert third.max() < 5
+
+
+def test_a_multi_label_model_gives_a_frame_all_its_labels_or_none(tmp_path):
+    video = film(tmp_path / "v.mp4", [RED + GREEN // 4 * 3, RED * 0, GREEN])
+    [done] = api.predict(video, model=channel_labeller(), output_dir=tmp_path)["videos"]
+    rows = json.loads(Path(done["output"]).read_text())
+    found = [[each["label"] for each in row["predictions"]] for row in rows]
+    assert found == [["red", "<b>green"], [], ["<b>green"]]
+    assert done["frames_by_class"] == {"<b>green": 2, "red": 1}
 
 
 def damage(kind, folder):

@@ -1,11 +1,14 @@
 """Labels the frames of a video."""
 
+from functools import partial
 from pathlib import Path
 
 import numpy as np
 
 from nin_keras.errors import InputError
 from nin_keras.evaluation import Ensemble, rank
+from nin_keras.evaluation.objectives import objective_of
+from nin_keras.evaluation.scoring import TOP
 from tflite.predictor import Prediction
 from trainers.inference.models import Models
 from trainers.inference.videos import FrameModel
@@ -15,15 +18,23 @@ USUAL_FOLDER = Path("predictions")
 
 
 def frame_classifier(
-    models: Models, crops: int = 1, top: int = 5, maps: Path | None = None, min_score: float = 0.0
+    models: Models,
+    crops: int = 1,
+    top: int | None = None,
+    maps: Path | None = None,
+    min_score: float | None = None,
 ) -> FrameModel:
     if maps:
         raise InputError("`maps` is for photos. Drop it to label a video.")
     ensemble = Ensemble(open_predictors(models), crops=crops)
-    names = ensemble.labels.names
+    names, own = ensemble.labels.names, objective_of(ensemble.labels).min_score
+    count = min(top or (len(names) if own else TOP), len(names))
+    least = (own or 0) if min_score is None else min_score
 
     def label(frame: np.ndarray) -> list[Prediction]:
-        best = zip(*(array.tolist() for array in rank(ensemble(frame), top)), strict=True)
-        return [Prediction(names[i], score, i) for i, score in best if score >= min_score]
+        best = zip(*(array.tolist() for array in rank(ensemble(frame), count)), strict=True)
+        return [Prediction(names[i], score, i) for i, score in best if score >= least]
 
-    return FrameModel(ensemble.labels, lambda frames: map(label, frames), USUAL_FOLDER)
+    return FrameModel(
+        ensemble.labels, partial(map, label), USUAL_FOLDER, 1 if own is None else None
+    )
