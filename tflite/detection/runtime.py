@@ -8,6 +8,7 @@ import numpy as np
 from nin_keras.detection.boxes import Detections
 from nin_keras.detection.suppression import USUAL_MIN_SCORE, candidates, suppress
 from nin_keras.labels import Labels
+from nin_keras.resizing import checked_rgb
 from tflite.detection.anchors import anchors_of, decoded
 from tflite.predictor import Prediction, TFLiteModel
 
@@ -34,23 +35,23 @@ class TFLiteDetector(TFLiteModel):
         """
         if min_score is None:
             min_score = self.details.get("min_score", USUAL_MIN_SCORE)
-        found = super().predict(frame).above(min_score).take(slice(top))
-        return as_predictions(found, self.labels, np.shape(frame))
+        found = self._detections(self.resize_rule.apply(checked_rgb(frame)), min_score)
+        return as_predictions(found.take(slice(top)), self.labels, np.shape(frame))
 
     @cached_property
     def _anchors(self) -> np.ndarray:
         return anchors_of(self.details["anchors"])
 
-    def _detections(self, image: np.ndarray) -> Detections:
+    def _detections(self, image: np.ndarray, min_score: float = 0) -> Detections:
         if "anchors" in self.details:
             deltas, every_score = self._outputs(image)
             cells, classes, scores = candidates(every_score)
             boxes = decoded(self._anchors[cells], deltas[cells])
-            found = suppress(Detections(boxes, classes, scores))
+            found = suppress(Detections(boxes, classes, scores).above(min_score))
         else:
             boxes, classes, scores, count = self._outputs(image)
             found = Detections(boxes[:, [1, 0, 3, 2]], classes.astype(int), scores)
-            found = found.take(slice(int(count)))
+            found = found.take(slice(int(count))).above(min_score)
         # An overflow in FP16 can leave NaN.
         return found.take(np.isfinite(found.boxes.sum(1) + found.scores))
 
