@@ -23,7 +23,7 @@ def test_a_photo_gets_every_label_that_reaches_the_threshold_or_none(site, visit
     expect(page.locator(".result h3")).to_have_text(
         ["red, <b>green", "No label scores 50% or more"]
     )
-    expect(page.locator(".row:not(.below) bdi")).to_have_text(["red", "<b>green"])
+    expect(page.locator(".row:not(.weak) bdi")).to_have_text(["red", "<b>green"])
     page.fill("#threshold", "30")
     expect(page.locator(".result h3")).to_have_text(["red, <b>green", "blue"])
 

@@ -70,7 +70,7 @@ export class Result {
       const best = answer.findings.slice(0, Math.max(kept.length, BEST_CLASSES));
       const many = kept.length > BEST_CLASSES ? [`${kept.length} labels`] : names;
       this.#drawClasses(kept.length ? many : [none("label")], best, answer, seen);
-      for (const row of [...this.#rows.children].slice(kept.length)) row.classList.add("below");
+      for (const row of [...this.#rows.children].slice(kept.length)) row.classList.add("weak");
     } else if (!kept.length) {
       this.#show([none(isDetector ? "box" : "class")], [], []);
     } else if (isDetector) {
