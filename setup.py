@@ -59,6 +59,7 @@ setup(
         "platformdirs",
         "protobuf",
         "psutil",
+        "pyarrow",
         "pyyaml",
         "rawpy",
         "safetensors",

@@ -1,26 +1,34 @@
-"""Recognises a source's layout from its contents, and loads it."""
+"""Loads photos with their classes, from whichever layout a source has."""
 
+from collections.abc import Iterator
+from contextlib import contextmanager
+from dataclasses import replace
 from pathlib import Path
+from typing import Any
+
+import numpy as np
 
 from nin_keras.data.dataset import Dataset
+from nin_keras.data.images.index import index_files
+from nin_keras.data.images.storage import EncodedImages
+from nin_keras.data.layouts import choosing
+from nin_keras.data.layouts.annotations import Labelling
+from nin_keras.data.layouts.archives import ARCHIVE_SUFFIXES
 from nin_keras.data.layouts.classes import kaggle, records, sample, tfds
-from nin_keras.data.layouts.classes.listing import DETECTOR, Source
-from nin_keras.data.layouts.classes.split_folders import unwrapped
+from nin_keras.data.layouts.collecting import in_use, log_counts, report, spellings
 from nin_keras.data.layouts.image_files import has_picture_suffix
-from nin_keras.data.layouts.locate import locate
-from nin_keras.data.layouts.table import CLASS_LAYOUTS
+from nin_keras.data.layouts.photo_finder import in_path_order
+from nin_keras.data.layouts.source import Reading, Source
 from nin_keras.data.splits import Collection, assemble
+from nin_keras.data.targets import LabelSets, Targets
+from nin_keras.data.wording import lines
 from nin_keras.errors import InputError
+from nin_keras.labels import Labels
 from nin_keras.logs import get_logger
 
 log = get_logger(__name__)
 
-SOURCES = "The data can be `sample`, a folder, a zip or tar file, a CSV file or tfds:NAME."
-NOT_TABLES = {
-    (".gz", ".xz", ".bz2", ".zst", ".7z", ".rar"): "Unpack it first.",
-    (".yaml", ".yml", ".xml", ".json"): f"A table must be CSV or JSON lines (.jsonl). {DETECTOR}",
-    (".xlsx", ".xls", ".ods", ".numbers"): 'Save it as "CSV UTF-8".',
-}
+SOURCES = "The data can be `sample`, a folder, a zip or tar file, a file of labels or tfds:NAME."
 
 
 def load_dataset(
@@ -29,16 +37,25 @@ def load_dataset(
     validation_fraction: float | None = 0.2,
     seed: int = 0,
     label_column: str | None = None,
+    format: str | None = None,
+    multi_label: bool | None = None,
+    box_format: str | None = None,
+    box_frame: str | None = None,
+    _test_split: bool = False,
 ) -> Dataset:
-    """Finds and checks a data set's images. What it leaves out is logged as a warning.
+    """Finds and checks a data set's images. It logs what it read, and warns of what it left out.
 
     Args:
-        source: "sample", a folder, an archive, a table or "tfds:NAME". See docs/data.md.
+        source: "sample", a folder, an archive, a file of labels or "tfds:NAME". See docs/data.md.
         validation_fraction: The fraction of each class to hold out if the source has no validation
             or test split. With None, all of such a source is validation.
         seed: Decides which images are held out.
         label_column: The heading of the column that has the classes, where a table labels the
             images. For a 0/1 column for each class, list their headings with commas.
+        format: The layout to read, such as "folders" or "csv", if the source has several.
+        multi_label: Whether a photo may have several labels. By default, the labels show it.
+        box_format: What a box's numbers are, where boxes give the labels. See docs/boxes.md.
+        box_frame: Which picture a box's pixels count. It does not change a photo's labels.
 
     Raises:
         InputError: The source is missing, ambiguous, or too much of it is unreadable.
@@ -52,32 +69,119 @@ def load_dataset(
         raise InputError(
             f"validation_fraction must be from 0 to below 1. Received: {validation_fraction}."
         )
+    reading = Reading(format, label_column, multi_label, box_format, box_frame, _test_split)
+    with reading_of(source):
+        found = _read(str(source), reading)
+    if multi_label and not isinstance(ids := found.targets, Targets):  # as in shards
+        labels = found.labels or Labels.from_names(sorted(set(ids)))
+        found = replace(found, targets=LabelSets.from_ids(zip(ids), labels), labels=labels)
+    dataset = assemble(found, str(source), validation_fraction, seed)
+    log_counts(dataset)
+    return dataset
+
+
+def holds_boxes(source: str | Path, **options: Any) -> bool:
+    """Returns whether the source is a detector's data. `options` are those of `Reading`."""
+    reading, data = Reading(**options), str(source)
+    if reading.multi_label is not None or data == "sample" or data.lower().startswith("tfds:"):
+        return False
+    with reading_of(source):
+        opened = _open(data, reading)
+        is_classes = not reading.format and choosing.has_class_folders(opened)
+        return not is_classes and choosing.holds_boxes(opened)
+
+
+@contextmanager
+def reading_of(source: str | Path) -> Iterator[None]:
     try:
-        found = _read(str(source), label_column)
+        yield
     except OSError as error:
         raise InputError(f"Cannot read {source}: {error}. Check its path and access.") from error
-    return assemble(found, str(source), validation_fraction, seed)
 
 
-def _read(source: str, label_column: str | None) -> Collection:
-    if source == "sample":
-        if Path(source).is_dir():
-            log.warning('"sample" is the bundled data. For the folder of that name, say ./sample.')
-        return sample.read_sample()
-    if source.lower().startswith("tfds:"):
-        return tfds.read_tfds(source[len("tfds:") :].strip())
-    if (path := locate(source, SOURCES)).is_dir():
-        path = unwrapped(kaggle.images_folder(path))
-    else:
-        _require_table(path)
-    layout = next(layout for layout in CLASS_LAYOUTS if layout.recognises(path))
-    return layout.read(Source(path, label_column))
-
-
-def _require_table(file: Path) -> None:
-    name = file.name.lower()
+def _open(data: str, reading: Reading) -> Source:
+    source = Source.open(data, reading, False, SOURCES)
+    if not source.named:
+        root = kaggle.images_folder(source.root)
+        return replace(source, root=root, folders=[root])
+    name = source.named.name.lower()
     if has_picture_suffix(name) or records.SHARD.fullmatch(name) or "-ubyte" in name:
-        raise InputError(f"{file} is one file of a data set. Give the data set's folder.")
-    for suffixes, remedy in NOT_TABLES.items():
-        if name.endswith(suffixes):
-            raise InputError(f"{file} cannot be read as it is. {remedy} {SOURCES}")
+        raise InputError(f"{source.named} is one file of a data set. Give the data set's folder.")
+    if name.endswith(ARCHIVE_SUFFIXES):
+        raise InputError(f"{source.named} cannot be read as it is. Unpack it first. {SOURCES}")
+    return source
+
+
+def _read(data: str, reading: Reading) -> Collection:
+    if data == "sample":
+        if Path(data).is_dir():
+            log.warning('"sample" is the bundled data. For the folder of that name, say ./sample.')
+        reading.scored(["validation"])
+        return sample.read_sample()
+    if data.lower().startswith("tfds:"):
+        return tfds.read_tfds(data[len("tfds:") :].strip(), reading)
+    found = choosing.read_labels(_open(data, reading))
+    if not found.packed:
+        return _collect(found)
+    report(found)
+    return replace(found.packed, warnings=found.warnings())
+
+
+def _collect(found: Labelling) -> Collection:
+    """Checks the photos, and orders them by split and then, if each has one, by class."""
+    source, is_of_boxes, is_multi = (
+        found.source,
+        found.is_of_boxes,
+        found.source.reading.multi_label,
+    )
+    annotations, held_out = in_use(found)
+    for each in annotations if is_of_boxes else ():
+        each.classes = tuple(box.name for box in each.boxes)
+    pairs = zip(annotations, held_out.tolist(), strict=True)
+    usual = spellings([(name, side) for each, side in pairs for name in each.classes], found)
+    sets = {
+        each.classes: dict.fromkeys(map(usual.__getitem__, each.classes)) for each in annotations
+    }
+    if is_multi is None:
+        is_multi = any(len(names) > 1 for names in sets.values())
+    if is_of_boxes and held_out.all():  # as for a detector, a validation split alone is divided
+        held_out = ~held_out
+    for each in () if is_multi else (each for each in annotations if not each.classes):
+        found.leave_out(each.name, f"{each.photo_names[0]!r} has no label")
+    joined = {classes: ",".join(names) for classes, names in sets.items()}
+    rows = [row for row, each in enumerate(annotations) if is_multi or each.classes]
+    if is_multi:
+        rows.sort(key=lambda row: (held_out[row], in_path_order(annotations[row].photo)))
+    else:
+        rows.sort(key=lambda row: (held_out[row], joined[annotations[row].classes]))
+    index = index_files(source.named or source.root, [annotations[row].photo for row in rows])
+    usable = np.array(rows, int)[index.files]
+    found.unusable += index.unreadable
+    if held_out.any() and not held_out.all() and not held_out[usable].any():
+        raise InputError(
+            f"None of the validation images in {source.root} is readable. Replace or remove them:"
+            + lines(found.unusable)
+        )
+    classes, held_out = [annotations[row].classes for row in usable], held_out[usable]
+    images, targets = index.images, [joined[each] for each in classes]
+    labels = Labels.from_names(sorted(set(filter(None, joined.values()))))
+    collection = Collection(
+        images, targets, held_out, labels, found.unusable, found.unused, found.warnings()
+    )
+    if not is_multi:
+        return collection
+    labels = Labels.from_names(sorted(set(usual.values())))
+    truth = LabelSets.from_ids((sets[each] for each in classes), labels)
+    if found.name == "folders":
+        return _with_copies_joined(replace(collection, labels=labels), images, truth)
+    return replace(collection, targets=truth, labels=labels)
+
+
+def _with_copies_joined(found: Collection, images: EncodedImages, truth: LabelSets) -> Collection:
+    """Gives a photo that lies in several class folders all their labels, once in each split."""
+    photos = np.unique(images.pixel_hashes(), return_inverse=True)[1]
+    values = np.zeros_like(truth.values)
+    np.maximum.at(values, photos, truth.values)
+    rows = np.sort(np.unique(2 * photos + found.held_out, return_index=True)[1])
+    targets = LabelSets(values[photos[rows]])
+    return replace(found, images=images.take(rows), targets=targets, held_out=found.held_out[rows])

@@ -1,5 +1,6 @@
-"""Lists and file names, made fit for a message."""
+"""Lists and names, made fit for a message or a comparison."""
 
+import unicodedata
 from collections.abc import Sequence
 from dataclasses import dataclass
 
@@ -18,6 +19,12 @@ class LeftOut:
 def printable(text: str) -> str:
     """Escapes what UTF-8 cannot hold, such as the bytes of a file's name from an old archive."""
     return text.encode(errors="backslashreplace").decode()
+
+
+def fold(text: str) -> str:
+    """The same for spellings that differ only in letter case, Unicode form or underscores."""
+    caseless = unicodedata.normalize("NFKC", unicodedata.normalize("NFKC", text).casefold())
+    return " ".join(caseless.replace("_", " ").split())
 
 
 def some(texts: Sequence[str], limit: int = 5) -> str:

@@ -38,6 +38,6 @@ def evaluate(
     """
     ensemble = Ensemble(predictors, crops=crops, batch_size=batch_size)
     if not len(split):
-        raise InputError("There are no images to score. Give `split` some validation images.")
+        raise InputError("There are no images to score. Give the data some validation images.")
     split = split.with_detail(*(largest_view(m.resize_rule, crops) for m in ensemble.members))
     return objective_of(ensemble.labels, data_labels).evaluate(ensemble, split, data_labels)

@@ -2,22 +2,16 @@
 
 import difflib
 import re
-import unicodedata
 from collections import defaultdict
 from collections.abc import Callable, Iterable, Sequence
 
+from nin_keras.data.wording import fold
 from nin_keras.errors import InputError
 from nin_keras.labels import UNKNOWN, Labels
 
 # Alone, or leading a name as in Stanford Dogs' "n02085620-Chihuahua".
 WORDNET_ID = re.compile(r"n\d{8}(?!\d)", re.IGNORECASE)
 CLASSES_QUOTED = 5
-
-
-def fold(text: str) -> str:
-    """The same for spellings that differ only in letter case, Unicode form or underscores."""
-    caseless = unicodedata.normalize("NFKC", unicodedata.normalize("NFKC", text).casefold())
-    return " ".join(caseless.replace("_", " ").split())
 
 
 def wordnet_id(text: str) -> str | None:

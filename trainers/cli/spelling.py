@@ -9,7 +9,6 @@ FLAGS_OF_ARGUMENTS = {
     "calibration": "data",
     "dataset": "data",
     "input_shape": "image_size",
-    "split": "data",
 }
 MENTION = re.compile(r"`([a-z_]+)(?:=([^`]*))?`")
 

@@ -6,7 +6,7 @@ from typing import Any
 
 from trainers.options import recipe, run, values
 from trainers.options.compression import Compression
-from trainers.options.option import Option, flag, options_of
+from trainers.options.option import Option, choice, flag, options_of
 
 MOST_THREADS = 256
 
@@ -19,7 +19,7 @@ CLASSIFICATION = (
     *(recipe.Head, recipe.Camera, recipe.Regularization, recipe.Caching, recipe.Calibration),
 )
 
-OPTIONS = options_of(*CLASSIFICATION, Compression) | {
+OPTIONS = options_of(*CLASSIFICATION, Compression, run.Background) | {
     "config": Option(values.path, "FILE", "a YAML file of flags, which those given here override"),
     "output": Option(values.path, "FILE", "the file to write"),
     "crops": Option(values.positive_int, None, "views of each image (1)", choices=[1, 10, 144]),
@@ -32,6 +32,7 @@ OPTIONS = options_of(*CLASSIFICATION, Compression) | {
     "images": Option(
         values.image, "IMAGE", "photos, folders or videos", "positional", required=True
     ),
+    "split": choice(["test", "validation", "train"], "the split to score (validation)"),
     "top": Option(values.positive_int, "N", "classes to list (5)"),
     "maps": Option(values.path, "FOLDER", "draw each listed class's map over the photo"),
     "min_score": Option(values.fraction, "SCORE", "the lowest kept (0, or a detector's own)"),
@@ -81,18 +82,18 @@ COMMANDS = {
     "train": _options(CLASSIFICATION, "config", data=_DATA),
     "imagenet": _options(CLASSIFICATION, "config"),
     "detector train": _options(
-        ANY_TASK,
-        "config precision",
+        (*ANY_TASK, run.Background),
+        "config precision format label_column box_format box_frame",
         data=_required(
-            "a folder, .zip or .tar with photos and their boxes (YOLO, Pascal VOC, COCO, labelme "
-            "or CSV), or one data.yaml, COCO .json or .csv file",
+            "a folder, .zip or .tar with photos and their boxes (YOLO, Pascal VOC, COCO, CSV or "
+            "a labelling tool's export), or the one file that has all the labels",
             check=values.path_or_name,
         ),
         recipe={"choices": ["rcnn"], "help": "the paper's method, in place of the default"},
     ),
     "compress": _options(
-        (run.Run, Compression, run.Distribution),
-        "config batch_size label_column",
+        (run.Run, run.Reading, Compression, run.Distribution),
+        "config batch_size",
         model=_required("a run's folder, or its model.keras", check=values.path, form="repeated"),
         data=_DATA,
         output_dir=_required("a folder for the results"),
@@ -102,8 +103,8 @@ COMMANDS = {
         min_agreement={"help": "of --model's answers, which the TFLite file must give"},
     ),
     "evaluate": _options(
-        (),
-        f"{_FOREIGN} crops label_column compare",
+        (run.Reading, run.Background),
+        f"{_FOREIGN} crops split compare",
         data=_DATA,
         **_MODELS,
         batch_size={"help": "the most images that a model gets at once"},
@@ -125,8 +126,8 @@ COMMANDS = {
         output_dir={"help": "for a detector's or a video's files (detections, or predictions)"},
     ),
     "export": _options(
-        (),
-        f"{_FOREIGN} data label_column quantization min_agreement seed class_maps raw_boxes",
+        (run.Reading, run.Background),
+        f"{_FOREIGN} data quantization min_agreement seed class_maps raw_boxes",
         model={"form": "repeated", "help": "a .keras file, or a run's folder"},
         weights=_MODELS["weights"],
         min_score={"help": "a detector's threshold, stored in the file (the one with the best F1)"},
@@ -137,8 +138,8 @@ COMMANDS = {
         },
     ),
     "audit": _options(
-        (),
-        "label_column seed",
+        (run.Reading,),
+        "seed",
         data=_DATA,
         arch={"help": "the network whose features judge the photos (mobilenet_v4)"},
         weights={"help": "its weights: imagenet (the default), or a file"},

@@ -51,9 +51,38 @@ class Start:
 class Reading:
     """How to read the data. These are keywords of `load_dataset` too."""
 
+    format: Annotated[
+        str | None,
+        Option(values.joined, "NAME", "the layout to read if the data has several, as csv or yolo"),
+    ] = None
     label_column: Annotated[
         str | None, Option(values.name, "HEADING", "the column of a table that has the classes")
     ] = None
+    multi_label: Annotated[
+        bool | None, switch("whether a photo may have several labels (as the labels show)")
+    ] = None
+    box_format: Annotated[
+        str | None,
+        choice(["xyxy", "xywh", "cxcywh", "polygon"], "what a box's numbers are, if it is unclear"),
+    ] = None
+    box_frame: Annotated[
+        str | None,
+        choice(
+            ["upright", "stored", "stated"],
+            "boxes count the pixels of the photo after or before its EXIF rotation, or of the size "
+            "that their file states",
+        ),
+    ] = None
+
+
+@dataclass(frozen=True, kw_only=True)
+class Background:
+    background: Annotated[
+        Path | None, Option(values.path, "FOLDER", "photos with no objects, to add to both splits")
+    ] = None
+
+
+DATA_OPTIONS = {each.name for group in (Reading, Background) for each in fields(group)}
 
 
 @dataclass(frozen=True, kw_only=True)
@@ -131,7 +160,7 @@ class Arithmetic:
 
 
 @dataclass(frozen=True, kw_only=True)
-class RunOptions(Run, Reading, Start, Custom, Budget, Export, Distribution, Arithmetic):
+class RunOptions(Run, Reading, Background, Start, Custom, Budget, Export, Distribution, Arithmetic):
     command: str = "train"
     overrides: Mapping[str, Any] = field(default_factory=dict)
     """Fields of the recipe."""
@@ -151,7 +180,7 @@ class RunOptions(Run, Reading, Start, Custom, Budget, Export, Distribution, Arit
     @property
     def reading(self) -> dict[str, Any]:
         """The options that were given for reading the data."""
-        given = {each.name: getattr(self, each.name) for each in fields(Reading)}
+        given = {name: getattr(self, name) for name in DATA_OPTIONS}
         return {name: value for name, value in given.items() if value is not None}
 
     @property

@@ -56,6 +56,9 @@ class RunSplit:
             f"{lines(list(self._changes()))}\n"
             "Put it back as it was, or add `accept_changed_data` to go on with it as it is. The "
             "run then keeps its weights, and warns if its validation score may be too high.\n"
+            "If you changed nothing, this release reads the data differently from the one that "
+            "began the run, and its changelog says how to get the old reading where there is one. "
+            "The run's files are untouched.\n"
             "To start again, use another `output_dir`, or `overwrite`."
         )
 
@@ -139,10 +142,7 @@ class RunSplit:
                 if names := np.setdiff1d(more.classes, fewer.classes).tolist():
                     yield f"classes that are {what}: {some(names)}"
         if not self._own:
-            yield (
-                "The run has no record of its photos. If you changed nothing, the release that "
-                "began it misread this data, and this one reads it differently."
-            )
+            yield "The run has no record of its photos."
             return
         present = np.concatenate([now.train, now.validation])
         gone = [len(np.setdiff1d(hashes, present)) for hashes in (then.train, then.validation)]

@@ -1,11 +1,12 @@
 """`evaluate`, `predict` and `export`, for a model of any task."""
 
 from collections.abc import Mapping, Sequence
-from dataclasses import fields
+from dataclasses import fields, replace
 from functools import partial
 from pathlib import Path
 from typing import Any
 
+from nin_keras.data import Dataset
 from nin_keras.errors import InputError
 from tflite.detection.raw_exporting import RawDetectorExport
 from tflite.exporting import ExportResult, check_request, export_task
@@ -13,19 +14,19 @@ from trainers.inference.models import Models
 from trainers.inference.output_file import check_output
 from trainers.inference.photos import list_photos
 from trainers.inference.videos import annotate_videos, list_videos
+from trainers.options.run import DATA_OPTIONS
 from trainers.report.result import Result
 from trainers.runs.leakage import split_as_trained, warn_of_leakage
 from trainers.runs.lineage import Origin
 from trainers.tasks.table import TASKS
-
-DATA_OPTIONS = {"label_column"}
 
 
 class Request:
     """A command's options, shared out among the models, the data and the models' task."""
 
     def __init__(self, command: str, given: Mapping[str, Any]) -> None:
-        given = {name: value for name, value in given.items() if value is not False}
+        # A flag that is off counts as not given, unless it chooses between readings of the data.
+        given = {k: v for k, v in given.items() if v is not False or k in DATA_OPTIONS}
         if "output" in given:
             check_output(given["output"])
         naming = {each.name for each in fields(Models)}
@@ -42,18 +43,16 @@ class Request:
 
 
 def evaluate(
-    data: Any, seed: int, validation_fraction: float | None = None, **options: Any
+    data: Any,
+    seed: int,
+    validation_fraction: float | None = None,
+    split: str = "validation",
+    **options: Any,
 ) -> Result:
-    """Scores models on the photos that they were not trained on."""
+    """Scores models on a split, by default on the photos that they were not trained on."""
     request = Request("evaluate", options)
     models = request.models
-    fraction = None if validation_fraction == 1 else validation_fraction
-    dataset = loaded = request.load_data(data, fraction, seed)
-    # A run's own fraction and seed stand for its split, even if they now divide the data otherwise.
-    origins = filter(None, map(Origin.of, models.given))
-    if not validation_fraction or any(x.was_split_by(validation_fraction, seed) for x in origins):
-        dataset = split_as_trained(models.given, loaded, data)
-    skipped = 0 if dataset is loaded else len(dataset.train)
+    dataset, skipped = _to_score(request, data, split, validation_fraction, seed)
     scores = request.task.evaluate(models, dataset, **request.options)
     leaks = warn_of_leakage(models.given, dataset)
     warnings = [*dataset.warnings, *leaks, *scores.document.get("warnings", ())]
@@ -67,6 +66,28 @@ def evaluate(
         f"These are the held-out images. --validation_fraction=1 scores the other {skipped:,} too."
     )
     return Result(document, f"{scores.text}\n{note}" if skipped else scores.text)
+
+
+def _to_score(
+    request: Request, data: Any, split: str, fraction: float | None, seed: int
+) -> tuple[Dataset, int]:
+    """Returns the data with `split` as its validation split, and how many photos a run used up."""
+    models = request.models.given
+    load = partial(request.load_data, data, None if fraction == 1 else fraction, seed)
+    if split == "test":
+        if not isinstance(data, str):
+            raise InputError("Data that is already loaded has no test split. Give its path.")
+        return load(_test_split=True), 0
+    dataset = loaded = load()
+    # A run's own fraction and seed stand for its split, even if they now divide the data otherwise.
+    origins = filter(None, map(Origin.of, models))
+    if not fraction or any(origin.was_split_by(fraction, seed) for origin in origins):
+        dataset = split_as_trained(models, loaded, data)
+    if split == "validation":
+        return dataset, 0 if dataset is loaded else len(dataset.train)
+    if not len(dataset.train):
+        raise InputError("The data has no training split. Drop `split` to score all of it.")
+    return replace(dataset, train=dataset.validation, validation=dataset.train), 0
 
 
 def predict(images: Sequence[Any], **options: Any) -> Result:

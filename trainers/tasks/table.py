@@ -11,6 +11,8 @@ from trainers.tasks.detection import inference as detectors
 from trainers.tasks.detection.job import DetectionJob
 from trainers.tasks.detection.predictions import detect_in_photos, frame_detector
 
+READING = ("format", "label_column", "box_format", "box_frame")
+
 TASKS = {
     ClassificationJob.task: TaskDefinition(
         ClassificationJob,
@@ -20,7 +22,7 @@ TASKS = {
         classifiers.export_task,
         options={
             *("arch", "weights", "image_size", "input_range", "labels", "from_logits", "compare"),
-            *("label_column", "crops", "batch_size", "output"),
+            *(*READING, "multi_label", "crops", "batch_size", "output"),
             *("top", "predict min_score", "maps", "class_maps"),
         },
         frame_model=frame_classifier,
@@ -31,7 +33,7 @@ TASKS = {
         detectors.score_detectors,
         detect_in_photos,
         detectors.export_task,
-        options={"predict output", "output_dir", "min_score", "raw_boxes"},
+        options={"predict output", "output_dir", "min_score", "raw_boxes", "background", *READING},
         frame_model=frame_detector,
     ),
 }

@@ -1,26 +1,32 @@
 """Zip and tar archives, unpacked once into the cache."""
 
+import hashlib
+import json
 import lzma
+import os
 import re
 import shutil
 import stat
 import tarfile
 import zipfile
 import zlib
-from collections.abc import Iterator
+from collections.abc import Callable, Iterator, Sequence
 from pathlib import Path, PureWindowsPath
 from typing import IO
 
-from nin_keras.data.images.cache import locked_folder, stamp_of
+from nin_keras.data.images.cache import locked_folder
 from nin_keras.data.layouts.image_files import children
 from nin_keras.data.layouts.naming import role_of
 from nin_keras.errors import InputError
+from nin_keras.files import peek, write_atomically
 from nin_keras.logs import get_logger
 from nin_keras.progress import progress
 
 log = get_logger(__name__)
 
 ARCHIVE = re.compile(r"(.+?)\.(zip|tar|tgz|tbz2?|txz|tar\.(gz|bz2|xz))", re.IGNORECASE)
+ARCHIVE_SUFFIXES = (".zip", ".tar", ".tgz", ".tbz", ".tbz2", ".txz", ".gz", ".bz2", ".xz")
+ARCHIVE_SUFFIXES += (".zst", ".7z", ".rar")
 PAPERWORK = re.compile(r"readme|licen[cs]e|citation", re.IGNORECASE)
 MAX_BYTES = 200_000_000_000
 # Photos hardly compress, so a large archive that swells more than this holds something else.
@@ -44,15 +50,10 @@ def unpacked(path: Path) -> Path:
     named = ARCHIVE.fullmatch(path.name)
     if not (named and path.is_file()):
         return path
-    with locked_folder("archives-v1", path, stamp_of(path.stat())) as home:
-        folder, scratch = home / (named[1].strip(".") or "archive"), home / ".partial"
-        if folder.is_dir():
-            return _innermost(folder)
-        log.info(f"Unpacking {path} into {folder}.")
+
+    def unpack(folder: Path) -> None:
         try:
-            scratch.mkdir(exist_ok=True)  # a killed run leaves it, with the same files
-            _unpack(path, scratch)
-            return _innermost(scratch.rename(folder))
+            _unpack(path, folder)
         except UnicodeDecodeError as error:
             raise InputError(
                 f"{path} has a name that is not UTF-8: {error.object!r}. {REMEDY}"
@@ -65,8 +66,36 @@ def unpacked(path: Path) -> Path:
                 f"{path} is damaged, encrypted or packed in an unknown way. Copy it again, or "
                 "unpack it yourself and give the folder."
             ) from error
+
+    return _innermost(cached([path], named[1].strip(".") or "archive", unpack))
+
+
+def cached(files: Sequence[Path], name: str, unpack: Callable[[Path], None]) -> Path:
+    """Returns the folder that `unpack` fills from `files`, again if they change or it is pruned."""
+    # Not the change time, which chmod moves. The ends hold a zip's checksums and Parquet's index.
+    stamp = hashlib.sha256()
+    for file in files:
+        stamp.update(f"{file.stat().st_size} {file.stat().st_mtime_ns}".encode())
+        stamp.update(peek(file, 1 << 20) + peek(file, 1 << 20, from_end=True))
+    with locked_folder("archives-v2", files[0], stamp.hexdigest()) as home:
+        folder, scratch, receipt = home / name, home / ".partial", home / ".files.json"
+        if receipt.is_file() and _files_in(folder) >= set(json.loads(receipt.read_bytes())):
+            return folder
+        log.info(f"Unpacking {files[0]} into {folder}.")
+        shutil.rmtree(scratch, ignore_errors=True)  # a killed run leaves it
+        try:
+            scratch.mkdir()
+            unpack(scratch)
+            write_atomically(receipt, json.dumps(sorted(_files_in(scratch))))
+            shutil.rmtree(folder, ignore_errors=True)
+            return scratch.rename(folder)
         finally:
             shutil.rmtree(scratch, ignore_errors=True)
+
+
+def _files_in(folder: Path) -> set[str]:
+    start = len(str(folder))
+    return {f"{parent[start:]}/{name}" for parent, _, names in os.walk(folder) for name in names}
 
 
 def _unpack(path: Path, folder: Path) -> None:
@@ -89,8 +118,14 @@ def _unpack(path: Path, folder: Path) -> None:
             raise InputError(f"{path} {fault}. {REMEDY}")
         target = Path(f"{folder}/{name.as_posix()}")  # joining would start afresh at "a/C:/b"
         target.parent.mkdir(parents=True, exist_ok=True)
-        with target.open("wb") as file:
+        copy = folder.with_name(".repeat") if target.exists() else target
+        with copy.open("wb") as file:
             shutil.copyfileobj(content, file)
+        if copy != target and copy.read_bytes() != target.read_bytes():
+            raise InputError(
+                f"{path} holds different files under the one name {written!r}, so one would be "
+                "lost. Pack it again with a name for each, or give the folder that it was made of."
+            )
 
 
 def _zip_members(path: Path) -> Iterator[Member]:

@@ -5,10 +5,12 @@ import re
 PATH = (
     *("path", "filepath", "imagepath", "imgpath", "paths", "filepaths", "file", "filename"),
     *("image", "imagefile", "imagename", "img", "photo", "picture", "imageid", "imgid"),
+    "fname",
 )
 # In a table of boxes, "id" numbers the boxes.
 CLASS_PATH, BOX_PATH = (*PATH, "id"), (*PATH, "frame")
 LABEL = ("label", "labels", "class", "classname", "labelname", "category", "target")
+LABEL += ("classid", "choice", "klasse", "classe", "clase", "etiqueta")
 BOX_LABEL = (
     *("classname", "labelname", "class", "label", "labels", "categoryname", "category"),
     *("name", "classid", "categoryid"),

@@ -4,9 +4,8 @@ import math
 import os
 import re
 from collections import Counter
-from collections.abc import Callable, Iterable, Iterator
+from collections.abc import Iterator
 from contextlib import suppress
-from itertools import groupby
 from pathlib import Path
 
 from nin_keras.data.images.photos import RAW_SUFFIXES, opened
@@ -51,18 +50,15 @@ def children(folder: str | Path) -> tuple[Entries, Entries]:
 
 
 def walk(
-    folder: str | Path,
-    above: tuple[Path, ...] = (),
-    depth: float = math.inf,
-    listed: Callable[[str | Path], tuple[Entries, Entries]] = children,
+    folder: str | Path, above: tuple[Path, ...] = (), depth: float = math.inf
 ) -> Iterator[Entries]:
     """Yields each folder's files. Links are followed, except back to a folder that holds them."""
     real = Path(folder).resolve()
     if depth >= 0 and not any(parent.is_relative_to(real) for parent in above):
-        folders, files = listed(folder)
+        folders, files = children(folder)
         yield files
         for subfolder in folders:
-            yield from walk(subfolder.path, (*above, real), depth - 1, listed)
+            yield from walk(subfolder.path, (*above, real), depth - 1)
 
 
 class Walker:
@@ -80,11 +76,11 @@ class Walker:
             counts = ", ".join(f"{kind} ({count:,})" for kind, count in self.others.most_common(8))
             log.info(f"Passing over files that are not images: {counts}.")
 
-    def under(self, folder: str | Path, above: tuple[Path, ...] = ()) -> Iterator[str]:
-        return (photo for files in walk(folder, above) for photo in self.among(files))
+    def under(self, folder: str | Path) -> Iterator[str]:
+        return (photo for files in walk(folder) for photo in self.among(files))
 
     def among(self, files: Entries) -> Iterator[str]:
-        self.note_dangling(files)
+        self._note_dangling(files)
         # A camera set to "RAW + JPEG" saves every photo twice.
         raw = {file.name for file in files if file.name.lower().endswith(RAW_SUFFIXES)}
         others = (file.name for file in files if raw and file.name not in raw)
@@ -98,7 +94,7 @@ class Walker:
             else:
                 self.others[Path(file.name).suffix.lower() or "no suffix"] += 1
 
-    def note_dangling(self, files: Entries) -> None:
+    def _note_dangling(self, files: Entries) -> None:
         """Notes the links that lead nowhere, since one may be a class or a split."""
         for file in files:
             if file.is_symlink() and not (has_picture_suffix(file.name) or Path(file).exists()):
@@ -110,27 +106,11 @@ def hidden_folders(folder: Path) -> list[str]:
     """Returns those with photos that no known tool made. A class may be called ".308"."""
     hidden = (path for path in folder.glob(".*") if not TOOLS_FOLDER.fullmatch(path.name))
     readable = (path for path in hidden if path.is_dir() and os.access(path, os.R_OK | os.X_OK))
-    return sorted(str(path) for path in readable if has_photos(path))
-
-
-def without_labels(photos: Iterable[str], labelled: Iterable[str]) -> list[LeftOut]:
-    """Reports `photos`, with one entry for a folder that has none of the `labelled` ones."""
-    in_use = set(map(os.path.dirname, labelled))
-    left_out = []
-    for folder, group in groupby(photos, os.path.dirname):
-        if folder in in_use:
-            left_out += [LeftOut(photo, "it has no label") for photo in group]
-        else:
-            left_out.append(LeftOut(folder, f"none of its photos ({len([*group]):,}) has a label"))
-    return left_out
+    return sorted(str(path) for path in readable if any(Walker().under(path)))
 
 
 def has_picture_suffix(name: str) -> bool:
     return name.lower().endswith(PICTURE_SUFFIXES)
-
-
-def has_photos(folder: str | Path) -> bool:
-    return any(Walker().under(folder))
 
 
 def _starts_as_a_picture(file: os.DirEntry[str]) -> bool:

@@ -2,12 +2,11 @@
 
 import re
 import unicodedata
-from collections import defaultdict
-from collections.abc import Collection, Iterable
-from pathlib import Path
+from collections import Counter
+from collections.abc import Iterable
 from typing import Literal
 
-from nin_keras.data.wording import printable
+from nin_keras.data.wording import fold, printable
 
 Role = Literal["train", "validation", "test"]
 
@@ -19,6 +18,7 @@ ROLES: dict[str, Role] = {
 }
 _FILLER = r"(?:[\W\d_]|data|set|split|images?|imgs?|photos|dir|seg|labels|list|ilsvrc)*"
 _SPLIT_NAME = re.compile(f"{_FILLER}({'|'.join(ROLES)}){_FILLER}")
+_WORDS = re.compile(r"[A-Z]?[a-z]+|[A-Z]+(?![a-z])|[^\W_A-Za-z]+")
 
 
 def role_of(name: str) -> Role | None:
@@ -33,16 +33,11 @@ def role_in(file_name: str) -> Role | None:
     return next((ROLES[word] for word in words if word in ROLES), None)
 
 
-def folder_roles(path: str | Path, root: Path) -> list[Role]:
-    """Returns the splits that the folders from `root` down to a file are named for."""
-    start, folders = str(root).rstrip("/") + "/", str(path).rpartition("/")[0]
-    names = folders.removeprefix(start).split("/") if folders.startswith(start) else []
-    return [role for name in names if (role := role_of(name))]
-
-
-def held_out_role(roles: Collection[Role]) -> Role:
-    """Returns the split to score: the test split only where there is no validation split."""
-    return "validation" if "validation" in roles else "test"
+def role_and_rest(name: str) -> tuple[Role | None, str]:
+    """Parts a name such as "myTestPhotos" into its split and its other words."""
+    words = [word.lower() for word in _WORDS.findall(name)]
+    role = next((ROLES[word] for word in words if word in ROLES), None)
+    return role_of(name) or role, " ".join(word for word in words if word not in ROLES)
 
 
 def as_text(name: str) -> str:
@@ -50,14 +45,22 @@ def as_text(name: str) -> str:
     return unicodedata.normalize("NFC", printable(name))
 
 
-def respellings(trained: Iterable[str], scored: Iterable[str]) -> dict[str, str]:
-    """Maps validation's "Cat" to training's "cat", unless either split tells the two apart."""
-    splits: dict[str, tuple[set[str], set[str]]] = defaultdict(lambda: (set(), set()))
-    for split, class_ids in enumerate((trained, scored)):
-        for class_id in set(class_ids):
-            splits[class_id.strip().casefold()][split].add(class_id)
+def class_key(name: str) -> str:
+    """Returns what the spellings of a class share. A spreadsheet saves the folder 007 as 7."""
+    return name.lstrip("0") or "0" if name.isdecimal() else fold(name)
+
+
+def usual_spellings(trained: Iterable[str], scored: Iterable[str]) -> dict[str, str]:
+    """Maps each spelling of a class to the one that training has most often.
+
+    Single letters and numbers stay apart if a split has both, as a reader of characters does.
+    """
+    splits, usual, apart = (Counter(trained), Counter(scored)), dict[str, str](), set()
+    for split in splits:
+        keys = Counter(class_key(name) for name in split if len(name) == 1 or name.isdecimal())
+        apart |= {key for key in keys if keys[key] > 1}
     return {
-        validation.pop(): train.pop()
-        for train, validation in splits.values()
-        if len(train) == len(validation) == 1
+        name: name if class_key(name) in apart else usual.setdefault(class_key(name), name)
+        for split in splits
+        for name, _ in split.most_common()
     }

@@ -13,8 +13,7 @@ from typing import Any, NamedTuple, Self
 from nin_keras.data.layouts import headings
 from nin_keras.data.layouts.headings import heading
 from nin_keras.data.layouts.image_files import has_picture_suffix
-from nin_keras.data.layouts.naming import Role, role_of
-from nin_keras.data.wording import printable
+from nin_keras.data.wording import printable, some
 from nin_keras.errors import InputError
 from nin_keras.files import required
 from nin_keras.text_files import read_text
@@ -26,6 +25,8 @@ OPENING_ROWS = 200
 MAX_BYTES = 1_000_000_000
 MAX_LINE = 1_000_000
 MAX_KEYS = 1000
+ONE = re.compile(r"1([.,]0*)?(e\+?0+)?|true|yes", re.IGNORECASE)
+ZERO = re.compile(r"0([.,]0*)?(e\+?0+)?|false|no|", re.IGNORECASE)
 CONTROL_CHARACTER = re.compile(r"[\x00-\x1f\x7f-\x9f\u2028\u2029]")
 # In every language an error is in capitals, and all but "not available" end in ! or ?.
 FORMULA_ERROR = re.compile(
@@ -56,7 +57,7 @@ class Table:
         with required(path):
             text = read_text(path, MAX_BYTES)
         if path.suffix.lower() in JSON_SUFFIXES:
-            rows = partial(_json_rows, path, text)
+            rows = partial(_json_rows, path, text, _keys(path, text))
         else:
             rows = partial(_csv_rows, path, text, _delimiter(path, text), strict=True)
         return cls(path, rows, list(islice(rows(), OPENING_ROWS)))
@@ -107,11 +108,23 @@ class Table:
                 )
             yield row
 
-    def role(self, row: Row, column: int | None) -> Role | None:
-        """Returns the split that a row names, if the table has a `column` of splits."""
-        if column is not None and not role_of(row.cell(column)):
-            raise self.wrong_cell(row, column, "Write train, val or test, or rename the column.")
-        return role_of(row.cell(column))
+    def holds_only(self, column: int, test: Callable[[str], object]) -> bool:
+        """Returns whether the column starts with values, and all of its values pass the test."""
+        opening = [cell for row in self.opening if (cell := row.cell(column))]
+        rest = filter(None, (row.cell(column) for row in self.body()))
+        return bool(opening) and all(map(test, opening)) and all(map(test, rest))
+
+    def has_scores(self) -> bool:
+        """Returns whether it holds a model's answers. People's have a confidence of 1, or none."""
+        cells = (row.cell(column) for column in self.find(headings.SCORE) for row in self.body())
+        return not all(map(ONE.fullmatch, filter(None, cells)))
+
+    def describe(self, **columns: Sequence[int]) -> str:
+        """Says what is read from which columns, and which are not used."""
+        names = {what: some([*map(self.name, each)], 8) for what, each in columns.items() if each}
+        unused = self.unused([column for each in columns.values() for column in each])
+        names |= {"not used": some(unused, 8)} if unused else {}
+        return "Columns: " + "; ".join(f"{what}: {names[what]}" for what in names) + "."
 
     def place(self, row: Row) -> str:
         return f"{self.path}, line {row.line}"
@@ -167,19 +180,23 @@ def _csv_rows(path: Path, text: str, delimiter: str, strict: bool) -> Iterator[R
             raise InputError(f"{path}, line {line}: {error}. Check its quotation marks.") from error
 
 
-def _json_rows(path: Path, text: str) -> Iterator[Row]:
-    """Yields a header with every key whose value fits in a cell, and then a row for each line."""
+def _keys(path: Path, text: str) -> list[str]:
+    """Returns every key whose value fits in a cell."""
     keys: dict[str, None] = {}
-    for _, cells in _objects(path, text):
-        keys.update(dict.fromkeys(cells))
+    for _, entry in json_lines(path, text):
+        keys.update((key, None) for key in entry if _cell(entry[key]) is not None)
         if len(keys) > MAX_KEYS:
             raise InputError(f"{path} is past the limit of {MAX_KEYS:,} keys. Remove spare ones.")
-    yield Row(0, list(keys))
-    for line, cells in _objects(path, text):
-        yield Row(line, [cells.get(key, "") for key in keys])
+    return list(keys)
 
 
-def _objects(path: Path, text: str) -> Iterator[tuple[int, dict[str, str]]]:
+def _json_rows(path: Path, text: str, keys: list[str]) -> Iterator[Row]:
+    yield Row(0, keys)
+    for line, entry in json_lines(path, text):
+        yield Row(line, [_cell(entry.get(key)) or "" for key in keys])
+
+
+def json_lines(path: Path, text: str) -> Iterator[tuple[int, dict[str, Any]]]:
     for line, entry in enumerate(_lines(path, text), 1):
         if not entry.strip():
             continue
@@ -193,12 +210,13 @@ def _objects(path: Path, text: str) -> Iterator[tuple[int, dict[str, str]]]:
                 f"{path}, line {line}, is not a JSON object, or is nested too deeply. Write one on "
                 'each line, as in {"file_name": "1.jpg", "label": "cat"}.'
             )
-        yield line, {key: cell for key in found if (cell := _cell(found[key])) is not None}
+        yield line, found
 
 
 def _cell(value: Any) -> str | None:
-    """Returns a value as text, with a list joined by commas. Anything deeper has no cell."""
+    """Returns a value as text, with a list as JSON. Anything deeper has no cell."""
     items = value if isinstance(value, list) else [value]
     if any(isinstance(item, list | dict) for item in items):
         return None
-    return printable(",".join(str(item).strip() for item in items if item is not None))
+    texts = [printable(str(item).strip()) for item in items if item is not None]
+    return json.dumps(texts, ensure_ascii=False) if isinstance(value, list) else "".join(texts)

@@ -1,37 +1,57 @@
-"""Every layout that is read. A new one is a file in `classes/` or `boxes/`, and a row here."""
+"""Every layout that is read. A new one is a file with `recognise` and `read`, and a row here."""
 
-from collections.abc import Callable
 from pathlib import Path
-from typing import NamedTuple
+from typing import Literal, NamedTuple, Protocol
 
-from nin_keras.data.layouts.boxes import coco, labelme, tables, voc, yolo
-from nin_keras.data.layouts.boxes.finding import BoxLayout
-from nin_keras.data.layouts.boxes.yolo_config import CONFIG_SUFFIXES, LIST_SUFFIXES
-from nin_keras.data.layouts.classes import folders, idx, kaggle, records
-from nin_keras.data.layouts.classes.listing import Source
-from nin_keras.data.layouts.classes.tables import label_table
-from nin_keras.data.layouts.spreadsheets import CSV_SUFFIXES
-from nin_keras.data.splits import Collection
-
-
-class ClassLayout(NamedTuple):
-    name: str
-    recognises: Callable[[Path], object]
-    read: Callable[[Source], Collection]
-
-
-# The first that recognises the data reads it.
-CLASS_LAYOUTS = (
-    ClassLayout("table", Path.is_file, label_table.read_table),
-    ClassLayout("Kaggle's ImageNet", kaggle.is_kaggle, kaggle.read_kaggle),
-    ClassLayout("IDX", idx.images_files, idx.read_idx),
-    ClassLayout("TFRecord", records.find_shards, records.read_imagenet_shards),
-    ClassLayout("folders", Path.is_dir, folders.read_folders),
+from nin_keras.data.layouts.annotations import Labelling
+from nin_keras.data.layouts.boxes import coco, hugging_face, voc, yolo
+from nin_keras.data.layouts.boxes import tables as box_tables
+from nin_keras.data.layouts.classes import folders, idx, kaggle, records, tables
+from nin_keras.data.layouts.source import Source
+from nin_keras.data.layouts.tools import (
+    create_ml,
+    cvat,
+    edge_impulse,
+    label_studio,
+    labelme,
+    parquet,
+    unsupported,
 )
-# The first that the data has is used, unless a later one describes over twice as many photos.
-BOX_LAYOUTS = (
-    BoxLayout("VOC or COCO", (voc.read_voc, coco.read_coco), (".json",), (".xml", ".txt")),
-    BoxLayout("labelme", (labelme.read_labelme,), (".json",)),
-    BoxLayout("YOLO", (yolo.read_yolo,), CONFIG_SUFFIXES, (".txt", *LIST_SUFFIXES)),
-    BoxLayout("CSV", (tables.read_tables,), CSV_SUFFIXES),
+
+
+class Reader(Protocol):
+    def recognise(self, source: Source, files: list[Path]) -> list[Path]:
+        """Returns the layout's files, given those that no earlier layout has recognised."""
+
+    def read(self, files: list[Path], found: Labelling) -> None:
+        """Adds what the files say to `found`."""
+
+
+class Layout(NamedTuple):
+    name: str
+    """The value of `format` that chooses it."""
+    title: str
+    holds: Literal["classes", "boxes", "both"]
+    reader: Reader
+
+
+# Of layouts that say the same, the first is used.
+LAYOUTS = (
+    Layout("folders", "class folders", "classes", folders),
+    Layout("imagenet", "Kaggle's ImageNet", "classes", kaggle),
+    Layout("idx", "IDX files", "classes", idx),
+    Layout("tfrecord", "TFRecord shards", "classes", records),
+    Layout("cvat", "CVAT's XML", "both", cvat),
+    Layout("voc", "Pascal VOC", "boxes", voc),
+    Layout("", "", "both", unsupported),
+    Layout("label_studio", "Label Studio's JSON", "both", label_studio),
+    Layout("create_ml", "Create ML's JSON", "both", create_ml),
+    Layout("labelme", "labelme's JSON", "both", labelme),
+    Layout("coco", "COCO", "boxes", coco),
+    Layout("edge_impulse", "Edge Impulse's export", "both", edge_impulse),
+    Layout("yolo", "YOLO", "boxes", yolo),
+    Layout("parquet", "Parquet", "both", parquet),
+    Layout("jsonl", "Hugging Face's objects", "boxes", hugging_face),
+    Layout("csv", "a table of boxes", "boxes", box_tables),
+    Layout("csv", "a table of classes", "classes", tables),
 )

@@ -103,7 +103,7 @@ def test_with_other_classes_the_schedule_starts_again_from_the_weights(
         for name in ("split.npz", "labels.txt", "metrics.json"):
             (run / name).unlink()
     paint(photos / "bird")
-    said = "classes that are new: 'bird'" if is_recorded else "misread this data"
+    said = "classes that are new: 'bird'" if is_recorded else "reads the data differently"
     with pytest.raises(InputError, match=rf"(?s)16 \+ 4 images.* → 24 \+ 6 images.*{said}"):
         train(photos, run, **options)
 

@@ -5,31 +5,47 @@ from collections import defaultdict
 from pathlib import Path
 from typing import Any
 
-from nin_keras.data.layouts.boxes.annotations import Annotation, Box, Labelling, flag, number
-from nin_keras.data.layouts.boxes.contents import Contents, may_hold_a_split
-from nin_keras.data.layouts.boxes.coordinates import bounds
-from nin_keras.data.layouts.naming import role_in
+import numpy as np
+
+from nin_keras.data.layouts.annotations import (
+    Annotation,
+    Box,
+    Labelling,
+    bounds,
+    flag,
+    from_corner,
+    number,
+)
+from nin_keras.data.layouts.documents import documents
+from nin_keras.data.layouts.naming import role_in, role_of
+from nin_keras.data.layouts.source import Source, marked, with_suffix
 from nin_keras.errors import InputError
-from nin_keras.files import UnreadableError, peek
+from nin_keras.files import UnreadableError
 
-A_LIST = re.compile(rb'"(images|annotations)"\s*:\s*\[')
+# COCO's own download has these for the same photos.
+OTHER_TASKS = ("captions", "person_keypoints", "stuff", "panoptic")
 
 
-def read_coco(source: Contents, found: Labelling) -> None:
-    for file, document in source.documents.items():
+def recognise(source: Source, files: list[Path]) -> list[Path]:
+    files = with_suffix(files, ".json")
+    beside = {file.parent for file in files if file.name.startswith("instances")}
+    files = [f for f in files if not (f.parent in beside and f.name.startswith(OTHER_TASKS))]
+    # One that is so named counts even if it is empty, since going on would lose a split.
+    named = [f for f in files if role_of(f.stem) or re.search("annotations|instances|coco", f.name)]
+    found = {*named, *marked(files, r'"(images|annotations)"\s*:\s*\[', ".json")}
+    return [file for file in files if file in found or source.named]
+
+
+def read(files: list[Path], found: Labelling) -> None:
+    found.has_category_ids = True
+    for file, document in documents(files, found):
         match document:
-            case UnreadableError():
-                if source.named or may_hold_a_split(file) or A_LIST.search(peek(file)):
-                    fault = str(document).removeprefix("it ")
-                    raise InputError(f"{file} {fault}. Repair it or move it away.")
-                found.leave_out(file, document)
-            case {"shapes": list()}:  # labelme's
-                pass
             case {"images": list(images), "annotations": list(), "categories": list()}:
-                if source.named or not any(isinstance(i, dict) and "picture" in i for i in images):
-                    _read(file, document, found)
+                are_answers = any(isinstance(i, dict) and "picture" in i for i in images)
+                if are_answers and not found.source.named:
+                    found.leave_out(file, "it holds predictions. To use it, give it as `data`")
                 else:
-                    found.leave_out(file, "it holds a detector's predictions")
+                    _read(file, document, found)
             case _:
                 cause = "it is not COCO's format, which has images, annotations and categories"
                 found.leave_out(file, cause)
@@ -37,7 +53,8 @@ def read_coco(source: Contents, found: Labelling) -> None:
 
 def _read(file: Path, document: dict[str, Any], found: Labelling) -> None:
     images, categories = (_by_id(file, document, name) for name in ("images", "categories"))
-    by_image, role = defaultdict(list), role_in(file.name)
+    by_image, role, info = defaultdict(list), role_in(file.name), document.get("info")
+    is_label_studio = isinstance(info, dict) and info.get("contributor") == "Label Studio"
     for entry in document["annotations"]:
         by_image[_id(file, entry, "annotations", "image_id")].append(entry)
     for key in (key for key in by_image if key not in images):
@@ -47,7 +64,14 @@ def _read(file: Path, document: dict[str, Any], found: Labelling) -> None:
         with found.reading(f"{file}#{photo or key}"):
             boxes = [_box(entry, categories) for entry in by_image[key]]
             size = image.get("width"), image.get("height")
-            found.annotations.append(Annotation(file, (photo,), size, boxes, role))
+            each = Annotation(file, (photo,), size, boxes, role, is_upright=is_label_studio)
+            # It states the size before EXIF rotation, and scales polygons by that. Rectangles are
+            # in pixels of the upright photo.
+            for at, entry in enumerate(by_image[key] if is_label_studio else ()):
+                if entry.get("segmentation") and each.size:
+                    corners = tuple(np.divide(boxes[at].corners, each.size * 2).tolist())
+                    boxes[at] = boxes[at]._replace(corners=corners, in_fractions=True)
+            found.annotations.append(each)
 
 
 def _by_id(file: Path, document: dict[str, Any], name: str) -> dict[str, dict[str, Any]]:
@@ -87,8 +111,7 @@ def _box(entry: dict[str, Any], categories: dict[str, dict[str, Any]]) -> Box:
 def _corners(entry: dict[str, Any]) -> tuple[float, ...]:
     match entry:
         case {"bbox": [_, _, _, _] as values}:
-            left, top, width, height = (number(value, "bbox") for value in values)
-            return left, top, left + width, top + height
+            return from_corner(*(number(value, "bbox") for value in values))
         case {"segmentation": [[_, _, *_], *_] as outlines} if all(
             isinstance(outline, list) for outline in outlines
         ):

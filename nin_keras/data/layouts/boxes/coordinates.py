@@ -1,13 +1,14 @@
-"""Works out which pixels an annotation's coordinates count, and turns them into fractions.
+"""Settles which pixels the boxes count, and turns them into fractions of the upright photo.
 
-A photo may have been resized since it was labelled, its stated size may simply be wrong, and some
-tools ignore EXIF rotation. Each reading has odds, which the boxes' own positions then correct.
+A photo may have been resized since it was labelled, its stated size may be wrong, and some tools
+ignore EXIF rotation. Each such mismatch has two readings, and is settled once for all its photos.
 """
 
 import math
 from collections import defaultdict
 from collections.abc import Sequence
 from functools import partial
+from itertools import compress
 from pathlib import Path
 from typing import NamedTuple
 
@@ -15,20 +16,22 @@ import numpy as np
 
 from nin_keras.data.images.photos import opened, orientation
 from nin_keras.data.images.storage import EncodedImages
-from nin_keras.data.layouts.boxes.annotations import Annotation, Corners, Findings
+from nin_keras.data.layouts.annotations import Annotation, Box, Labelling
 from nin_keras.threads import parallel_map
 
 Size = tuple[float, float]
+Placed = list[tuple[Box, np.ndarray]]
 
-LIKELY, UNLIKELY = 100.0, 0.05
-CLEAR_ODDS = 3.0
 # A box may overhang its frame by this fraction, and this fraction of boxes stray further.
-OVERHANG = 0.02
-STRAYS = 1e-3
-USUAL_SPREAD = 0.25
-# A data set's boxes share their habits, so more than this many say nothing new.
-MOST_WITNESSES = 12
-LARGEST_FRACTION = 1.1
+OVERHANG = STRAYS = 0.05
+FAR_BEYOND = 0.1
+# The corner of a turned box may lie outside the photo, but not this far.
+LARGEST_FRACTION = 1.5
+NOTES = {
+    "upright": "Rotated by EXIF or stated in another size, with boxes taken on the upright photo",
+    "stored": "Labelled without the photo's EXIF rotation, so the boxes were turned with it",
+    "stated": "Labelled at another size than the photo's, so the boxes were scaled to it",
+}
 # To make stored coordinates upright: swap the axes, then mirror x, then mirror y.
 TURNS = {
     2: (False, True, False),
@@ -41,135 +44,148 @@ TURNS = {
 }
 
 
-class Geometry(NamedTuple):
-    upright: Size
+class Frame(NamedTuple):
+    """The picture that boxes were drawn on, and the EXIF orientation that it still lacks."""
+
+    size: Size
     orientation: int = 1
 
 
-class Reading(NamedTuple):
-    frame: Size
-    odds: float
-    note: str = ""
-    orientation: int = 1
-    usable: bool = True
+class Mismatch(NamedTuple):
+    """The frames by the names of `box_frame`: the one that the file implies, and the other."""
 
-
-def bounds(xs: Sequence[float], ys: Sequence[float]) -> Corners:
-    return min(xs), min(ys), max(xs), max(ys)
-
-
-def about_centre(x: float, y: float, width: float, height: float) -> Corners:
-    return x - width / 2, y - height / 2, x + width / 2, y + height / 2
+    implied: str
+    other: str
+    is_credible: bool
+    """Whether the implied one holds unless the boxes contradict it."""
 
 
 def place_boxes(
-    annotations: Sequence[Annotation], images: EncodedImages, findings: Findings
-) -> dict[int, np.ndarray]:
-    """Returns the boxes in each upright photo, by its row and not yet clipped, unless unclear."""
-    corners = [_corners(annotation, findings) for annotation in annotations]
-    groups = defaultdict(list)
-    for row, geometry in enumerate(parallel_map(partial(_geometry, images), range(len(corners)))):
-        fractions = annotations[row].in_fractions or _are_fractions(corners[row])
-        groups[annotations[row].size, geometry, fractions].append(row)
-
-    placed = {}
-    for (stated, geometry, fractions), rows in groups.items():
-        evidence = np.concatenate([corners[row] for row in rows])
-        reading = _likeliest(_readings(stated, geometry), evidence[:0] if fractions else evidence)
+    annotations: Sequence[Annotation], images: EncodedImages, found: Labelling
+) -> dict[int, Placed]:
+    """Returns each photo's boxes by its row, unless it is unclear where they lie."""
+    corners = [_corners(each, found) for each in annotations]
+    are_fractions = _fractions(annotations, corners, found)
+    frames = list(parallel_map(partial(_frames, annotations, images), range(len(corners))))
+    groups, placed = defaultdict(list), {}
+    for row in are_fractions:
+        groups[_mismatch(annotations[row], frames[row]) if len(corners[row]) else None].append(row)
+    for mismatch, rows in groups.items():
+        evidence = [(corners[row][~are_fractions[row]], frames[row]) for row in rows]
+        name = found.source.reading.box_frame or _settled(mismatch, evidence)
         for row in rows:
-            annotation, boxes = annotations[row], corners[row]
-            if not len(boxes):
-                placed[row] = boxes
-            elif reading and reading.usable:
-                note = reading.note
-                if not fractions:
-                    boxes[:, :2] -= annotation.first_pixel * (boxes[:, :2] < boxes[:, 2:])
-                    boxes = boxes / (reading.frame * 2)
-                elif not annotation.in_fractions:
-                    note = "Coordinates from 0 to 1, read as fractions"
-                placed[row] = _turned(boxes, reading.orientation)
-                if note:
-                    findings.repaired[note].append(annotation.name)
-            else:
-                findings.leave_out(annotation.name, _conflict(stated, geometry), faulty=True)
+            each, boxes = annotations[row], corners[row]
+            if not name:
+                found.leave_out(each.name, _conflict(frames[row]), faulty=True)
+                continue
+            is_unstated = frames[row]["stored"].size == frames[row]["upright"].size or not each.size
+            if mismatch and (is_unstated or (name, mismatch.implied) != ("upright", "upright")):
+                found.repaired[NOTES[name]].append(each.name)
+            frame, pixels = frames[row][name], boxes[~are_fractions[row]]
+            pixels[:, :2] -= each.first_pixel * (pixels[:, :2] < pixels[:, 2:])
+            boxes[~are_fractions[row]] = pixels / (frame.size * 2)
+            placed[row] = _within_photo(each, _turned(boxes, frame.orientation), found)
     return placed
 
 
-def _geometry(images: EncodedImages, row: int) -> Geometry:
-    width, height = (int(images.table[side][row]) for side in ("width", "height"))
-    if images.paths[row] == images.names[row]:  # used in place, so neither turned nor shrunk
-        return Geometry((width, height))
-    with Path(images.names[row]).open("rb") as file, opened(file) as photo:
-        turn = orientation(photo)
-        # Some formats give their size before the rotation, and some after.
-        width, height = sorted(photo.size, reverse=width > height)
-    return Geometry((width, height), turn)
+def _fractions(
+    annotations: Sequence[Annotation], corners: list[np.ndarray], found: Labelling
+) -> dict[int, np.ndarray]:
+    """Returns which boxes are in fractions. A file, or a folder of files, has one unit."""
+    groups, known = defaultdict(list), {}
+    for row, each in enumerate(annotations):
+        known[row] = np.array([box.in_fractions for box in each.boxes], bool)
+        if not known[row].all():
+            groups[each.file.parent if each.has_own_file else each.file].append(row)
+    for place, rows in groups.items():
+        values = {row: corners[row][~known[row]] for row in rows}
+        small = [row for row in rows if values[row].max() <= LARGEST_FRACTION]
+        broken = [row for row in small if (values[row] % 1).any()]
+        if broken and len(small) == len(rows):
+            found.repaired["Coordinates from 0 to 1, read as fractions"].append(str(place))
+            known |= {row: np.ones_like(known[row]) for row in rows}
+            continue
+        for row in broken:
+            cause = "its boxes are in fractions, and others in pixels: write all in one unit"
+            found.leave_out(annotations[row].name, cause, faulty=True)
+            del known[row]
+    return known
 
 
-def _corners(annotation: Annotation, findings: Findings) -> np.ndarray:
-    given = np.array([box.corners for box in annotation.boxes], float).reshape(-1, 2, 2)
-    ordered = np.sort(given, axis=1)
-    if (ordered != given).any():
-        findings.repaired["Corners in the wrong order, swapped"].append(annotation.name)
-    for corners, box in zip(ordered, annotation.boxes, strict=True):
-        if box.rotation % 180:
-            findings.repaired["Rotated boxes, replaced by their bounds"].append(annotation.name)
-            sides, angle = corners[1] - corners[0], math.radians(box.rotation)
-            reach = (sides * abs(math.cos(angle)) + sides[::-1] * abs(math.sin(angle))) / 2
-            corners[:] = corners.mean(0) + np.outer([-1, 1], reach)
-    return ordered.reshape(-1, 4)
+def _frames(annotations: Sequence[Annotation], images: EncodedImages, row: int) -> dict[str, Frame]:
+    height, width = images.full_sizes()[row].tolist()
+    upright, turn = (width, height), 1
+    if images.paths[row] != images.names[row]:  # one that is used in place is not turned
+        with Path(images.names[row]).open("rb") as file, opened(file) as photo:
+            turn = orientation(photo)
+    stored = Frame(upright[::-1] if turn > 4 else upright, turn)
+    stated = Frame(annotations[row].size or upright)
+    if _same_shape(stated.size, stored.size) and not _same_shape(stated.size, upright):
+        is_upright = annotations[row].is_upright
+        stated = Frame(stated.size[::-1]) if is_upright else Frame(stated.size, turn)
+    return {"upright": Frame(upright), "stored": stored, "stated": stated}
 
 
-def _are_fractions(corners: np.ndarray) -> bool:
-    return bool((corners % 1).any() and corners.max() <= LARGEST_FRACTION)
-
-
-def _readings(stated: Size | None, geometry: Geometry) -> list[Reading]:
-    upright, orientation = geometry
-    stored = upright[::-1] if orientation > 4 else upright
-    note = ""
-    if stated not in (None, upright):
-        note = "The stated size is not the photo's, and the boxes fit the photo"
-    elif orientation != 1 and (stated is None or stored == upright):
-        note = "Rotated by EXIF, with boxes taken as drawn on the upright photo"
-    readings = [Reading(upright, 1, note)]
-    turned = "Labelled without the photo's EXIF rotation, so the boxes were turned with it"
-    if stored != upright:
-        odds = 1 / UNLIKELY if stated == stored else UNLIKELY
-        readings.append(Reading(stored, odds, turned, orientation))
-    if stated is None or stated in (upright, stored):
-        return readings
-
-    scaled = "Labelled at another size than the photo's, so the boxes were scaled to it"
-    if _same_shape(stated, upright):
-        return [*readings, Reading(stated, LIKELY, scaled)]
-    if _same_shape(stated, stored):
-        return [*readings, Reading(stated, LIKELY, turned, orientation)]
+def _mismatch(annotation: Annotation, frames: dict[str, Frame]) -> Mismatch | None:
+    upright, stored, stated = frames["upright"], frames["stored"], frames["stated"]
+    if stated == upright:
+        is_plain = stored == upright or annotation.is_upright
+        return None if is_plain else Mismatch("upright", "stored", True)
+    if stated == stored:
+        return Mismatch("stored", "upright", True)
+    actual = stored if stated.orientation > 1 else upright
+    if _same_shape(stated.size, actual.size):
+        # Any boxes fit a larger frame, so only keeping within a smaller one bears a size out.
+        return Mismatch("stated", "upright", stated.size < actual.size)
     # A photo that was turned after it was labelled does not say which way.
-    usable = not _same_shape(stated, upright[::-1])
-    return [*readings, Reading(stated, UNLIKELY, scaled, usable=usable)]
+    is_turned = _same_shape(stated.size[::-1], actual.size)
+    return Mismatch("" if is_turned else "stated", "upright", False)
+
+
+def _settled(mismatch: Mismatch | None, evidence: list[tuple[np.ndarray, dict[str, Frame]]]) -> str:
+    """Returns the name of the frame that the boxes allow, or nothing if they allow both."""
+    if not mismatch:
+        return "upright"
+
+    def strays(name: str) -> float:
+        limits = (
+            (boxes, np.multiply(frames[name].size, 1 + OVERHANG)) for boxes, frames in evidence
+        )
+        are_outside = np.concatenate([(boxes[:, 2:] > limit).any(1) for boxes, limit in limits])
+        return float(are_outside.sum() / max(len(are_outside), 1))
+
+    implied, other = strays(mismatch.implied or "stated"), strays(mismatch.other)
+    if other <= STRAYS < implied:
+        return mismatch.other
+    has_no_pixels = not any(len(boxes) for boxes, _ in evidence)
+    return mismatch.implied if mismatch.is_credible or has_no_pixels or implied < other else ""
 
 
 def _same_shape(a: Size, b: Size) -> bool:
     return math.isclose(a[0] / a[1], b[0] / b[1], rel_tol=0.02)
 
 
-def _likeliest(readings: list[Reading], corners: np.ndarray) -> Reading | None:
-    """Boxes keep within their frame, and are spread about its middle."""
+def _conflict(frames: dict[str, Frame]) -> str:
+    stated, upright = ("{:g}×{:g}".format(*frames[name].size) for name in ("stated", "upright"))
+    return (
+        f"it says {stated}, the photo is {upright}, and the boxes do not show which is meant: set "
+        "`box_frame=stated` if the photo was resized later, or `box_frame=upright` if they count "
+        "its own pixels"
+    )
 
-    def log_odds(reading: Reading) -> float:
-        if not len(corners):
-            return math.log(reading.odds)
-        frame = np.array(reading.frame)
-        strays = (corners[:, 2:] > frame * (1 + OVERHANG) + 1).any(1).mean()
-        offsets = (corners[:, :2] + corners[:, 2:] - frame) / 2
-        variances = np.mean([*offsets**2, (USUAL_SPREAD * frame) ** 2], axis=0)
-        each = strays * math.log(STRAYS) - np.log(variances).sum() / 2
-        return math.log(reading.odds) + min(len(corners), MOST_WITNESSES) * float(each)
 
-    best, *others = sorted(readings, key=log_odds, reverse=True)
-    is_clear = not others or log_odds(best) - log_odds(others[0]) >= math.log(CLEAR_ODDS)
-    return best if is_clear else None
+def _corners(annotation: Annotation, found: Labelling) -> np.ndarray:
+    given = np.array([box.corners for box in annotation.boxes], float).reshape(-1, 2, 2)
+    ordered = np.sort(given, axis=1)
+    if (ordered != given).any():
+        found.repaired["Corners in the wrong order, swapped"].append(annotation.name)
+    for corners, box in zip(ordered, annotation.boxes, strict=True):
+        if box.rotation % 180:
+            found.repaired["Rotated boxes, replaced by their bounds"].append(annotation.name)
+            sides, angle = corners[1] - corners[0], math.radians(box.rotation)
+            reach = (sides * abs(math.cos(angle)) + sides[::-1] * abs(math.sin(angle))) / 2
+            corners[:] = corners.mean(0) + np.outer([-1, 1], reach)
+    return ordered.reshape(-1, 4)
 
 
 def _turned(boxes: np.ndarray, orientation: int) -> np.ndarray:
@@ -178,11 +194,14 @@ def _turned(boxes: np.ndarray, orientation: int) -> np.ndarray:
     return np.sort(np.where(mirrors, 1 - corners, corners), axis=1).reshape(-1, 4)
 
 
-def _conflict(stated: Size | None, geometry: Geometry) -> str:
-    said = "gives no size" if stated is None else f"says {stated[0]:g}×{stated[1]:g}"
-    width, height = geometry.upright
-    turned = " after its EXIF rotation" if geometry.orientation != 1 else ""
-    return (
-        f"it {said}, the photo is {width:g}×{height:g}{turned}, and its boxes do not show how the "
-        "two relate: correct the size, or label the photo again"
-    )
+def _within_photo(annotation: Annotation, boxes: np.ndarray, found: Labelling) -> Placed:
+    clipped = boxes.clip(0, 1).astype(np.float32)
+    has_area, kept = ((each[:, 2:] > each[:, :2]).all(1) for each in (boxes, clipped))
+    for what, concerned in {
+        "Empty boxes, left out": ~has_area,
+        "Boxes outside the photo, left out": has_area & ~kept,
+        "Boxes far beyond the edge, clipped": kept & (abs(boxes - clipped).max(1) > FAR_BEYOND),
+    }.items():
+        for box in compress(annotation.boxes, concerned):
+            found.repaired[what].append(f"{annotation.name}: {box.name}")
+    return list(compress(zip(annotation.boxes, clipped, strict=True), kept))

@@ -1,47 +1,32 @@
 """A CSV file with a row for each box."""
 
 import re
-from collections.abc import Callable, Sequence
-from itertools import product
-from typing import NamedTuple
+from collections import defaultdict
+from pathlib import Path
 
 from nin_keras.data.layouts import headings
-from nin_keras.data.layouts.boxes.annotations import Annotation, Box, Labelling, number
-from nin_keras.data.layouts.boxes.contents import Contents, may_hold_a_split
-from nin_keras.data.layouts.boxes.coordinates import about_centre
+from nin_keras.data.layouts.annotations import Annotation, Box, Labelling, StrayTableError, number
+from nin_keras.data.layouts.boxes import table_columns
+from nin_keras.data.layouts.boxes.table_columns import CHOOSE, FORMS, NUMBER, BoxColumns
 from nin_keras.data.layouts.image_files import has_picture_suffix
 from nin_keras.data.layouts.naming import Role, role_in
+from nin_keras.data.layouts.source import Source, with_suffix
+from nin_keras.data.layouts.split_columns import SplitColumns
+from nin_keras.data.layouts.split_lists import split_lists
 from nin_keras.data.layouts.spreadsheets import CSV_SUFFIXES, FORMULA_ERROR, Row, Table
 from nin_keras.data.wording import some
 from nin_keras.errors import InputError
 from nin_keras.files import UnreadableError
-from nin_keras.logs import get_logger
 
-log = get_logger(__name__)
-
-Form = Callable[[float, float, float, float], tuple[float, ...]]
-
-LEFT, TOP = "xmin x1 left bboxx", "ymin y1 top bboxy"
-WIDTH, HEIGHT = "bboxwidth boxwidth bboxw boxw w width", "bboxheight boxheight bboxh boxh h height"
-X, Y = "xcenter xcentre centerx centrex cx xc", "ycenter ycentre centery centrey cy yc"
-# The headings of each way to write a box. A bare x and y may be a corner or the centre.
-FORMS: dict[tuple[str, ...], Form] = {
-    (LEFT, TOP, "xmax x2 right", "ymax y2 bottom"): lambda *corners: corners,
-    (LEFT, TOP, WIDTH, HEIGHT): lambda x, y, width, height: (x, y, x + width, y + height),
-    (X, Y, WIDTH, HEIGHT): about_centre,
-}
 OTHER_COLUMNS = {
     "path": headings.BOX_PATH,
     "class": headings.BOX_LABEL,
-    "split": headings.SPLIT,
-    "score": headings.SCORE,
-    "width": ("imagewidth", "imgwidth", "width"),
-    "height": ("imageheight", "imgheight", "height"),
+    "width": ("imagewidth", "imgwidth", "width", "w"),
+    "height": ("imageheight", "imgheight", "height", "h"),
     "difficult": ("difficult",),
     "crowd": ("iscrowd", "isgroupof"),
 }
 ONLY_CLASS = "object"
-NUMBER = re.compile(r"-?\d+(([.,])\d+)?")
 THOUSANDS = re.compile(r"[1-9]([.,])\d{3}")
 REMEDY = (
     "name its columns filename, class, and either xmin, ymin, xmax, ymax, "
@@ -49,76 +34,89 @@ REMEDY = (
 )
 
 
-class Columns(NamedTuple):
-    box: Sequence[int]
-    form: Form
-    others: dict[str, int]
-
-    def cells(self, row: Row, *names: str) -> list[str]:
-        return [row.cell(self.others.get(name)) for name in names]
-
-
-def read_tables(source: Contents, found: Labelling) -> None:
-    found.lists = source.with_suffix(".txt")
-    for file in source.with_suffix(*CSV_SUFFIXES):
+def recognise(source: Source, files: list[Path]) -> list[Path]:
+    def has_boxes(file: Path) -> bool:
         try:
-            table, columns = _with_columns(Table.read(file), bool(source.named))
-        except (UnreadableError, InputError) as error:
-            if isinstance(error, InputError) and (source.named or may_hold_a_split(file)):
-                raise
-            found.leave_out(file, error)
-            continue
-        if unused := table.unused({*columns.box, *columns.others.values()}):
-            log.info(f"Columns of {file} that are not used: {some(unused)}.")
-        _read(table, columns, found)
+            return _with_boxes(Table.read(file)) is not None
+        except InputError:
+            return False
+
+    return [
+        file for file in with_suffix(files, *CSV_SUFFIXES) if source.wants_boxes or has_boxes(file)
+    ]
 
 
-def _with_columns(whole: Table, is_named: bool) -> tuple[Table, Columns]:
-    """Returns the table below its header, and what its columns hold."""
-    for table, (sides, form) in product(map(whole.below, whole.opening), FORMS.items()):
-        box = [column for side in sides for column in table.find(side.split())[:1]]
-        if len(box) < 4:
-            continue
-        free = [column for column in range(len(table.header)) if column not in box]
-        pictures = [c for c in free if any(has_picture_suffix(r.cell(c)) for r in table.opening)]
-        named = {key: [c for c in table.find(v) if c in free] for key, v in OTHER_COLUMNS.items()}
-        others = {key: columns[0] for key, columns in named.items() if columns}
-        if pictures:  # of image_id and file_name, the path is the one with the names of photos
-            path = next((c for c in named["path"] if c in pictures), pictures[0])
-            others = {key: c for key, c in others.items() if c != path} | {"path": path}
-        if "score" in others and not is_named:
-            raise UnreadableError("it has scores, as predictions do. To use it, give it as `data`")
-        unknown = table.unused({*box, *pictures, *named["path"], *others.values()})
-        if "path" not in others or ("class" not in others and unknown):
-            raise UnreadableError(f"its columns are {some(table.header, 10)}: {REMEDY}")
-        return table, Columns(box, form, others)
-    return whole, _without_header(whole.opening)
+def read(files: list[Path], found: Labelling) -> None:
+    found.lists = split_lists(found.source.files)
+    for file in files:
+        try:
+            if not (headed := _with_boxes(whole := Table.read(file))):
+                start = some(next((row.cells for row in whole.opening if row.cells[1:]), []), 10)
+                raise StrayTableError(f"{file} starts with {start}. If it lists boxes, {REMEDY}.")
+            if headed[0].has_scores() and not found.source.named:
+                raise InputError(
+                    f"{file} has scores, as predictions do. To use it, give it as `data`."
+                )
+        except InputError as error:
+            found.failures.append((file, None, error))
+        else:
+            _read(*headed, found)
 
 
-def _without_header(opening: list[Row]) -> Columns:
-    """Finds a path, then four corners with a class before or after them, as RetinaNet has."""
-    rows = [row.cells for row in opening if len(row.cells) > 1]
-    for label, box in ((5, range(1, 5)), (1, range(2, 6))):
-        if rows and all(_fits(cells, box) for cells in rows):
-            return Columns(box, lambda *corners: corners, {"path": 0, "class": label})
-    found = f"it starts with {some(rows[0], 10)}" if rows else "it has no columns"
-    raise UnreadableError(f"{found}. If it lists boxes, {REMEDY}")
+def _with_boxes(whole: Table) -> tuple[Table, BoxColumns, dict[str, int]] | None:
+    """Returns the table below its header, its box, and its other columns by what they hold."""
+    for table in map(whole.below, whole.opening):
+        if box := table_columns.box_columns(table):
+            table.find(map(headings.heading, map(table.name, box.columns)))  # refuses repeats
+            return table, box, {}
+    if found := table_columns.without_header(whole):
+        return whole, found[0], {"path": 0, "class": found[1]}
+    return None
 
 
-def _fits(cells: list[str], box: range) -> bool:
-    if len(cells) != 6 or [*filter(NUMBER.fullmatch, cells[1:])] != [cells[c] for c in box]:
-        return False
-    left, top, right, bottom = (number(cells[column], "box") for column in box)
-    return left <= right and top <= bottom
+def _other_columns(table: Table, box: BoxColumns, wanted: str | None) -> dict[str, int]:
+    free = [column for column in range(len(table.header)) if column not in box.columns]
+    pictures = [c for c in free if any(has_picture_suffix(row.cell(c)) for row in table.opening)]
+    names = OTHER_COLUMNS | ({"class": (headings.heading(wanted),)} if wanted else {})
+    named = {key: [c for c in table.find(names[key]) if c in free] for key in names}
+    others = {key: columns[0] for key, columns in named.items() if columns}
+    if pictures:  # of image_id and file_name, the path is the one with the names of photos
+        path = next((c for c in named["path"] if c in pictures), pictures[0])
+        others = {key: c for key, c in others.items() if c != path} | {"path": path}
+    known = [*box.columns, *pictures, *named["path"], *others.values(), *table.find(headings.SCORE)]
+    unknown = table.unused([*known, *SplitColumns.of(table, known).columns])
+    if "path" not in others:
+        raise InputError(f"{table.path} has the columns {some(table.header, 10)}: {REMEDY}.")
+    if "class" not in others and (unknown or wanted):
+        raise InputError(
+            f"It is not clear which column of {table.path} has the classes: {some(unknown, 10)}. "
+            f"Name it, as in `label_column={next(iter(unknown), 'class')}`, or if all the boxes "
+            'are of one class, add a column "class".'
+        )
+    return others
 
 
-def _read(table: Table, columns: Columns, found: Labelling) -> None:
-    photos: dict[tuple[str, Role | None], Annotation] = {}
-    faulty, others, own_role = set(), columns.others, role_in(table.path.name)
-    numeric = [*columns.box, *(others[key] for key in ("width", "height") if key in others)]
+def _read(table: Table, box: BoxColumns, others: dict[str, int], found: Labelling) -> None:
+    reading, own_role = found.source.reading, role_in(table.path.name)
+    others = others or _other_columns(table, box, reading.label_column)
+    used = [*box.columns, *others.values()]
+    splits = SplitColumns.of(table, used)
+    spare = [column for column in range(len(table.header)) if column not in used]
+    table_columns.refuse_photos_size(table, box, others["path"], spare)
+    # The flag also corrects headings that mislead, as bbox_x for the centre.
+    if not (form := (len(box.columns) <= 4 and reading.box_format) or box.form):
+        names = some([*map(table.name, box.columns)])
+        raise InputError(
+            f"The columns {names} of {table.path} can be read in several ways. {CHOOSE}"
+        )
+    described = {key: [column] for key, column in others.items()}
+    described |= {f"box as {form}": list(box.columns), "split": splits.columns}
+    found.notes.append(table.describe(**described))
+    numeric = [*box.columns, *(others[key] for key in ("width", "height") if key in others)]
     # "1,400" is a decimal only if other numbers show that mark to be the point.
-    cells = (row.cell(column) for row in table.opening for column in numeric)
+    cells = (row.cell(column) for row in table.body() for column in numeric)
     points = {m[2] for c in cells if (m := NUMBER.fullmatch(c)) and not THOUSANDS.fullmatch(c)}
+    photos: dict[tuple[str, Role | None], list[Row]] = defaultdict(list)
     for row in table.checked_body([others[key] for key in ("path", "class") if key in others]):
         for column in numeric:
             if (mark := THOUSANDS.fullmatch(row.cell(column))) and mark[1] not in points:
@@ -126,30 +124,32 @@ def _read(table: Table, columns: Columns, found: Labelling) -> None:
                     f"{table.place(row)}, has {mark[0]!r}, which may be thousands or a decimal. "
                     "Save it with no thousands separator, and one or two decimals at most."
                 )
-        photo, width, height = columns.cells(row, "path", "width", "height")
-        if not photo:
+        if not (photo := row.cell(others["path"])):
             raise InputError(f"{table.place(row)}, names no photo. Write one in every row.")
-        role = table.role(row, others.get("split")) or own_role
-        if (key := (photo, role)) not in photos:
-            photos[key] = Annotation(table.path, (photo,), (width, height), [], role)
+        photos[photo, splits.role(row) or own_role].append(row)
+    for (photo, role), rows in photos.items():
+        size, boxes = tuple(rows[0].cell(others.get(key)) for key in ("width", "height")), []
         try:
-            photos[key].add(_boxes(row, columns))
+            for row in rows:
+                boxes += _boxes(row, box._replace(form=form), others)
+            found.annotations.append(
+                Annotation(table.path, (photo,), (size[0], size[1]), boxes, role)
+            )
         except UnreadableError as error:
-            if key not in faulty:
-                found.leave_out(table.place(row), error, faulty=True)
-            faulty.add(key)
-    found.annotations += [annotation for key, annotation in photos.items() if key not in faulty]
+            found.leave_out(table.place(row), error, faulty=True)
 
 
-def _boxes(row: Row, columns: Columns) -> list[Box]:
+def _boxes(row: Row, box: BoxColumns, others: dict[str, int]) -> list[Box]:
     """Returns a row's box, or none if it has only a path, which marks an empty photo."""
-    name, difficult, crowd = columns.cells(row, "class", "difficult", "crowd")
-    cells = [row.cell(column) for column in columns.box]
+    name, difficult, crowd = (row.cell(others.get(key)) for key in ("class", "difficult", "crowd"))
+    cells = [row.cell(column) for column in box.columns]
     if not name and not any(cells):
         return []
+    if len(cells) == 1 and len(cells := re.findall(r"[^\s,;()\[\]]+", cells[0])) != 4:
+        raise UnreadableError("its bbox is not four numbers")
     if FORMULA_ERROR.fullmatch(name):
         raise UnreadableError(f"its class is the spreadsheet's error {name}")
     # One empty cell makes pandas write a column of whole numbers as 1.0 and 2.0.
-    name = re.sub(r"^(\d+)\.0$", r"\1", name) if "class" in columns.others else ONLY_CLASS
-    corners = columns.form(*(number(cell or None, "box") for cell in cells))
+    name = re.sub(r"^(\d+)\.0$", r"\1", name) if "class" in others else ONLY_CLASS
+    corners = FORMS[box.form or "xyxy"](*(number(cell or None, "box") for cell in cells))
     return [Box.parse(name, corners, difficult, crowd)]

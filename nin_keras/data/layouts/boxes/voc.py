@@ -3,47 +3,45 @@
 from pathlib import Path
 from xml.etree import ElementTree
 
-from nin_keras.data.layouts.boxes.annotations import Annotation, Box, Labelling, number
-from nin_keras.data.layouts.boxes.contents import Contents, photo_names, with_progress
-from nin_keras.data.layouts.boxes.image_sets import listed_roles
+from nin_keras.data.layouts.annotations import Annotation, Box, Labelling, number, own_photo_names
+from nin_keras.data.layouts.documents import parse_xml, with_progress
+from nin_keras.data.layouts.photo_finder import PhotoFinder
+from nin_keras.data.layouts.source import Source, marked, with_suffix
+from nin_keras.data.layouts.split_lists import listed_roles, split_lists
+from nin_keras.errors import InputError
 from nin_keras.files import UnreadableError
-from nin_keras.text_files import read_bytes
 
 CORNERS = ("xmin", "ymin", "xmax", "ymax")
 
 
-def read_voc(source: Contents, found: Labelling) -> None:
-    files = source.with_suffix(".xml")
+def recognise(source: Source, files: list[Path]) -> list[Path]:
+    files = with_suffix(files, ".xml")
+    is_voc = any(marked([file], r"(?i)<(\w+:)?annotation[\s>/]", ".xml") for file in files)
+    return files if is_voc else []
+
+
+def read(files: list[Path], found: Labelling) -> None:
+    source = found.source
+    if source.named:
+        raise InputError(f"{source.named} is Pascal VOC's file for one photo. Give its data set.")
     for file in with_progress(files):
         # A file that is not VOC at all is a fault only if it is named for a photo.
         with found.reading(file, faulty=source.has_photo(file)):
-            root = _parse(file)
+            if (root := parse_xml(file)).tag != "annotation":
+                raise UnreadableError(f"it is not Pascal VOC: it has <{root.tag}> for <annotation>")
             with found.reading(file):
                 found.annotations.append(_annotation(file, root))
-    if found.annotations:
-        roles = listed_roles(files, source.with_suffix(".txt"), "XML file", found)
-        for annotation in found.annotations:
-            annotation.role = roles.get(str(annotation.file), annotation.role)
+    finder = PhotoFinder(source.root, lambda: map(str, files), source.tree.role)
+    roles = listed_roles(split_lists(source.files), finder, "XML file", found)
+    for annotation in found.annotations:
+        annotation.role = roles.get(str(annotation.file))
 
 
 def _annotation(file: Path, root: ElementTree.Element) -> Annotation:
-    names = photo_names(file, (root.findtext("filename") or root.findtext("path") or "").strip())
+    stated = (root.findtext("filename") or root.findtext("path") or "").strip()
     size = root.findtext("size/width"), root.findtext("size/height")
-    boxes = list(map(_box, root.iter("object")))
+    names, boxes = own_photo_names(file, stated), list(map(_box, root.iter("object")))
     return Annotation(file, names, size, boxes, first_pixel=1, has_own_file=True)
-
-
-def _parse(file: Path) -> ElementTree.Element:
-    try:
-        # XML declares its own encoding, so its parser takes bytes.
-        root = ElementTree.fromstring(read_bytes(file).lstrip())
-    except (ElementTree.ParseError, ValueError, LookupError) as error:
-        raise UnreadableError(f"it is not well-formed XML in UTF-8 or UTF-16 ({error})") from error
-    for element in root.iter():
-        element.tag = element.tag.rpartition("}")[2].lower()
-    if root.tag != "annotation":
-        raise UnreadableError(f"it is not Pascal VOC: it has <{root.tag}> for <annotation>")
-    return root
 
 
 def _box(element: ElementTree.Element) -> Box:

@@ -1,42 +1,57 @@
 """YOLO: a text file for each photo, with a line of numbers for each object."""
 
 import os
-import re
 from collections.abc import Iterable
-from functools import cache
+from dataclasses import replace
 from pathlib import Path
 
-from nin_keras.data.layouts.boxes.annotations import Annotation, Box, Labelling, number
-from nin_keras.data.layouts.boxes.contents import Contents, photo_names, with_progress
-from nin_keras.data.layouts.boxes.coordinates import about_centre, bounds
-from nin_keras.data.layouts.boxes.image_sets import files_in
-from nin_keras.data.layouts.boxes.yolo_config import Config, configs_by_folder, is_list_of_names
-from nin_keras.data.layouts.path_index import PathIndex, under
+from nin_keras.data.layouts.annotations import (
+    Annotation,
+    Box,
+    Labelling,
+    about_centre,
+    bounds,
+    number,
+    own_photo_names,
+)
+from nin_keras.data.layouts.boxes import yolo_config
+from nin_keras.data.layouts.boxes.coordinates import LARGEST_FRACTION
+from nin_keras.data.layouts.boxes.yolo_config import Config
+from nin_keras.data.layouts.documents import with_progress
+from nin_keras.data.layouts.photo_finder import under
+from nin_keras.data.layouts.source import Source, marked, with_suffix
+from nin_keras.data.layouts.split_lists import files_in, split_lists
+from nin_keras.errors import InputError
 from nin_keras.files import UnreadableError
 from nin_keras.text_files import read_lines
 
 # Without a photo of its name, only this tells a label file from a README.
-LINE = re.compile(r"\d+(\s+[-\d.,e]+){4,}")
-# The corner of a turned box may lie outside the photo, but not this far.
-LARGEST_FRACTION = 1.5
+LINE = r"\A\W*\d+([ \t]+[-\d.,e]+){4,}\s*?(?m:$)"
 # A later split overrules an earlier one. Many files give the training folder as "test" too.
 ORDER = ("test", "train", "validation")
 
 
-def read_yolo(source: Contents, found: Labelling) -> None:
-    found.lists, found.omits_empty_photos = source.with_suffix(".txt"), True
-    labels = {}
-    for file in with_progress([file for file in found.lists if not is_list_of_names(file)]):
-        try:
-            lines = read_lines(file)
-            if source.has_photo(file) or (lines and LINE.fullmatch(lines[0])):
-                labels[file] = lines
-        except UnreadableError as error:
-            if source.has_photo(file):
-                found.leave_out(file, error, faulty=True)
-    configs = configs_by_folder(labels, source) if labels else {}
-    for file, lines in labels.items():
-        rows, config = [line.split() for line in lines], configs[file.parent]
+def recognise(source: Source, files: list[Path]) -> list[Path]:
+    if source.named:
+        return with_suffix(files, *yolo_config.CONFIG_SUFFIXES)
+    texts = (file for file in with_suffix(files, ".txt") if not yolo_config.is_list_of_names(file))
+    return [file for file in texts if source.has_photo(file) or marked([file], LINE, ".txt")]
+
+
+def read(files: list[Path], found: Labelling) -> None:
+    if found.source.named:
+        found.source, files = _named_data(found.source, found.source.named)
+    source, labels = found.source, {}
+    found.lists, found.omits_empty_photos = split_lists(source.files), True
+    for file in with_progress(files):
+        with found.reading(file):
+            labels[file] = [line.split() for line in read_lines(file)]
+    configs = yolo_config.configs_by_folder(labels, source) if labels else {}
+    unexplained = {f: rows for f, rows in labels.items() if not configs[f.parent].has_keypoints}
+    if not source.reading.box_format:
+        _refuse_keypoints(unexplained)
+    for file, rows in labels.items():
+        config = configs[file.parent]
         if not config.names and rows:
             what = "Classes called by their numbers, since no data.yaml or classes.txt names them"
             found.repaired[what].append(str(file))
@@ -45,23 +60,37 @@ def read_yolo(source: Contents, found: Labelling) -> None:
             found.repaired[what].append(str(file))
         before, mirror, after = str(file).rpartition(f"{os.sep}labels{os.sep}")
         is_mirrored = mirror and len(before) >= len(str(source.root))
-        names = photo_names(Path(before, "images", after) if is_mirrored else file)
+        names = own_photo_names(Path(before, "images", after) if is_mirrored else file)
+        has_extras = config.has_keypoints or source.reading.box_format == "cxcywh"
         with found.reading(file):
-            boxes = [_box(row, config) for row in rows]
-            annotation = Annotation(file, names, None, boxes, has_own_file=True, in_fractions=True)
-            found.annotations.append(annotation)
-    _declare_splits({config.file: config for config in configs.values()}.values(), source, found)
+            boxes = [_box(row, config, has_extras) for row in rows]
+            found.annotations.append(Annotation(file, names, None, boxes, has_own_file=True))
+    found.used.update(config.file for config in configs.values())
+    found.used.update(filter(yolo_config.is_list_of_names, source.files))
+    _declare_splits({config.file: config for config in configs.values()}.values(), found)
 
 
-def _declare_splits(configs: Iterable[Config], source: Contents, found: Labelling) -> None:
+def _named_data(source: Source, config: Path) -> tuple[Source, list[Path]]:
+    """Returns the folders that a data.yaml names, and their label files."""
+    folders = yolo_config.folders_of(config)
+    source = replace(source, root=Path(os.path.commonpath(folders)), folders=folders)
+    if not source.photos:
+        raise InputError(
+            f"The photos that {config} names are not found, and nothing is downloaded. Put them "
+            "beside it, or write their folder as its path."
+        )
+    return source, recognise(replace(source, named=None), source.files)
+
+
+def _declare_splits(configs: Iterable[Config], found: Labelling) -> None:
     """Notes the split of each photo that a data.yaml or a .data file puts in one."""
-    photos, index = sorted(source.photos), cache(lambda: PathIndex(source.photos, source.root))
+    source, photos = found.source, sorted(found.source.photos)
     entries = [(role, entry, config) for config in configs for role, entry in config.splits]
     for role, entry, config in sorted(entries, key=lambda each: ORDER.index(each[0])):
         place = config.locate(entry, None if source.named else source.root)
         members = under(photos, place) if place else []
         if place and place.is_file():
-            members = list(files_in(place, index(), "photo", found))
+            members = files_in(place, role, source.finder, "photo", found)
         if not members and role != "test":  # Roboflow names one even where there is none
             found.repaired["Splits whose photos are not found"].append(f"{config.file}: {entry}")
         for photo in members:
@@ -70,13 +99,36 @@ def _declare_splits(configs: Iterable[Config], source: Contents, found: Labellin
             found.declared[photo] = role
 
 
-def _box(row: list[str], config: Config) -> Box:
+def _refuse_keypoints(labels: dict[Path, list[list[str]]]) -> None:
+    """Refuses lines that may all be a box with its keypoints, and would pass for polygons."""
+    long = [(file, row) for file, rows in labels.items() for row in rows if len(row) > 6]
+    if len({len(row) for _, row in long}) == 1 and all(_has_keypoints(row) for _, row in long):
+        raise InputError(
+            f"The lines of {long[0][0]} may be boxes with YOLO's keypoints, which are not learnt, "
+            "or polygons. For keypoints, export the boxes alone (YOLO Detection in CVAT) or set "
+            "`box_format=cxcywh`. For polygons, set `box_format=polygon`."
+        )
+
+
+def _has_keypoints(row: list[str]) -> bool:
+    try:
+        x, y, width, height, *rest = (number(text, "coordinate") for text in row[1:])
+    except UnreadableError:
+        return False
+    if len(rest) % 3 == 0 and set(rest[2::3]) <= {0, 1, 2}:  # each with its visibility
+        return True
+    left, top, right, bottom = about_centre(x, y, width + 0.02, height + 0.02)
+    points = (point for point in zip(rest[::2], rest[1::2], strict=False) if any(point))
+    return all(left <= px <= right and top <= py <= bottom for px, py in points)
+
+
+def _box(row: list[str], config: Config, has_extras: bool) -> Box:
     line = repr(" ".join(row)[:60])
-    count = 4 if len(row) == 6 or config.has_keypoints else len(row) - 1
+    count = 4 if len(row) == 6 or has_extras else len(row) - 1
     if len(row) < 5 or count % 2:
         raise UnreadableError(
             f"its line {line} is neither a class with a centre, a width and a height, parted by "
-            "spaces, nor a polygon. Keypoints need kpt_shape in a data.yaml"
+            "spaces, nor a polygon. YOLO's keypoints need `box_format=cxcywh`"
         )
     index = number(row[0], "class number")
     if index < 0 or index % 1 or (config.names and index not in config.names):
@@ -88,5 +140,5 @@ def _box(row: list[str], config: Config) -> Box:
             f"its line {line} is not in fractions: divide by the photo's width and height"
         )
     corners = about_centre(*values) if count == 4 else bounds(values[::2], values[1::2])
-    category = int(index)
-    return Box(config.names.get(category) or str(category), corners, category=category)
+    name = config.names.get(int(index)) or str(int(index))
+    return Box(name, corners, category=int(index), in_fractions=True)

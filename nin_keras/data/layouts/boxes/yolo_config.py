@@ -11,10 +11,10 @@ from typing import Any
 
 import yaml
 
-from nin_keras.data.layouts.boxes.annotations import class_name
-from nin_keras.data.layouts.boxes.contents import Contents
+from nin_keras.data.layouts.annotations import class_name
 from nin_keras.data.layouts.naming import Role, role_of
-from nin_keras.data.layouts.path_index import nearest
+from nin_keras.data.layouts.photo_finder import under
+from nin_keras.data.layouts.source import Source
 from nin_keras.data.wording import some
 from nin_keras.errors import InputError
 from nin_keras.files import UnreadableError, peek, required
@@ -51,10 +51,11 @@ class Config:
 
 
 def is_list_of_names(file: Path) -> bool:
-    return file.name.lower() in LISTS or file.suffix.lower() in LIST_SUFFIXES
+    is_named = file.name.lower() in LISTS or file.suffix.lower() in LIST_SUFFIXES
+    return is_named and not peek(file, 1).startswith(b"{")  # Edge Impulse's .labels are JSON
 
 
-def configs_by_folder(labels: Iterable[Path], source: Contents) -> dict[Path, Config]:
+def configs_by_folder(labels: Iterable[Path], source: Source) -> dict[Path, Config]:
     """Returns the nearest data.yaml above each folder of labels, or the nearest file of names."""
     samples = {label.parent: label for label in labels}
     if source.named:
@@ -65,7 +66,7 @@ def configs_by_folder(labels: Iterable[Path], source: Contents) -> dict[Path, Co
     for path in sorted({*paths} - {*lists}):
         above[Path(path).parent].append(path)
     for folder, label in samples.items():
-        near = next((above[f] for f in label.parents if f in above), None) or nearest(paths, label)
+        near = next((above[f] for f in label.parents if f in above), None) or _nearest(paths, label)
         rivals = [configs[path] for path in near] or [Config(label, {})]
         best = max(map(_rank, rivals))
         config, *others = (rival for rival in rivals if _rank(rival) == best)
@@ -74,9 +75,14 @@ def configs_by_folder(labels: Iterable[Path], source: Contents) -> dict[Path, Co
                 f"{some([str(config.file), *differing])} describe the labels in {folder} "
                 "differently. Keep one of them, or give a YAML file itself as `data`."
             )
-        names = config.names or next((configs[path].names for path in nearest(lists, label)), {})
-        chosen[folder] = replace(config, names=names)
+        listed = [configs[path] for path in _nearest(lists, label)[:1] if not config.names]
+        chosen[folder] = replace(config, names=listed[0].names) if listed else config
     return chosen
+
+
+def _nearest(paths: list[str], file: Path) -> list[str]:
+    """Returns those of the sorted `paths` under the deepest folder that also holds `file`."""
+    return next(filter(None, (under(paths, folder) for folder in file.parents)), paths)
 
 
 def _rank(config: Config) -> tuple[int, ...]:

@@ -1,165 +1,170 @@
-"""Photos in a folder, labelled by a folder for each class or else by tables."""
+"""A folder for each class, alone or under train/ and val/."""
 
 import os
 import re
+import sys
 from pathlib import Path
 
-from nin_keras.data.layouts.classes import split_folders
-from nin_keras.data.layouts.classes.class_folders import add_classes, class_names
-from nin_keras.data.layouts.classes.listing import DETECTOR, Listing, Source
-from nin_keras.data.layouts.classes.masks import IMAGES, MASKS
-from nin_keras.data.layouts.classes.tables import folder_tables
-from nin_keras.data.layouts.classes.tables.columns import NoPhotosError
-from nin_keras.data.layouts.classes.tables.folder_tables import FolderTables, is_table
-from nin_keras.data.layouts.classes.tables.label_table import folder_order
-from nin_keras.data.layouts.classes.tables.typed_labels import class_ids, gist
-from nin_keras.data.layouts.image_files import Walker, children, has_photos, without_labels
-from nin_keras.data.layouts.naming import Role, role_of
-from nin_keras.data.splits import Collection
+from nin_keras.data.layouts.annotations import Annotation, Certainty, Labelling
+from nin_keras.data.layouts.folder_tree import FolderTree, name_of, parent_of
+from nin_keras.data.layouts.image_files import children, hidden_folders
+from nin_keras.data.layouts.masks import IMAGES, MASKS, masks_among
+from nin_keras.data.layouts.naming import Role, as_text, role_and_rest, role_of
+from nin_keras.data.layouts.source import Source
+from nin_keras.data.layouts.split_lists import split_lists
 from nin_keras.data.wording import some
 from nin_keras.errors import InputError
-from nin_keras.files import peek
-from nin_keras.logs import get_logger
-from nin_keras.own_files import is_own_table
+from nin_keras.own_files import holds_own_files
 
-log = get_logger(__name__)
-
+# Folders that only divide the photos, as batch_2 or 2024-05-01.
+BATCH = re.compile(
+    r"(?i)(.*[\W_])?(batch|part|chunk|shard|folder|set|day|session|cam(era)?|task|job)[\W_]*\d+"
+    r"|\d{4}\W\d\d\W\d\d.*"
+)
+MOST_SPLITS = 4
 LAYOUT = (
     "Give each class a folder of its own, as in photos/cats/1.jpg and photos/dogs/2.jpg, or add a "
     'CSV file with the columns "path" and "label".'
 )
-# A line of YOLO's, or a mark of VOC's, labelme's or COCO's.
-BOXES = re.compile(rb'(?m)^\W{0,3}\d+([ \t]+-?[01](\.\d+)?){4}\b|<bndbox>|"(shapes|bbox|licenses)"')
+SPLITS = "To keep splits apart, lay them out as photos/train/cats and photos/val/cats."
 
 
-def read_folders(source: Source) -> Collection:
-    root, label_column = source
-    splits = split_folders.split_folders(root)
-    parts = splits or {"train": root}
-    by_class = _with_class_folders(parts)
-    is_complete = len(by_class) == len(parts) or ("train" in by_class and len(by_class) > 1)
-    tables = FolderTables()
-    if label_column or not is_complete:
-        settled = {} if label_column else by_class
-        tables = folder_tables.read_folder_tables(root, splits, label_column, settled)
-        _require_labels(source, parts, settled, tables)
-    else:
-        _report_unused_labels(root, parts)
-    if not tables.labels:  # any folders must be classes, then
-        by_class = {r: f for r, f in parts.items() if not splits or split_folders.has_classes(f)}
-
-    listing = _listing(root, parts, by_class, tables)
-    if splits:
-        listing.walker.note_dangling(children(root)[1])
-    elif not tables.labels:
-        split_folders.warn_of_misplaced_splits(root)
-    if not listing.paths:
-        raise InputError(f"{root} holds {_what_else(root, listing.walker)}. {LAYOUT}")
-    listing.walker.log_others()
-    return listing.collect(root)
+def recognise(source: Source, files: list[Path]) -> list[Path]:
+    return [source.root] if not source.named and source.tree.subfolders(source.tree.root) else []
 
 
-def _with_class_folders(parts: dict[Role, Path]) -> dict[Role, Path]:
-    """Returns the parts whose folders are surely classes: several, and not images/ or train/."""
-    names = {role: class_names(folder) for role, folder in parts.items()}
-    are_several = len({name for found in names.values() for name in found}) > 1
-    return {
-        role: parts[role]
-        for role, found in names.items()
-        if found and are_several and len(set(map(role_of, found)) - {None}) < 2
-    }
-
-
-def _what_else(root: Path, walker: Walker) -> str:
-    if has_photos(root):
-        return "images, but none in a class folder"
-    if walker.dangling:
-        return f"no images, and links that lead nowhere ({some(list(walker.dangling))})"
-    if walker.others:
-        return f"no images, only other files ({some(list(walker.others))})"
-    return "no images"
-
-
-def _report_unused_labels(root: Path, parts: dict[Role, Path]) -> None:
-    """Names the tables and boxes that class folders win over. images_part_1 may be no class."""
-    names = [name for folder in parts.values() for name in class_names(folder)]
-    is_doubtful = any(map(IMAGES.search, names))
-    classes = f"The folders of {root}, such as {some(names, 3)}, are read as classes"
-    tables = (Path(file) for file in children(root)[1] if is_table(file.name))
-    if stray := [table.name for table in tables if not is_own_table(table)]:
-        say = log.warning if is_doubtful else log.info
-        say(f"{classes}, so {some(stray)} is used only with `label_column`.")
-    if is_doubtful and (file := _file_of_boxes(root)):
-        log.warning(f"{classes}, though {file} holds boxes. {DETECTOR}")
-
-
-def _file_of_boxes(root: Path) -> Path | None:
-    walker = Walker(kept_suffixes=(".txt", ".xml", ".json"))
-    photos = list(walker.under(root))
-    return next((f for f in walker.kept if photos and BOXES.search(peek(f, 1_000_000))), None)
-
-
-def _require_labels(
-    source: Source, parts: dict[Role, Path], by_class: dict[Role, Path], tables: FolderTables
-) -> None:
-    """Refuses what would otherwise train on nonsense, or lose a split. Warns of the rest."""
-    (root, label_column), has_labels = source, bool(by_class or tables.labels)
-    if not has_labels and (file := _file_of_boxes(root)):
-        raise InputError(f"{root} has no class folders, and {file} holds boxes. {DETECTOR}")
-    may_be_classes = not label_column and any(map(class_names, parts.values()))
-    for role, error in tables.failures:
-        is_stray = isinstance(error, NoPhotosError)
-        is_needed = role in ("train", "validation") and role not in tables.labels
-        is_needed = not has_labels or (is_needed and "train" not in by_class)
-        if is_needed and not (is_stray and may_be_classes):
-            raise error
-        (log.info if is_stray and not role else log.warning)(f"Not used: {error}")
-    if label_column and not has_labels:
-        raise InputError(f"{root} holds no table. Drop `label_column`.")
-    names = (path.name for folder in parts.values() for path in split_folders.with_photos(folder))
-    if not has_labels and not may_be_classes and any(map(MASKS.fullmatch, names)):
-        raise InputError(f"{root} holds images and masks, but no classes. {LAYOUT}")
-
-
-def _listing(
-    root: Path, parts: dict[Role, Path], by_class: dict[Role, Path], tables: FolderTables
-) -> Listing:
-    """Labels each split from the tables, or from its class folders if no table lists it."""
-    listing = Listing(unlabelled=tables.unlabelled)
-    listed = {os.path.normpath(path) for labels in tables.labels.values() for path in labels}
-    by_class = {
-        role: folder
-        for role, folder in by_class.items()
-        if not any(path.startswith(f"{folder}{os.sep}") for path in listed)
-    }
-    if "train" in parts and "train" not in {*by_class, *tables.labels} and len(parts) > 1:
-        folder = parts["train"]
-        raise InputError(f"{folder} holds images, but none in a class folder or a table. {LAYOUT}")
-    for folder in (folder for role, folder in parts.items() if role not in by_class):
-        photos = map(os.path.normpath, listing.walker.under(folder))
-        listing.unlabelled += without_labels((p for p in photos if p not in listed), listed)
-    for role in ("train", "validation", "test"):
-        labels = tables.labels.get(role, {})
-        if any(listing.held_out) and (labels or role in by_class):
-            log.info(f"The test split of {root} is not used, since it has a validation split.")
-        elif role in by_class:
-            add_classes(listing, by_class[role], held_out=role != "train")
-        elif labels:
-            _add_rows(listing, labels, root, role)
-    return listing
-
-
-def _add_rows(listing: Listing, labels: dict[str, str], root: Path, role: Role) -> None:
-    classes = class_ids(labels.values(), f"The {role} split of {root}")
-    # A table's 7 is the class folder 00007.
-    trained = {gist(class_id): class_id for class_id in sorted(set(listing.class_ids))}
-    if trained and trained.keys().isdisjoint(map(gist, classes.values())):
-        log.warning(
-            f"The {role} split of {root} is left out, since none of its labels is a class of "
-            f"training: {some(sorted(classes))}."
-        )
+def read(files: list[Path], found: Labelling) -> None:
+    tree = found.source.tree
+    root = _unwrapped(tree, tree.root)
+    try:
+        parts = _split_folders(tree, root, found)
+    except InputError as error:
+        found.failures.append((Path(root), None, error))
         return
-    known = set(listing.class_ids)
-    classes = {k: v if v in known else trained.get(gist(v), v) for k, v in classes.items()}
-    for path in sorted(labels, key=folder_order):
-        listing.add(path, classes[labels[path]], held_out=role != "train")
+    classes = {role: _class_names(tree, folder) for role, folder in parts.items()}
+    names = {name for each in classes.values() for name in each}
+    for role, folder in parts.items():
+        if classes[role] or (not names and len(tree.subfolders(folder)) == 1):
+            _add_classes(folder, role, found)
+        if role == "train" or (role == "validation" and tree.subfolders(folder)):
+            error = InputError(
+                f"{folder} holds images, but none in a class folder or a table. {LAYOUT}"
+            )
+            found.failures.append((Path(folder), role, error))
+    is_wrapped = None in parts and name_of(root) != name_of(tree.root)
+    are_batches = any(IMAGES.search(name) or BATCH.fullmatch(name) for name in names)
+    if len(names) < 2 or is_wrapped or are_batches or len(set(map(role_of, names)) - {None}) > 1:
+        found.certainty = Certainty.DOUBTFUL
+    elif found.source.reading.label_column:
+        found.certainty = Certainty.POSSIBLE
+    if None in parts:
+        found.lists = lists if len(lists := split_lists(found.source.files)) > 1 else []
+        found.doubts += _misplaced_splits(tree, root)
+
+
+def _unwrapped(tree: FolderTree, folder: str) -> str:
+    """Passes the levels that unpacking adds: pets/pets/cats, or download/pets/train/cats."""
+    inner = tree.subfolders(folder)
+    if len(inner) != 1 or folder in tree.photos or not tree.subfolders(inner[0]):
+        return folder
+    if name_of(inner[0]) == name_of(folder):
+        return _unwrapped(tree, inner[0])
+    if role_of(name_of(inner[0])):
+        return folder
+    # A lone folder is one class, unless it holds nothing but several folders.
+    core = _unwrapped(tree, inner[0])
+    has_splits = any(map(tree.subfolders, tree.splits_in(core)))
+    is_bare = len(tree.subfolders(core)) > 1 and core not in tree.photos
+    return core if has_splits or is_bare else folder
+
+
+def _split_folders(tree: FolderTree, root: str, found: Labelling) -> dict[Role | None, str]:
+    """Returns the folder of each split, or `root` with no split if its folders are classes."""
+    folders = tree.subfolders(root)
+    named = {each: role for each, role in tree.splits_in(root).items() if each in folders}
+    others = [folder for folder in folders if folder not in named]
+    is_loose = not all(role_of(name_of(folder)) for folder in named)
+    if others and not is_loose and not any(map(tree.subfolders, named)):
+        return {None: root}  # a "train" among buses and cars
+    if len(set(named.values())) < len(named):
+        raise InputError(
+            f"{root} has several folders for the same split among {some([*map(name_of, named)])}. "
+            "Merge them, or move the spare ones away."
+        )
+    if others and len(named) == 1:
+        raise InputError(
+            f"{min(named)} could be a split, or a class like {some([*map(name_of, others)])}. If "
+            "it is a split, give it as the data. If it is a class, rename it."
+        )
+    for folder in others:
+        found.leave_out(folder, "it lies beside the splits, and is none of them")
+    return {role: _unwrapped(tree, folder) for folder, role in named.items()}
+
+
+def _class_names(tree: FolderTree, folder: str) -> list[str]:
+    """Returns none if the folders only name a kind of file, or a split."""
+    names = list(map(name_of, tree.subfolders(folder)))
+    if names == [name_of(folder)] and role_of(names[0]):  # unpacking train.zip gives train/train
+        return []
+    kinds = [name for name in names if IMAGES.fullmatch(name) or MASKS.fullmatch(name)]
+    return [] if kinds == names and any(map(IMAGES.fullmatch, names)) else names
+
+
+def _add_classes(folder: str, role: Role | None, found: Labelling) -> None:
+    tree = found.source.tree
+    for photo in tree.photos.get(folder, ()):
+        found.leave_out(photo, "it is in no class folder")
+    for hidden in hidden_folders(Path(folder)):
+        found.leave_out(hidden, "it is hidden: remove the dot to use it")
+    for each in tree.subfolders(folder):
+        name = as_text(os.fsencode(name_of(each)).decode(errors="backslashreplace"))
+        file, classes = Path(each), (sys.intern(name),)
+        photos = _without_masks(each, found)
+        masks = set(masks_among(photos, each))
+        for mask in sorted(masks):
+            found.leave_out(mask, "it is named as another photo's mask: rename it if it is none")
+        found.annotations += [
+            Annotation(file, (), role=role, classes=classes, photo=photo)
+            for photo in photos
+            if photo not in masks
+        ]
+    empty = [each for each in children(folder)[0] if not any(tree.under(each.path))]
+    if names := [each.name for each in empty if not holds_own_files(each.path)]:
+        found.doubts.append(f"Folders of {folder} with no images are not classes: {some(names)}.")
+
+
+def _without_masks(folder: str, found: Labelling) -> list[str]:
+    """A folder of masks counts only beside one of images, since masks are photographed too."""
+    tree = found.source.tree
+    photos, inner = list(tree.photos.get(folder, ())), tree.subfolders(folder)
+    has_images = any(IMAGES.fullmatch(name_of(each)) for each in inner)
+    for each in inner:
+        if has_images and MASKS.fullmatch(name_of(each)):
+            found.leave_out(each, f"its images ({len([*tree.under(each)]):,}) are masks")
+        else:
+            photos += _without_masks(each, found)
+    return photos
+
+
+def _misplaced_splits(tree: FolderTree, root: str) -> list[str]:
+    """Returns signs of splits among the classes. A "train" alone may well be a vehicle."""
+    classes, signs = tree.subfolders(root), []
+    roles = {name: role for name in map(name_of, classes) if (role := role_and_rest(name)[0])}
+    named = [name for name in roles if role_of(name) not in (None, "train")]
+    if len(set(roles.values())) > 1 and "train" in roles.values():
+        named = named or list(roles)
+    if named:
+        signs.append(f"In {root}, {some(named)} is read as a class, not as a split. {SPLITS}")
+    inner = (folder for each in classes for folder in tree.subfolders(each))
+    if nested := [folder for folder in inner if role_of(name_of(folder)) not in (None, "train")]:
+        signs.append(
+            f"Folders inside a class, such as {nested[0]}, are not read as splits: all of "
+            f"{parent_of(nested[0])} is pooled. {SPLITS}"
+        )
+    elif 1 < len(classes) <= MOST_SPLITS and len(shared := tree.shared_names(classes)) > 1:
+        signs.append(
+            f"The classes of {root} are {some([*map(name_of, classes)])}, and each holds the "
+            f"folders {some(shared)}. If those are the classes instead, call the folders above "
+            "them train and val."
+        )
+    return signs

@@ -10,9 +10,10 @@ from pathlib import Path
 import numpy as np
 
 from nin_keras.data.images.storage import ArrayImages
-from nin_keras.data.layouts.classes.listing import Source
+from nin_keras.data.layouts.annotations import Labelling
 from nin_keras.data.layouts.image_files import children
-from nin_keras.data.layouts.naming import Role, held_out_role, role_in
+from nin_keras.data.layouts.naming import Role, role_in
+from nin_keras.data.layouts.source import Source
 from nin_keras.data.splits import Collection
 from nin_keras.data.wording import some
 from nin_keras.errors import InputError
@@ -23,13 +24,16 @@ MAX_BYTES = 2_000_000_000  # they are held in memory; EMNIST's largest has 550 M
 UNSIGNED_BYTES = b"\0\0\x08"
 
 
-def images_files(folder: Path) -> list[Path]:
-    return [Path(file) for file in children(folder)[1] if IMAGES_FILE.fullmatch(file.name)]
+def recognise(source: Source, files: list[Path]) -> list[Path]:
+    listed = [] if source.named else children(source.root)[1]
+    return [Path(file) for file in listed if "-ubyte" in file.name.lower()]
 
 
-def read_idx(source: Source) -> Collection:
-    splits = _by_role(images_files(source.path))
-    scored = held_out_role(splits)
+def read(files: list[Path], found: Labelling) -> None:
+    if not (splits := _by_role([file for file in files if IMAGES_FILE.fullmatch(file.name)])):
+        return
+    scored = found.source.reading.scored(splits)
+    found.used.update(files)
     used = {role: splits[role] for role in ("train", scored) if role in splits}
     pixels, numbers = zip(*map(_read_pair, used.values()), strict=True)
     if pixels[0].shape[1:] != pixels[-1].shape[1:]:
@@ -41,7 +45,7 @@ def read_idx(source: Source) -> Collection:
     parts = tuple(zip(map(str, used.values()), counts, strict=True))
     targets = np.concatenate(numbers)
     ids = {number: str(number) for number in np.unique(targets).tolist()}
-    return Collection(
+    found.packed = Collection(
         ArrayImages(np.concatenate(pixels), parts),
         [ids[number] for number in targets.tolist()],
         np.repeat([role == scored for role in used], counts),

@@ -4,13 +4,11 @@ import os
 import re
 from pathlib import Path
 
-from nin_keras.data.layouts.classes.class_folders import add_classes
-from nin_keras.data.layouts.classes.listing import Listing, Source
-from nin_keras.data.layouts.classes.split_folders import has_classes
+from nin_keras.data.layouts.annotations import Annotation, Labelling
 from nin_keras.data.layouts.image_files import has_picture_suffix
+from nin_keras.data.layouts.source import Source
 from nin_keras.data.layouts.spreadsheets import Table
-from nin_keras.data.splits import Collection
-from nin_keras.data.wording import LeftOut, some
+from nin_keras.data.wording import some
 from nin_keras.errors import InputError
 
 SOLUTION = "LOC_val_solution.csv"
@@ -25,31 +23,32 @@ def images_folder(root: Path) -> Path:
     return next((folder for folder in nested if folder.is_dir()), root)
 
 
-def is_kaggle(folder: Path) -> bool:
-    is_named = folder.name == NESTING[-1] or bool(_solution(folder))
-    return is_named and (folder / "val").is_dir() and not has_classes(folder / "val")
+def recognise(source: Source, files: list[Path]) -> list[Path]:
+    """Returns the solutions, if val/ needs one. Training is read as any class folders are."""
+    val, solution = str(source.root / "val"), _solution(source.root)
+    if source.named or not (solution or source.root.name == NESTING[-1]):
+        return []
+    if val not in source.tree.photos or source.tree.subfolders(val):
+        return []
+    others = [file for file in files if file.name.startswith("LOC_")]
+    return [solution or source.root / SOLUTION, *others]
 
 
-def read_kaggle(source: Source) -> Collection:
-    folder, listing = source.path, Listing()
-    if not (solution := _solution(folder)):
-        raise InputError(
-            f"The images in {folder / 'val'} have no labels. Put Kaggle's {SOLUTION} in {folder}."
-        )
+def read(files: list[Path], found: Labelling) -> None:
+    solution, val = files[0], found.source.root / "val"
+    if not solution.is_file():
+        raise InputError(f"The images in {val} have no labels. Put Kaggle's {SOLUTION} beside it.")
     class_ids = _read_solution(Table.read(solution))
-    if (folder / "train").is_dir():
-        add_classes(listing, folder / "train", held_out=False)
-    for path in listing.walker.under(folder / "val"):
-        if class_id := class_ids.pop(Path(path).stem, None):
-            listing.add(path, class_id, held_out=True)
-        else:
-            listing.unlabelled.append(LeftOut(path, f"it has no class in {SOLUTION}"))
-    if not any(listing.held_out):
-        raise InputError(f"{solution} labels no image in {folder / 'val'}. Download both again.")
-    # Listed and not there: these are reported with the other unreadable files.
-    for image_id, class_id in class_ids.items():
-        listing.add(str(folder / "val" / f"{image_id}.JPEG"), class_id, held_out=True)
-    return listing.collect(folder)
+    photos = {Path(photo).stem: photo for photo in found.source.tree.photos[str(val)]}
+    if photos.keys().isdisjoint(class_ids):
+        raise InputError(f"{solution} labels no image in {val}. Download both again.")
+    # One that is listed and not there is reported with the other unreadable files.
+    photos |= {name: str(val / f"{name}.JPEG") for name in class_ids if name not in photos}
+    found.annotations += [
+        Annotation(solution, (), role="validation", classes=(class_ids[name],), photo=photo)
+        for name, photo in photos.items()
+        if name in class_ids
+    ]
 
 
 def _solution(folder: Path) -> Path | None:

@@ -1,4 +1,4 @@
-"""Tells the cells that list several labels from names such as "sheep dog"."""
+"""What the cells of a column of labels mean: names such as "sheep dog", lists, or slips."""
 
 import re
 from collections import Counter
@@ -7,14 +7,17 @@ from pathlib import Path
 
 import yaml
 
-from nin_keras.data.wording import some
+from nin_keras.data.wording import fold, some
 from nin_keras.errors import InputError
 
 MARKS = (";", "|", ",")
-BRACKETED = re.compile(r"""\[.*]|[({]\s*['"].*[)}]""")
+QUOTED_LIST = re.compile(r"""\[]|[\[({]\s*['"].*[\])}]""")
 # Names share words too, as ImageNet's "maillot, tank suit" and "sheep dog" do. A mark is taken
 # as part of the names while a smaller share than this of the parts recurs.
 RECURRING_IN_NAMES = {" ": 0.75} | dict.fromkeys(MARKS, 0.1)
+# These are only warned of: "NA" is also a continent, and "nan" a bread.
+MISSING_MARKS = {"na", "n/a", "<na>", "nan", "null", "-", "?"}
+NUMBER = re.compile(r"-?\d+(\.\d*)?(e[-+]?\d+)?", re.IGNORECASE)
 
 Lists = dict[str, list[str]]
 
@@ -25,9 +28,10 @@ def labels_in(cells: Collection[str], multi_label: bool | None, file: Path) -> L
     Raises:
         InputError: The cells may be lists or names, and `multi_label` does not say which.
     """
-    if all(BRACKETED.fullmatch(cell) for cell in cells if cell):
-        return {cell: _parsed(cell, file) for cell in cells}
     lists = {cell: [cell] if cell else [] for cell in cells}
+    are_all_lists = all(cell[0] + cell[-1] == "[]" for cell in cells if cell)
+    if written := [cell for cell in cells if are_all_lists or QUOTED_LIST.fullmatch(cell)]:
+        return lists | {cell: _parsed(cell, file) for cell in written}
     for mark in () if multi_label is False else (*MARKS, " "):
         is_parted = any(len(labels) > 1 for labels in lists.values())
         names = {label for labels in lists.values() for label in labels}
@@ -36,6 +40,30 @@ def labels_in(cells: Collection[str], multi_label: bool | None, file: Path) -> L
         if _parts_lists(mark, names, bool(multi_label) and not is_parted, file):
             lists = {c: [p for name in lists[c] for p in _parted(name, mark)] for c in lists}
     return lists
+
+
+def slips(names: Collection[str], file: Path) -> list[str]:
+    """Returns a warning for each kind of label that looks mistyped, and is a class all the same."""
+    gists = {name: _gist(name) for name in sorted(names)}
+    counts = Counter(dict(zip(map(fold, gists), gists.values(), strict=True)).values())
+    words = [name for name in gists if not NUMBER.fullmatch(name)]
+    are_strays = 2 * len(words) < len(names)  # among numbers, every word is one
+    kinds = {
+        "are spelt almost alike": [name for name in gists if counts[gists[name]] > 1],
+        "may stand for a missing value, which should be an empty cell": [
+            name for name in words if are_strays or name.casefold() in MISSING_MARKS
+        ],
+    }
+    return [
+        f"{file} has labels that {kind}, and each is a class of its own: {some(found, 10)}."
+        for kind, found in kinds.items()
+        if found
+    ]
+
+
+def _gist(name: str) -> str | float:
+    """Returns one value for "Sheep-dog" and "sheep dog.", and for "1" and "1E+00"."""
+    return float(name) if NUMBER.fullmatch(name) else re.sub(r"[\s.,;:'\"*-]", "", fold(name))
 
 
 def _parsed(cell: str, file: Path) -> list[str]:

@@ -13,17 +13,15 @@ import tensorflow as tf
 from google.protobuf.message import DecodeError
 
 from nin_keras.data.images.index import Record, index_files
-from nin_keras.data.layouts.classes.listing import Source
+from nin_keras.data.layouts.annotations import Labelling
 from nin_keras.data.layouts.image_files import children
-from nin_keras.data.layouts.naming import Role, held_out_role, role_in, role_of
+from nin_keras.data.layouts.naming import Role, role_in, role_of
+from nin_keras.data.layouts.source import Reading, Source
 from nin_keras.data.splits import Collection
 from nin_keras.data.wording import LeftOut
 from nin_keras.errors import InputError
 from nin_keras.imagenet import imagenet_labels
 from nin_keras.labels import Labels
-from nin_keras.logs import get_logger
-
-log = get_logger(__name__)
 
 SHARD = re.compile(r".*(-\d{5}-of-\d{5}|\.tfrec(ords?)?)", re.IGNORECASE)
 NUMBERED = re.compile(r"(.*)-\d{5}-of-(\d{5})")
@@ -35,46 +33,46 @@ Features = Mapping[str, Any]
 Parser = Callable[[Features], tuple[str, str, bytes]]
 
 
-def find_shards(root: Path) -> dict[Role, list[str]]:
-    """Returns the shards in `root` or its split folders, such as train-00000-of-01024."""
-    folders, files = children(root)
-    found: list[tuple[Role, Any]] = [(role_in(file.name) or "train", file) for file in files]
-    for folder in folders:
-        if role := role_of(folder.name):
-            found += [(role, file) for file in children(folder.path)[1]]
-    shards: dict[Role, list[str]] = {}
-    for role, file in found:
-        if SHARD.fullmatch(file.name):
-            shards.setdefault(role, []).append(file.path)
-    return shards
+def recognise(source: Source, files: list[Path]) -> list[Path]:
+    """Returns the shards in the data's folder or its splits', such as train-00000-of-01024."""
+    folders, listed = ([], []) if source.named else children(source.root)
+    listed += [file for each in folders if role_of(each.name) for file in children(each.path)[1]]
+    return [Path(file) for file in listed if SHARD.fullmatch(file.name)]
 
 
-def read_imagenet_shards(source: Source) -> Collection:
-    root, shards = source.path, find_shards(source.path)
+def read(files: list[Path], found: Labelling) -> None:
+    root, shards = found.source.root, dict[Role, list[str]]()
     if (root / "dataset_info.json").exists():
         raise InputError(
             f"{root} was made by TensorFlow Datasets. Give the data as tfds:NAME, with "
             "TFDS_DATA_DIR set to the folder that holds NAME."
         )
-    numbered = [NUMBERED.match(path) for paths in shards.values() for path in paths]
-    for (stem, total), count in Counter(found.groups() for found in numbered if found).items():
+    for file in files:
+        role = role_in(file.name) if file.parent == root else role_of(file.parent.name)
+        shards.setdefault(role or "train", []).append(str(file))
+    numbered = (NUMBERED.match(str(file)) for file in files)
+    for (stem, total), count in Counter(each.groups() for each in numbered if each).items():
         if count < int(total):
-            log.warning(f"Only {count:,} of the {int(total):,} shards of {stem} are there.")
-    collection = read_shards(root, shards, _parse_imagenet)
-    first = next(_records(next(iter(shards.values()))[0], _parse_named), None)
+            found.doubts.append(f"Only {count:,} of the {int(total):,} shards of {stem} are there.")
+    found.used.update(files)
+    found.packed = read_shards(root, shards, _parse_imagenet, found.source.reading)
+    first = next(_records(str(files[0]), _parse_named), None)
     if first and not first.class_id:
-        log.warning(
+        found.doubts.append(
             f"The shards in {root} do not name their classes, so their labels are read as "
             "ImageNet's, from 1. For other classes, write each one's name in image/class/text."
         )
-    return collection
 
 
 def read_shards(
-    root: Path, shards: dict[Role, list[str]], parse: Parser, labels: Labels | None = None
+    root: Path,
+    shards: dict[Role, list[str]],
+    parse: Parser,
+    reading: Reading,
+    labels: Labels | None = None,
 ) -> Collection:
     """Given `labels`, the parser's classes are positions in them. An empty class is no class."""
-    train, scored = shards.get("train", []), shards.get(held_out_role(shards), [])
+    train, scored = shards.get("train", []), shards.get(reading.scored(shards), [])
     paths = train + scored
     for path in paths:
         if not Path(path).is_file():

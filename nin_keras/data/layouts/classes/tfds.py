@@ -8,6 +8,7 @@ from typing import Any
 
 from nin_keras.data.layouts.classes.records import Features, first_bytes, first_text, read_shards
 from nin_keras.data.layouts.naming import ROLES, Role
+from nin_keras.data.layouts.source import Reading
 from nin_keras.data.splits import Collection
 from nin_keras.data.wording import some
 from nin_keras.errors import InputError
@@ -16,7 +17,7 @@ from nin_keras.labels import Labels
 NAME_FEATURES = ("file_name", "image/filename", "filename", "id")
 
 
-def read_tfds(name: str) -> Collection:
+def read_tfds(name: str, reading: Reading) -> Collection:
     import tensorflow_datasets as tfds
 
     builder = _builder(tfds, name)
@@ -46,7 +47,7 @@ def read_tfds(name: str) -> Collection:
         return file_name, str(number), first_bytes(features, image_key)
 
     labels = Labels.from_names(info.features[label_key].names)
-    return read_shards(Path(builder.data_dir), shards, parse, labels)
+    return read_shards(Path(builder.data_dir), shards, parse, reading, labels)
 
 
 def _builder(tfds: Any, name: str) -> Any:

@@ -117,3 +117,24 @@ def test_a_cut_archive_is_refused_or_whole(tmp_path, suffix):
             refused += "damaged" in str(error)
     assert refused >= 10
     assert not [name for _, names, _ in os.walk(tmp_path) for name in names if name == ".partial"]
+
+
+def test_a_note_beside_the_one_folder(tmp_path, photos):
+    files = {f"pets/{name}": content for name, content in files_in(photos).items()}
+    archive = pack(tmp_path / "a.zip", files | {"source.txt": b"Taken in May."})
+    assert load_dataset(archive).fingerprint == load_dataset(photos).fingerprint
+
+
+@pytest.mark.parametrize("suffix", [".zip", ".tar"])
+def test_different_files_under_one_name_are_refused(tmp_path, suffix):
+    same = pack(tmp_path / f"a{suffix}", {"1": b"one", "./1": b"one"})
+    assert files_in(unpacked(same)) == {"1": b"one"}
+    with pytest.raises(InputError, match="different files under the one name"):
+        unpacked(pack(tmp_path / f"b{suffix}", {"1": b"one", "./1": b"two"}))
+
+
+def test_lost_files_come_back_and_chmod_makes_no_copy(tmp_path):
+    archive = pack(tmp_path / "a.zip", files := {"1": b"one", "2": b"two"})
+    ((folder := unpacked(archive)) / "1").unlink()
+    archive.chmod(0o600)
+    assert (unpacked(archive), files_in(folder)) == (folder, files)

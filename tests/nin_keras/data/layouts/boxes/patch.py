@@ -9,8 +9,8 @@ CAT = ("cat", 11, 21, 40, 50)
 YOLO_PATCH = "0.3125 0.583333 0.375 0.5"
 
 
-def load(path, fraction=None):
-    return load_detection_dataset(str(path), fraction)
+def load(path, fraction=None, **reading):
+    return load_detection_dataset(str(path), fraction, **reading)
 
 
 def assert_on_patch(scenes, pixels=0):

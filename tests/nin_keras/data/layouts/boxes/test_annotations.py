@@ -30,9 +30,7 @@ def test_voc_and_coco_give_the_same_boxes(tmp_path_factory, write_voc, write_pho
         ((41, 81, 160, 200), (320, 240), "scaled"),
         ((6, 11, 20, 25), (40, 30), "scaled"),
         ((41, 41, 160, 100), (320, 120), "scaled"),
-        ((11, 21, 40, 50), (60, 80), "fit the photo"),
-        ((11, 21, 40, 50), (500, 500), "fit the photo"),
-        ((11, 21, 40, 50), (20, 15), "fit the photo"),
+        ((11, 21, 40, 50), (20, 15), "on the upright photo"),
     ],
 )
 def test_coordinates_and_sizes(tmp_path, write_photo, write_voc, box, size, warning):
@@ -43,13 +41,16 @@ def test_coordinates_and_sizes(tmp_path, write_photo, write_voc, box, size, warn
     assert [warning in text for text in dataset.warnings] == ([True] if warning else [])
 
 
-def test_many_boxes_show_that_a_size_of_the_same_shape_is_wrong(folder, write_voc):
+@pytest.mark.parametrize("size", [(320, 240), (60, 80), (500, 500)])
+def test_boxes_that_fit_two_frames_need_a_flag(folder, write_voc, size):
     for index in range(11):
-        write_voc(folder / f"Annotations/{index}.xml", [CAT], (320, 240))
-    assert_on_patch(load(folder).validation)
+        write_voc(folder / f"Annotations/{index}.xml", [CAT], size)
+    with pytest.raises(InputError, match=r"`box_frame=stated`.*`box_frame=upright`"):
+        load(folder)
+    assert_on_patch(load(folder, box_frame="upright").validation)
 
 
-def test_one_box_does_not(folder, write_voc):
+def test_one_such_photo_is_left_out(folder, write_voc):
     write_voc(folder / "Annotations/3.xml", [CAT], (320, 240))
     (left_out,) = load(folder).left_out
     assert "says 320×240, the photo is 80×60" in left_out.cause
@@ -156,7 +157,9 @@ def test_photos_that_were_shrunk_a_little_after_labelling(folder, write_voc, sta
     boxes = np.concatenate([corners, corners + 0.1], -1)
     for index, own in enumerate(boxes * (stated * 2) + (1, 1, 0, 0)):
         write_voc(folder / f"Annotations/{index}.xml", [("cat", *box) for box in own], stated)
-    np.testing.assert_allclose(load(folder).validation.targets[0].boxes, boxes[0], atol=1e-5)
+    # Boxes in the middle also fit the photo as it is.
+    dataset = load(folder, box_frame="stated" if spread < 0.5 else None)
+    np.testing.assert_allclose(dataset.validation.targets[0].boxes, boxes[0], atol=1e-5)
 
 
 def test_a_rotated_box_gives_its_bounds(coco, tmp_path_factory, write_voc, write_photo):

@@ -1,12 +1,14 @@
 """Every format gives the same boxes, and other files that lie about change nothing."""
 
 import json
+import logging
 import shutil
 from xml.etree import ElementTree
 
 import numpy as np
 import pytest
 
+from nin_keras.data.load_dataset import holds_boxes, load_dataset
 from nin_keras.errors import InputError
 from tests.nin_keras.data.layouts.boxes.patch import CAT, PATCH, YOLO_PATCH, load, names
 from tests.nin_keras.data.layouts.boxes.writers import WRITERS
@@ -50,12 +52,31 @@ def test_random_boxes_come_back_from_a_folder_and_its_archive(tmp_path, scenes, 
 
 
 @pytest.mark.parametrize("write", WRITERS)
+def test_stray_files_change_nothing(tmp_path, scenes, write, strew):
+    write(tmp_path, scenes)
+    strew(tmp_path, np.random.default_rng([len(scenes[0][0].read_bytes()), WRITERS.index(write)]))
+    assert_holds(load(tmp_path, 0.5), scenes, pixels=1e-3)
+
+
+@pytest.mark.parametrize("write", WRITERS)
+def test_boxes_give_the_labels_of_their_objects(tmp_path, scenes, write):
+    write(tmp_path, scenes)
+    assert holds_boxes(tmp_path)
+    dataset = load_dataset(tmp_path, multi_label=True)
+    expected = {photo.name: {each[0] for each in objects} for photo, _, _, objects in scenes}
+    for side in (dataset.train, dataset.validation):
+        for name, row in zip(names(side), side.targets, strict=True):
+            assert set(np.compress(row, dataset.labels.names)) == expected.pop(name)
+    assert not expected
+
+
+@pytest.mark.parametrize("write", WRITERS)
 def test_a_damaged_file_is_read_or_refused_and_never_crashes(tmp_path, scenes, write):
     write(tmp_path, scenes[:4])
     files = sorted(f for f in tmp_path.rglob("*.*") if f.suffix != ".png" and f.stat().st_size)
     random, refused = np.random.default_rng(0), 0
     pieces = [b"", b"\xff", b"[", b"null", b'"', b"-", b"1e999", b"\n", b",", b"\0", b"{}"]
-    for _ in range(10):
+    for _ in range(12):
         whole = (file := files[random.integers(len(files))]).read_bytes()
         start, piece = random.integers(len(whole)), pieces[random.integers(len(pieces))]
         file.write_bytes(whole[:start] + piece + whole[start + random.integers(4) :])
@@ -91,19 +112,19 @@ STRAYS = {
     "deep.json": "[" * 100_000,
     "pom.xml": "<project/>",
     "Annotations/empty.xml": "",
-    "boxes.csv": "filename,class,xmin,ymin,xmax,ymax\n0.png,dog,1,1,9,9",
     "legacy.csv": b"caf\xe9,1",
-    "data.yaml": "names: [dog",
     "JPEGImages/0.json": '{"shapes": []}',
     **{f"labels/{index}.txt": f"0 {YOLO_PATCH}" for index in range(12)},
 }
 
 
-def test_other_files_leave_a_voc_folder_as_it_was(folder, tree):
+def test_other_files_leave_a_voc_folder_as_it_was(folder, tree, caplog):
+    caplog.set_level(logging.INFO)
     clean = load(folder, 0.2).fingerprint
     dataset = load(tree(STRAYS), 0.2)
     assert dataset.fingerprint == clean
-    assert "notes.json: it is not valid JSON" in "\n".join(map(str, dataset.left_out))
+    named = ("notes.json", "train_log.json", "pom.xml", "legacy.csv", "labels/*.txt (12)")
+    assert [name for name in named if name not in caplog.text] == []
 
 
 @pytest.mark.parametrize("name", ["val.json", "valid/_annotations.coco.json"])
@@ -112,12 +133,14 @@ def test_an_empty_file_that_should_hold_a_split_stops_the_run(folder, tree, name
         load(tree({name: ""}))
 
 
-def test_a_few_files_of_an_earlier_format_yield_to_many_of_a_later(tree, write_voc):
+def test_two_formats_for_different_photos_are_chosen_or_joined(tree, write_voc):
     root = tree({f"{index}.png": None for index in range(5)} | {"classes.txt": "dog"})
     write_voc(root / "0.xml", [CAT])
-    dataset = load(tree({f"{index}.txt": f"0 {YOLO_PATCH}" for index in range(1, 5)}))
-    assert (dataset.labels.names, len(dataset.validation)) == (("dog",), 4)
-    assert "those in YOLO format are used" in dataset.left_out[0].cause
+    tree({f"{index}.txt": f"0 {YOLO_PATCH}" for index in range(1, 5)})
+    with pytest.raises(InputError, match=r"`format=yolo,voc`.*`format=yolo` or `format=voc`"):
+        load(root)
+    counts = [len(load(root, format=name).validation) for name in ("yolo", "voc", "yolo,voc")]
+    assert counts == [4, 1, 5]
 
 
 def test_half_an_emoji_in_a_name_can_be_written(coco):

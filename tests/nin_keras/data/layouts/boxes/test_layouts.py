@@ -1,5 +1,7 @@
 """Finding the photo of each annotation, and the splits."""
 
+import logging
+
 import numpy as np
 import pytest
 
@@ -31,7 +33,8 @@ def test_a_stale_name_takes_no_other_annotations_photo(folder, write_voc):
     assert "5.xml also describes" in dataset.left_out[0].cause
 
 
-def test_image_sets(folder, write_photo):
+def test_image_sets(folder, write_photo, caplog):
+    caplog.set_level(logging.INFO)
     lists = folder / "ImageSets/Main"
     lists.mkdir(parents=True)
     for name, text in {
@@ -49,7 +52,7 @@ def test_image_sets(folder, write_photo):
     assert_on_patch(dataset.train)
     causes = " ".join(file.cause for file in dataset.left_out)
     assert (causes.count("none of the splits"), causes.count("no XML")) == (4, 1)
-    assert "test split (2 photos)" in causes
+    assert "test split (2 photos)" in caplog.text
     assert "two splits" in dataset.warnings[0]
 
 
@@ -87,7 +90,7 @@ def test_paths_that_hold_no_data_set(folder):
     for path, message in {
         "absent": "does not exist",
         "Annotations": "no photos",
-        "Annotations/0.xml": "neither a folder nor",
+        "Annotations/0.xml": "file for one photo",
         "JPEGImages": "cut.json is not valid JSON",
     }.items():
         with pytest.raises(InputError, match=message):
@@ -100,7 +103,7 @@ def test_an_annotation_without_its_photo_takes_no_namesake(tmp_path, write_photo
         write_voc(tmp_path / f"day1/{index}.xml", [CAT])
     dataset = load(tmp_path)
     assert len(dataset.validation) == 10
-    assert "not beside it" in dataset.left_out[0].cause
+    assert "no photo called '0.png'" in dataset.left_out[0].cause
 
 
 def test_lists_tell_namesakes_in_subfolders_apart(tmp_path, write_photo, write_voc):
@@ -135,7 +138,7 @@ def test_the_same_labels_in_both_layouts_and_a_split_without_photos(coco, write_
     coco("other.json", image={"file_name": "absent.png"})
     write_voc((root := coco()) / "a.xml", [CAT])
     dataset = load(root)
-    assert (len(dataset.validation), len(dataset.left_out)) == (1, 2)
+    assert (len(dataset.validation), len(dataset.left_out)) == (1, 0)
 
 
 def test_bccd(reference_data):

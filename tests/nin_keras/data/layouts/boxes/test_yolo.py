@@ -197,7 +197,7 @@ def test_fractions_are_of_the_upright_photo(tree, write_photo):
         ("a.txt", f"2 {YOLO_PATCH}", r"class 2 is not in .*data.yaml"),
         ("a.txt", f"cat {YOLO_PATCH}", "class number is 'cat'"),
         ("a.txt", "1 0.5 0.5 nan 0.5", "coordinate is 'nan'"),
-        ("a.txt", f"1 {YOLO_PATCH} 0.2 0.2 1", "kpt_shape"),
+        ("a.txt", f"1 {YOLO_PATCH} 0.2 0.2 1", "YOLO's keypoints"),
         ("a.txt", LINE * 5001, "limit of 5,000 objects"),
         ("data.yaml", "names: [cat", "not valid YAML"),
         ("data.yaml", "names: " + "[" * 600, "not valid YAML"),

@@ -6,7 +6,9 @@ import numpy as np
 import pytest
 
 from nin_keras.data import load_dataset
+from nin_keras.data.load_dataset import holds_boxes
 from nin_keras.errors import InputError
+from tests.nin_keras.data.layouts.boxes.writers import TOOLS
 
 KINDS = ("birch", "hazel", "rowan")
 
@@ -104,6 +106,9 @@ def test_flowers_in_every_layout(tmp_path, reference_data):
     for layout in LAYOUTS:
         dataset = load_dataset(rewrite(source, tmp_path / layout, layout, random))
         assert dataset.fingerprint == fingerprint, layout
+    for write in TOOLS:
+        write(tmp_path / write.__name__, scenes_in(source))
+        assert load_dataset(tmp_path / write.__name__).fingerprint == fingerprint, write
 
 
 @pytest.fixture
@@ -177,36 +182,40 @@ def test_tables_cut_from_a_whole_one_keep_their_splits(tmp_path, write_photos, c
     assert ([*train], [*validation]) == ([*labelled("images")][:3], [*labelled("images")][3:])
 
 
-def test_class_folders_beside_a_table_stay_class_folders(tmp_path, write_photos, caplog):
+@pytest.mark.parametrize(
+    ("name", "header", "cell"),
+    [
+        ("labels.csv", "label", lambda name: name[:-6].upper()),
+        ("labels.csv", "label", lambda name: KINDS.index(name[:-6])),
+        ("birch/more/notes.csv", "camera", lambda name: name[-5]),
+    ],
+)
+def test_class_folders_beside_a_table_stay_class_folders(
+    tmp_path, write_photos, caplog, name, header, cell
+):
     caplog.set_level(logging.INFO)
     names = [f"{kind}/{n}.png" for kind in KINDS for n in range(2)]
     fingerprint = load_dataset(write_photos(tmp_path, *names)).fingerprint
-    save(tmp_path / "labels.csv", [("path", "label"), *((name, name[-5]) for name in names)])
+    save(tmp_path / name, [("path", header), *((name, cell(name)) for name in names)])
 
     assert load_dataset(tmp_path).fingerprint == fingerprint
-    assert "'labels.csv' is used only with `label_column`" in caplog.text
-    assert load_dataset(tmp_path, label_column="Label").labels.ids == ("0", "1")
+    assert name in caplog.text
 
 
-def test_folders_that_may_be_no_classes_are_warned_of(tmp_path, write_photos, caplog):
+def test_folders_that_only_divide_the_photos_yield_to_a_table(tmp_path, write_photos):
     write_photos(tmp_path, "skin_images_part_1/1.png", "skin_images_part_2/2.png")
     save(tmp_path / "meta.csv", [("image_id", "dx"), (1, "a"), (2, "b")])
-    (tmp_path / "1.txt").write_text("0 0.5 0.5 0.2 0.2")
-    caplog.set_level(logging.WARNING)
-
-    load_dataset(tmp_path)
-
-    assert "'meta.csv' is used only with `label_column`" in caplog.text
-    assert "1.txt holds boxes" in caplog.text
-    assert load_dataset(tmp_path, label_column="dx").labels.ids == ("a", "b")
+    assert load_dataset(tmp_path).labels.ids == ("a", "b")
 
 
-def test_tables_do_not_disturb_class_folders_beside_a_flat_test_split(tmp_path, write_photos):
+def test_tables_that_contradict_class_folders_are_passed_over_on_request(tmp_path, write_photos):
     write_photos(tmp_path, "train/a/1.png", "train/b/1.png", "test/1.png")
     fingerprint = load_dataset(tmp_path).fingerprint
     for name in "xy":
         save(tmp_path / f"{name}.csv", [("path", "label"), ("train/a/1.png", name)])
-    assert load_dataset(tmp_path).fingerprint == fingerprint
+    with pytest.raises(InputError, match="`format=folders`"):
+        load_dataset(tmp_path)
+    assert load_dataset(tmp_path, format="folders").fingerprint == fingerprint
 
 
 @pytest.mark.parametrize(
@@ -248,8 +257,9 @@ def test_a_sorted_table_is_judged_by_all_its_rows(flat, monkeypatch):
 )
 def test_several_labels_and_none(flat, caplog, name, rows):
     save(flat / name, rows)
-    assert load_dataset(flat).labels.ids == ("daisy", "daisy,outdoor")
-    assert "looks multi-label" in caplog.text
+    several = load_dataset(flat, validation_fraction=None)
+    assert several.validation.targets.tolist() == [[1, 1], [1, 0], [0, 0]]
+    assert load_dataset(flat, multi_label=False).labels.ids == ("daisy", "daisy,outdoor")
     assert "'2' has no label" in caplog.text
 
 
@@ -262,11 +272,14 @@ def test_several_labels_and_none(flat, caplog, name, rows):
         ({"train.jsonl": json.dumps(dict.fromkeys(range(1001)))}, "limit of 1,000 keys"),
         ({"train.csv": "id,label\n0,Käse"}, "CSV UTF-8"),
         ({"train.csv": "id,label\n0,a", "val.csv": 'id,label\n1,"a'}, "val.csv, line 2"),
-        ({"a.csv": "id,label\n0,a", "b.csv": "id,label\n0,b"}, "'a' in .*a.csv and 'b' in .*b.csv"),
+        (
+            {"a.csv": "id,label\n0,a", "b.csv": "id,label\n0,b"},
+            "'a' in .*a.csv.* and 'b' in .*b.csv",
+        ),
         ({"train.csv": "id,a,b\n0,1.0E+00,0\n1,#N/A,1"}, "line 3, has '#N/A' in its column 'a'"),
         ({"test.csv": "id,label\n0,a"}, "train holds images, but none in a class folder or"),
         ({"train.csv": "path,label\nx.png,a"}, "None of the listed images exists"),
-        ({"train.csv": "file,class,xmin\n0.png,a,1\n0.png,b,2"}, "trainers.detector"),
+        ({"train.csv": "0.png,a,1,1,5,5\n0.png,b,2,2,6,6"}, "trainers.detector"),
     ],
     ids=range(11),
 )
@@ -275,3 +288,78 @@ def test_a_table_that_cannot_be_used_is_named(flat, files, message):
         (flat / name).write_text(text, "cp1252")
     with pytest.raises(InputError, match=message):
         load_dataset(flat)
+
+
+def scenes_in(source):
+    """Class folders, as the writers of the tools' files take them."""
+    return [
+        (photo, photo.parts[-3].replace("val", "valid"), (1, 1), [(photo.parent.name,)])
+        for photo in sorted(source.glob("*/*/*"))
+    ]
+
+
+@pytest.mark.parametrize("write", TOOLS)
+def test_every_tools_export_is_the_same_data(tmp_path, write_photos, strew, write):
+    random = np.random.default_rng(TOOLS.index(write))
+    names = [f"{('train', 'val')[n % 2]}/{KINDS[random.integers(3)]}/{n} é.png" for n in range(14)]
+    source = write_photos(tmp_path / "classes", *names)
+    write(root := tmp_path / "export", scenes_in(source))
+    strew(root, random)
+    dataset = load_dataset(root)
+    assert (dataset.fingerprint, dataset.left_out) == (load_dataset(source).fingerprint, ())
+    assert not holds_boxes(root)
+
+
+SPARE_COLUMNS = {
+    "id": lambda random: random.integers(10**9),
+    "width": lambda random: 32,
+    "weight": lambda random: random.random(),
+    "camera": lambda random: random.choice(["Leica", "Canon"]),
+    "is_blurred": lambda random: random.integers(2),
+    "fold": lambda random: random.integers(3),
+}
+SPLIT_COLUMNS = {
+    "split": ("train", "val"),
+    "stage": ("Training", "Validation"),
+    "is_valid": (False, True),
+    "is_train": (1, 0),
+    "isTest": ("no", "yes"),
+}
+
+
+def test_random_tables_give_the_truth_or_a_refusal(tmp_path, write_photos, contents, strew):
+    random, read = np.random.default_rng(0), 0
+    write_photos(tmp_path, *(f"images/{n}.png" for n in range(12)))
+    strew(tmp_path, random)
+    for _ in range(30):
+        label = str(random.choice(["label", "Class", "species", "Art"]))
+        split = str(random.choice(list(SPLIT_COLUMNS)))
+        path = str(random.choice(["{}", "{}.png", "images/{}.png", "C:\\me\\images\\{}.PNG"]))
+        kinds = [KINDS[k % 3] for _ in "tv" for k in random.permutation(6)]
+        table = {"file": [path.format(n) for n in range(12)], label: kinds}
+        table[split] = [SPLIT_COLUMNS[split][n // 6] for n in range(12)]
+        for name in random.choice(list(SPARE_COLUMNS), random.integers(4)):
+            table[name] = [SPARE_COLUMNS[name](random) for _ in range(12)]
+        header = random.permutation(list(table))
+        save(tmp_path / "all.csv", [header, *zip(*map(table.get, header), strict=True)])
+        try:
+            dataset = load_dataset(tmp_path)
+            read += 1
+        except InputError as error:
+            assert "`label_column=" in str(error)  # noqa: PT017
+            dataset = load_dataset(tmp_path, label_column=label)
+        truth = [{f"images/{n}.png": kinds[n] for n in range(at, at + 6)} for at in (0, 6)]
+        assert list(contents(dataset, tmp_path)) == truth
+    assert read > 15
+
+
+@pytest.mark.parametrize("has_folders", [False, True])
+def test_a_feature_of_the_test_photos_is_no_label(tmp_path, write_photos, contents, has_folders):
+    train = {f"train/{f'{n % 2}/' * has_folders}{n}.png": str(n % 2) for n in range(6)}
+    write_photos(tmp_path, *train, "test/a.png", "test/b.png")
+    save(tmp_path / "test.csv", [("id", "camera"), ("a", 0), ("b", 1)])
+    if not has_folders:
+        rows = [(n, n // 3, n % 2) for n in range(6)]
+        save(tmp_path / "train.csv", [("id", "camera", "label"), *rows])
+    trained, scored = contents(load_dataset(tmp_path), tmp_path)
+    assert trained | scored == train

@@ -58,7 +58,11 @@ def test_clutter_is_neither_image_nor_class(tmp_path, write_photos, contents, ca
 
     assert contents(dataset, tmp_path) == ({}, expected)
     assert dataset.left_out == ()
-    assert caplog.messages == ["Passing over files that are not images: .txt (1), .mov (1)."]
+    assert caplog.messages == [
+        f"Reading {tmp_path} as class folders.",
+        "Passing over files that are not images: .mov (1).",
+        "Photos for training + validation: 0 + 3\n  cat: 0 + 2\n  dog: 0 + 1",
+    ]
 
 
 def test_loose_images_and_empty_folders_are_reported(tmp_path, write_photos, caplog):
@@ -107,8 +111,9 @@ def test_names_that_are_not_utf8_still_train(tmp_path, write_photos, as_trained)
         (["train/1.jpg", "val/1.jpg"], "train holds images, but none in a class folder"),
         (["train/steam/1.jpg", "bus/1.jpg"], "could be a split, or a class"),
         (["train/a/1.jpg", "val/a/1.jpg", "valid/a/1.jpg"], "several folders for the same split"),
-        (["train/a/1.jpg", "val/images/1.jpg"], "no class in common"),
-        (["images/1.jpg", "masks/1.png"], "images and masks, but no classes"),
+        (["train/a/1.jpg", "val/images/1.jpg"], "val holds images, but none in a class folder"),
+        (["train/a/1.jpg", "val/b/1.jpg"], "no class in common"),
+        (["images/1.jpg", "masks/1.png"], "none in a class folder"),
     ],
 )
 def test_an_unclear_layout_is_refused(tmp_path, write_photos, names, message):
@@ -151,14 +156,19 @@ def test_masks_are_no_photos(tmp_path, write_photos, contents):
     ]
 
 
-@pytest.mark.parametrize("mask", ["a/1_mask.png", "a/masks/1.png"])
-def test_what_may_be_a_mask_is_reported(tmp_path, write_photos, caplog, mask):
-    load_dataset(write_photos(tmp_path, "a/1.jpg", mask, "b/1.jpg", "b/2_mask.jpg"))
-    assert caplog.text.count("named like masks") == 1
-    assert f"{tmp_path}/{mask} are named" in caplog.text
+@pytest.mark.parametrize("mask", ["a/1_mask.png", "a/masks/1.png", "a/mask_1.png", "a/1-GT.bmp"])
+def test_another_photos_mask_is_left_out(tmp_path, write_photos, mask):
+    write_photos(tmp_path, "a/1.jpg", mask, "b/1.jpg", "b/2_mask.jpg")
+    dataset = load_dataset(tmp_path, validation_fraction=None)
+    assert [each.path for each in dataset.left_out] == [f"{tmp_path}/{mask}"]
+    assert len(dataset.validation) == 3
 
 
-YOLO, VOC = "\ufeff0 0.5 0.5 0.25 0.25\r\n", "<annotation><object><bndbox>"
+YOLO = "\ufeff0 0.5 0.5 0.25 0.25\r\n"
+VOC = """<annotation><object><name>cat</name><bndbox>
+<xmin>1</xmin><ymin>1</ymin><xmax>9</xmax><ymax>9</ymax></bndbox></object></annotation>"""
+COCO = """{"images": [{"id": 1, "file_name": "1.jpg"}], "categories": [{"id": 1, "name": "cat"}],
+"annotations": [{"image_id": 1, "category_id": 1, "bbox": [1, 1, 9, 9]}]}"""
 
 
 @pytest.mark.parametrize(
@@ -170,7 +180,7 @@ YOLO, VOC = "\ufeff0 0.5 0.5 0.25 0.25\r\n", "<annotation><object><bndbox>"
         (["obj_Train_data/1.jpg", "obj_Test_data/2.jpg"], "obj_Train_data/1.txt", YOLO),
         (["1.jpg"], "1.txt", "3 0.5 0.5 1 1"),
         (["JPEGImages/1.jpg", "SegmentationClass/1.png"], "Annotations/1.xml", VOC),
-        (["train/1.jpg"], "train/_annotations.coco.json", '{"annotations": [{"bbox": []}]}'),
+        (["train/1.jpg"], "train/_annotations.coco.json", COCO),
     ],
 )
 def test_boxes_are_sent_to_the_detector(tmp_path, write_photos, photos, file, text):

@@ -76,7 +76,7 @@ def test_a_list_and_folders_of_the_same_photos_agree(tmp_path, write_photos):
 
 
 def test_rows_without_a_label_or_a_path_are_reported(load, root):
-    assert list(map(str, load(CLEAN + "pets/x.jpg,\n,cat\npets/y.jpg,#N/A\n").left_out)) == [
+    assert sorted(map(str, load(CLEAN + "pets/x.jpg,\n,cat\npets/y.jpg,#N/A\n").left_out)) == [
         f"{root}/list.csv, line 5: 'pets/x.jpg' has no label",
         f"{root}/list.csv, line 6: 'cat' has no path",
         f"{root}/list.csv, line 7: 'pets/y.jpg' has no label",
@@ -89,13 +89,13 @@ def test_rows_without_a_label_or_a_path_are_reported(load, root):
         ("1.0 2.0 1", "1 2", None),
         ("1.0 1.5 -1.5", "-1.5 1.0 1.5", None),
         ("007 cat dog", "007 cat dog", None),
-        ("cat CAT dog", "CAT cat dog", "almost alike.*'CAT', 'cat'.$"),
-        ("cat cat. ｃａｔ", "cat cat. ｃａｔ", "almost alike.*'cat', 'cat.', 'ｃａｔ'"),
+        ("cat CAT dog", "cat dog", "only in case.*\n  'CAT' into 'cat'"),
+        ("cat cat. ｃａｔ", "cat cat.", "almost alike.*'cat', 'cat.'"),
         ("1 1E+00 2", "1 1E+00 2", "almost alike"),
         ("cat dog NaN", "NaN cat dog", "missing value.*: 'NaN'"),
         ("#1 #cat #FFF", "#1 #FFF #cat", None),
-        ("a,b c d", "a,b c d", "multi-label.*: 'a,b'"),
-        ("a|b c d", "a|b c d", "multi-label.*: 'a.b'"),
+        ("a,b c d", "a,b c d", None),
+        ("a|b c d", "a|b c d", None),
         ("1 2 unsure", "1 2 unsure", "missing value.*: 'unsure'"),
     ],
 )
@@ -117,7 +117,7 @@ def test_labels_that_look_like_slips_are_kept_and_named(load, caplog, labels, cl
         ("a,b\n1,2\n", "which column .* has the paths"),
         ("path,colour,size\npets/a 1.jpg,red,big\n", "which column .* has the labels"),
         ("path,label,Label\npets/a 1.jpg,a,b\n", "two columns called 'label'"),
-        (CLEAN + "pets/a 1.jpg,dog\n", "'cat' on line 2 and as 'dog' on line 5"),
+        (CLEAN + "pets/a 1.jpg,dog\n", "'cat' in .* line 2, and 'dog' in .* line 5"),
         (CLEAN + "pets/x.jpg,chat, noir\n", "line 5, has 3 cells"),
         ("pets/a 1.jpg,chat, noir\npets/été.jpg,dog\n", "line 1, has 3 cells|not clear"),
         (CLEAN + 'pets/x.jpg,"cat\npets/y.jpg,cat\n', "line 5.*quotation marks"),
@@ -145,15 +145,6 @@ def test_another_encoding_is_not_guessed(load, encoding):
 def test_a_spreadsheets_error_in_any_language_is_no_class(load, root, contents, error):
     dataset = load(f"{CLEAN}pets/x.jpg,{error}\n")
     assert (contents(dataset, root)[1], len(dataset.left_out)) == (EXPECTED, 1)
-
-
-@pytest.mark.parametrize(
-    ("labels", "is_multiple"),
-    [("a, b|a|c", True), ("a b|a|b", True), ("hot dog|dog|cat", False), ("a, b|c|d", False)],
-)
-def test_labels_with_spaces_are_multiple_if_their_parts_recur(load, caplog, labels, is_multiple):
-    load("".join(f"{p};{label}\n" for p, label in zip(EXPECTED, labels.split("|"), strict=True)))
-    assert ("multi-label" in caplog.text) == is_multiple
 
 
 def test_captions_are_reported(tmp_path, write_photos, caplog):

@@ -1,36 +1,24 @@
-"""Which columns of a table hold the paths, the labels and the splits."""
+"""Which columns of a table hold the paths and the labels."""
 
 import re
 from collections import defaultdict
-from collections.abc import Callable, Iterable
+from collections.abc import Callable, Collection, Iterable
 from dataclasses import replace
 
 from nin_keras.data.layouts import headings
-from nin_keras.data.layouts.classes.listing import DETECTOR
+from nin_keras.data.layouts.annotations import DETECTOR, StrayTableError
 from nin_keras.data.layouts.headings import heading
 from nin_keras.data.layouts.image_files import has_picture_suffix
 from nin_keras.data.layouts.naming import role_of
+from nin_keras.data.layouts.split_columns import QUESTION, is_flag
 from nin_keras.data.layouts.spreadsheets import Row, Table
 from nin_keras.data.wording import some
 from nin_keras.errors import InputError
-from nin_keras.logs import get_logger
-
-log = get_logger(__name__)
 
 KNOWN_HEADINGS = {*headings.CLASS_PATH, *headings.LABEL}
-ONE = re.compile(r"1([.,]0*)?(e\+?0+)?|true", re.IGNORECASE)
-ZERO = re.compile(r"0([.,]0*)?(e\+?0+)?|false|", re.IGNORECASE)
 FRACTION = re.compile(r"-?\d*[.,]\d*[1-9]\d*")
 # A column with more different values than this names or describes the photos.
 MAX_CLASSES_PER_PHOTO = 0.9
-
-
-class NoPhotosError(InputError):
-    """The table is about something else, or its photos are missing."""
-
-
-def hint_of_boxes(table: Table) -> str:
-    return f" {DETECTOR}" if {"xmin", "x1", "bbox"} & set(map(heading, table.header)) else ""
 
 
 def with_header(table: Table, is_photo: Callable[[str], bool]) -> Table:
@@ -57,7 +45,9 @@ def with_header(table: Table, is_photo: Callable[[str], bool]) -> Table:
 
 def path_column(table: Table, is_photo: Callable[[str], bool]) -> int:
     if not table.opening:
-        raise NoPhotosError(f"{table.path} lists no images. Add a row of path and label for each.")
+        raise StrayTableError(
+            f"{table.path} lists no images. Add a row of path and label for each."
+        )
     photos = {c: sum(map(is_photo, cells)) for c, cells in _values(table.opening).items()}
     named, most = table.find(headings.CLASS_PATH), max(photos.values(), default=0)
     found = [column for column, count in photos.items() if count == most > 0]
@@ -65,93 +55,74 @@ def path_column(table: Table, is_photo: Callable[[str], bool]) -> int:
     found = [column for column in found if any(table.header[column : column + 1])] or found
     found = [column for column in named if photos.get(column)][:1] or found or named[:1]
     if len(found) != 1:
-        raise (InputError if found else NoPhotosError)(
+        raise (InputError if found else StrayTableError)(
             f"It is not clear which column of {table.path} has the paths. Start it with a row "
             'that names the columns "path" and "label", and keep it beside its photos.'
         )
     return found[0]
 
 
-def other_columns(table: Table, path: int, wanted: str | None) -> tuple[list[int], int | None]:
-    """Returns the column of labels, or a 0/1 column for each class, and any column of splits."""
-    split = next(iter(table.find((*headings.SPLIT, "dataset"))), None)
-    opening = _values(table.opening)
-    in_splits = [c for c, cells in opening.items() if c != path and all(map(role_of, cells))]
-    # HAM10000's "dataset" is the clinic that a photo came from.
-    if split is not None and heading(table.name(split)) == "dataset":
-        split = split if any(map(role_of, opening.get(split, ()))) else None
-    labels = [] if wanted else table.find(headings.LABEL)[:1]
-    if not labels:
-        values = _values(table.body())  # all of it, since a table may be sorted by class
-        labels = _wanted(table, wanted, values) if wanted else []
-        split = None if split in labels else split
-        free = {c: cells for c, cells in values.items() if c not in (path, split, *labels)}
-        found = [c for c, cells in free.items() if len(cells) > 1 and all(map(role_of, cells))]
-        if split is None and found and (labels or len(free) > 1):
-            del free[split := found[0]]
-        labels = labels or _by_contents(table, free, len(values.get(path, ())))
-    elif split is None and (found := [c for c in in_splits if c not in labels]):
-        log.warning(
-            f"The column {table.name(found[0])!r} of {table.path} looks like the splits, and is "
-            f"not used. To use it, add `label_column={table.name(labels[0])}`."
-        )
-    if unused := table.unused({path, split, *labels}):
-        log.info(
-            f"The labels of {table.path} are in {some(list(map(table.name, labels)))}, unless "
-            f"`label_column` names another column. Not used: {some(unused)}."
-        )
-    return labels, split
-
-
-def label_in(table: Table, row: Row, columns: list[int]) -> str:
-    if len(columns) == 1:
-        return row.cell(columns[0])
-    marked = [column for column in columns if not ZERO.fullmatch(row.cell(column))]
-    if odd := [column for column in marked if not ONE.fullmatch(row.cell(column))]:
-        raise table.wrong_cell(row, odd[0], "Write 0 or 1.")
-    # Roboflow has a column for the photos that nobody labelled.
-    return ",".join(name for name in map(table.name, marked) if name != "Unlabeled")
-
-
-def _wanted(table: Table, wanted: str, values: dict[int, set[str]]) -> list[int]:
-    names = {column: table.name(column) for column in sorted({*values, *range(len(table.header))})}
+def stated_columns(table: Table, wanted: str | None) -> list[int]:
+    """Returns the labels' column if `label_column` or its heading says which it is."""
+    if not wanted:
+        return table.find(headings.LABEL)[:1]
+    width = max(len(table.header), *(len(row.cells) for row in table.opening))
+    names = [table.name(column) for column in range(width)]
     for asked in ([wanted], wanted.split(",")):
-        found = [[c for c in names if heading(names[c]) == heading(name)] for name in asked]
+        found = [[c for c in range(width) if heading(names[c]) == heading(name)] for name in asked]
         if all(len(columns) == 1 for columns in found):
             return [columns[0] for columns in found]
     raise InputError(
         f"{table.path} has no single column called {wanted!r}. Set `label_column` to one of "
-        f"{some(list(names.values()), 20)}."
+        f"{some(names, 20)}."
     )
 
 
-def _by_contents(table: Table, free: dict[int, set[str]], photos: int) -> list[int]:
+def possible_columns(table: Table, path: int, spare: Collection[str]) -> list[int]:
+    """Returns the one column that can be the labels, or a 0/1 column for each class.
+
+    Args:
+        spare: Headings that another table of the data has beside its labels.
+    """
+    values = _values(table.body())  # all of it, since a table may be sorted by class
+    taken = [path, *table.find(headings.SPLIT), *table.find(spare)]
+    free = {column: cells for column, cells in values.items() if column not in taken}
+    asked = [column for column in free if QUESTION.match(heading(table.name(column)))]
+    splits = [column for column in free if all(map(role_of, free[column]))]
+    # is_train is a split, but not beside is_bus.
+    if all(role_of(QUESTION.sub("", heading(table.name(column)))) for column in asked):
+        splits += asked
+    free = {column: cells for column, cells in free.items() if column not in splits}
     if not free:
-        raise InputError(f'{table.path} has no column for the labels. Add one called "label".')
-    if len(free) == 1:
-        return list(free)
-    flags = [c for c in free if _are_flags(free[c])]
+        raise StrayTableError(f'{table.path} has no column for the labels. Add one called "label".')
+    flags = [column for column in free if _are_flags(free[column])]
     flags = flags if table.header and len(flags) > 1 else []
-    likely = [
-        column
-        for column, cells in free.items()
-        if column not in flags
-        and 1 < len(cells) <= MAX_CLASSES_PER_PHOTO * photos
-        and not any(map(FRACTION.fullmatch, cells))
-    ]
-    if len(likely) + bool(flags) == 1:
-        return likely or flags
+    most = MAX_CLASSES_PER_PHOTO * len(values.get(path, ()))
+    likely = [c for c in free if c not in flags and _may_be_classes(free[c], most)]
+    if len(free) == 1 or len(likely) + bool(flags) == 1:
+        return likely or flags or list(free)
+    for column in likely:  # a table may only repeat the class folders
+        if all(f"/{row.cell(column)}/" in f"/{row.cell(path)}" for row in table.body()):
+            return [column]
     choices = [*map(table.name, likely), ",".join(map(table.name, flags))]
     choices = list(filter(None, choices)) or list(map(table.name, free))
+    has_boxes = {"xmin", "x1", "bbox"} & set(map(heading, table.header))
     raise InputError(
         f"It is not clear which column of {table.path} has the labels: {some(choices, 20)}. "
-        f"Choose one, as in `label_column={choices[0]}`.{hint_of_boxes(table)}"
+        f"Choose one, as in `label_column={choices[0]}`. {DETECTOR if has_boxes else ''}".rstrip()
     )
+
+
+def _may_be_classes(cells: set[str], most: float) -> bool:
+    """Classes repeat, alone or in lists, and are no measurements."""
+    parts = {part.strip() for cell in cells for part in re.split(r"[\[\];|,]", cell)}
+    repeats = min(len(cells), len(parts)) <= most
+    return len(cells) > 1 and repeats and not any(map(FRACTION.fullmatch, cells))
 
 
 def _are_flags(cells: set[str]) -> bool:
     """Returns whether a column holds 0 and 1, and at most one word such as #N/A. 2 is a class."""
-    strays = [cell for cell in cells if not (ONE.fullmatch(cell) or ZERO.fullmatch(cell))]
+    strays = [cell for cell in cells if not is_flag(cell)]
     if len(strays) == 1 < len(cells):
         return not re.fullmatch(r"-?[0-9.]+", strays[0])
     return not strays

@@ -1,0 +1,67 @@
+"""Hugging Face's metadata.jsonl for detection: a line for each photo, with its `objects`."""
+
+from pathlib import Path
+from typing import Any
+
+from nin_keras.data.layouts.annotations import Annotation, Box, Labelling, number
+from nin_keras.data.layouts.boxes.table_columns import CHOOSE, FORMS
+from nin_keras.data.layouts.source import Source, marked
+from nin_keras.data.layouts.spreadsheets import JSON_SUFFIXES, MAX_BYTES, json_lines
+from nin_keras.errors import InputError
+from nin_keras.files import UnreadableError, required
+from nin_keras.text_files import read_text
+
+CLASS_KEYS = ("category", "categories", "label", "labels", "category_id")
+
+
+def recognise(source: Source, files: list[Path]) -> list[Path]:
+    return marked(files, r'"objects"\s*:[^\n]*"bbox"', *JSON_SUFFIXES)
+
+
+def read(files: list[Path], found: Labelling) -> None:
+    photos = []
+    for file in files:
+        with required(file):
+            text = read_text(file, MAX_BYTES)
+        for line, entry in json_lines(file, text):
+            with found.reading(f"{file}, line {line}"):
+                photos.append((file, line, entry, _objects(entry.get("objects"))))
+    everything = [each for *_, objects in photos for each in objects]
+    if not (form := found.source.reading.box_format or _form(everything)):
+        raise InputError(f"The bbox in {files[0]} can be read in several ways. {CHOOSE}")
+    found.notes.append(f"Each bbox is read as {form}.")
+    for file, line, entry, objects in photos:
+        with found.reading(f"{file}, line {line}"):
+            boxes = [Box.parse(name, FORMS[form](*values)) for name, values, _ in objects]
+            size = entry.get("width"), entry.get("height")
+            photo = str(entry.get("file_name"))
+            found.annotations.append(Annotation(file, (photo,), size, boxes, line=line))
+
+
+def _objects(objects: Any) -> list[tuple[Any, list[float], float | None]]:
+    """Returns the class, the four numbers and any area of each, from a list or from columns."""
+    if isinstance(objects, dict):
+        columns = {key: value for key, value in objects.items() if isinstance(value, list)}
+        count = len(columns.get("bbox", ()))
+        objects = [{k: v[n] for k, v in columns.items() if len(v) == count} for n in range(count)]
+    if not isinstance(objects, list):
+        raise UnreadableError("it has no objects")
+    found = []
+    for each in objects:
+        match each:
+            case {"bbox": [_, _, _, _] as values}:
+                name = next((each[key] for key in CLASS_KEYS if key in each), None)
+                area = number(each["area"], "area") if each.get("area") else None
+                found.append((name, [number(value, "bbox") for value in values], area))
+            case _:
+                raise UnreadableError("one of its objects has no bbox of four numbers")
+    return found
+
+
+def _form(objects: list[tuple[Any, list[float], float | None]]) -> str | None:
+    """Returns COCO's form, which the hub documents, if the numbers cannot be two corners."""
+    if not objects or any(a <= x or b <= y for _, (x, y, a, b), _ in objects):
+        are_fractions = objects and max(max(values) for _, values, _ in objects) <= 1
+        return None if are_fractions else "xywh"  # those are YOLO's as often
+    is_sized = all(area and abs(area - a * b) <= a + b for _, (_, _, a, b), area in objects)
+    return "xywh" if is_sized else None

@@ -1,0 +1,200 @@
+"""Reads every layout that a source has, and keeps the one reading that they allow."""
+
+from collections.abc import Iterator
+from dataclasses import replace
+
+from nin_keras.data.layouts.agreement import difference_between
+from nin_keras.data.layouts.annotations import DETECTOR, Certainty, Labelling, StrayTableError
+from nin_keras.data.layouts.boxes.unconfirmed import set_aside_unconfirmed
+from nin_keras.data.layouts.classes import folders
+from nin_keras.data.layouts.headings import heading
+from nin_keras.data.layouts.pairing import pair
+from nin_keras.data.layouts.photo_finder import in_walk_order
+from nin_keras.data.layouts.source import Source
+from nin_keras.data.layouts.table import LAYOUTS, Layout
+from nin_keras.data.wording import lines, some
+from nin_keras.errors import InputError
+
+BOX_LAYOUTS = (
+    "The data is a folder or an archive with photos and their boxes, as YOLO, Pascal VOC, COCO or "
+    "CSV files, or as labelme, CVAT, Label Studio, Create ML or Edge Impulse export them. It may "
+    "also be the one file that has all the labels."
+)
+
+
+def read_labels(source: Source) -> Labelling:
+    """Returns the source's labels, paired with their photos.
+
+    Raises:
+        InputError: It has none, or it has two sets that differ.
+    """
+    tried, errors, unconfirmed = [], [], set_aside_unconfirmed(source)
+    for found, error in _readings(source):
+        tried.append(found)
+        errors += [error] if error else []
+    readings = [found for found in tried if _has_labels(found)]
+    if source.wants_boxes:  # empty files are no rival
+        readings = [f for f in readings if any(each.boxes for each in f.annotations)] or readings
+    # Of those that are equally sure, the fullest, and then one that has splits.
+    readings.sort(key=lambda f: (f.certainty, len(f.annotations), _has_splits(f)), reverse=True)
+    failures = [failure for found in tried for failure in found.failures]
+    if not (source.wants_boxes or source.reading.format or (readings and readings[0].certainty)):
+        if not source.reading.multi_label and holds_boxes(source):
+            errors = [InputError(f"{source.named or source.root} holds boxes. {DETECTOR}")]
+        # Folders that may be no classes do not stand in for a file that cannot be read.
+        errors += [e for file, _, e in failures if file.is_file() and not _is_stray(e)]
+    if not readings:
+        raise errors[0] if errors else _nothing_read(source, tried)
+    best = readings[0]
+    instead = f" To use only the {best.title}, set `format={best.name}`."
+    if errors:
+        raise InputError(f"{errors[0]}{instead}")
+    best.unused += unconfirmed.unused
+    best.repaired |= unconfirmed.repaired
+    for other in readings[1:]:
+        _join(best, other)
+    roles = {each.role or "train" for each in best.annotations}
+    for file, role, error in failures:
+        if role and role not in roles and not best.packed:
+            raise error
+        if file.is_file() and file not in best.used and _is_stray(error):
+            best.notes.append(f"Not used: {error}")
+        elif file.is_file() and file not in best.used:
+            best.leave_out(file, error)
+    wanted, tables = source.reading.label_column, ("csv", "parquet", "label_studio")
+    if wanted and not any(found.name in tables for found in readings):
+        raise InputError(f"{source.root} holds no table of labels. Drop `label_column`.")
+    return best
+
+
+def holds_boxes(source: Source) -> bool:
+    """Returns whether any layout gives the source boxes, or fails in trying."""
+    for found, error in _readings(replace(source, wants_boxes=True), pairs=False):
+        has_failed = error and (found.name in ("coco", "yolo") or "box_format" in str(error))
+        if has_failed or any(each.boxes for each in found.annotations):
+            return True
+    return False
+
+
+def has_class_folders(source: Source) -> bool:
+    found = Labelling(source)
+    if files := folders.recognise(source, []):
+        folders.read(files, found)
+    return bool(found.annotations) and found.certainty == Certainty.STATED
+
+
+def _layouts(source: Source) -> list[Layout]:
+    kinds = {"both", "boxes" if source.wants_boxes else "classes"}
+    kinds |= {"boxes"} if source.reading.multi_label else set()
+    return [layout for layout in LAYOUTS if layout.holds in kinds]
+
+
+def _chosen(source: Source) -> set[str]:
+    """Returns the names of the layouts to read."""
+    names = {heading(layout.name): layout.name for layout in _layouts(source)}
+    if not source.reading.format:
+        return set(names.values())
+    asked = [heading(name) for name in source.reading.format.split(",")]
+    if not all(name and name in names for name in asked):
+        hint = "" if source.wants_boxes or source.reading.multi_label else f" {DETECTOR}"
+        raise InputError(f"Set `format` to one of {', '.join(filter(None, names.values()))}.{hint}")
+    return {names[name] for name in asked}
+
+
+def _readings(source: Source, pairs: bool = True) -> Iterator[tuple[Labelling, InputError | None]]:
+    """Yields what each layout of the source says, or why it cannot be read."""
+    left, chosen = source.files, _chosen(source)
+    for layout in _layouts(source):
+        files = layout.reader.recognise(source, left)
+        taken = set(files)
+        left = [file for file in left if file not in taken]
+        if not (files and layout.name in chosen):
+            continue
+        found = Labelling(source, layout.name, layout.title)
+        try:
+            layout.reader.read(files, found)
+            if pairs and _has_labels(found):
+                pair(found)
+        except InputError as error:
+            yield Labelling(source, layout.name, layout.title), error
+        else:
+            yield found, None
+
+
+def _has_labels(found: Labelling) -> bool:
+    source, annotations = found.source, found.annotations
+    has_boxes, has_classes = any(a.boxes for a in annotations), any(a.classes for a in annotations)
+    if source.wants_boxes:
+        return has_boxes or (bool(annotations) and not has_classes)
+    return bool(found.packed or has_classes or (has_boxes and source.reading.multi_label))
+
+
+def _has_splits(found: Labelling) -> bool:
+    return any(each.role not in (None, "train") for each in found.annotations)
+
+
+def _is_stray(error: InputError) -> bool:
+    return isinstance(error, StrayTableError)
+
+
+def _nothing_read(source: Source, tried: list[Labelling]) -> InputError:
+    place, walker = source.named or source.root, source.walker
+    failures = [failure for found in tried for failure in found.failures]
+    causes = [each for found in tried for each in found.unusable + found.unused]
+    if failures and not any(found.unusable for found in tried):
+        # A file says more than a folder, and training's more than another.
+        return min(failures, key=lambda each: (each[0].is_dir(), each[1] is None))[2]
+    if source.wants_boxes and any(each.classes for found in tried for each in found.annotations):
+        return InputError(f"{place} holds classes, and no boxes. Use `python -m trainers.train`.")
+    causes += [f"{file} holds predictions" for file in set(walker.kept) - set(source.files)]
+    if source.wants_boxes and tried and not source.photos:
+        return InputError(
+            f"{place} has annotations but no photos. Give the folder that holds both."
+        )
+    if source.wants_boxes:
+        what = f"has no usable annotations, and {len(source.photos):,} photos. {BOX_LAYOUTS}"
+    elif source.named:
+        what = 'lists no image with a label. Add a row for each, under "path" and "label".'
+    elif source.photos:
+        what = f"holds images, but none in a class folder or a table. {folders.LAYOUT}"
+    else:
+        others = [*walker.dangling, *(file.name for file in source.files), *walker.others]
+        what = f"holds no images{f', only {some(others)}' if others else ''}. {folders.LAYOUT}"
+    if source.reading.format:
+        what += " Or drop `format`."
+    return InputError(f"{place} {what}{lines(causes, 5)}")
+
+
+def _join(best: Labelling, other: Labelling) -> None:
+    """Adds the splits that only `other` labels. Refuses it if it is as sure, and says otherwise."""
+    mine = {each.photo for each in best.annotations}
+    roles = {each.role or "train" for each in best.annotations}
+    extra = [each for each in other.annotations if each.photo not in mine]
+    is_asked = bool(best.source.reading.format)
+    joined = [each for each in extra if is_asked or (each.role and each.role not in roles)]
+    if best.packed or other.packed:
+        difference = "they hold different images"
+    elif len(joined) < len(extra):
+        example = next(each for each in extra if (each.role or "train") in roles or not each.role)
+        both = f"`format={best.name},{other.name}` joins them"
+        difference = f"only the second has {example.photo} ({both})"
+    else:
+        difference = difference_between(best, other)
+    if difference and other.certainty == best.certainty:
+        raise InputError(
+            f"{best.source.root} has labels as {best.title} and as {other.title}, and "
+            f"{difference}. Choose one with `format={best.name}` or `format={other.name}`."
+        )
+    if difference and other.name != "folders":
+        cause = f"{difference}, and the {best.title} are used: `format={other.name}` chooses it"
+        best.leave_out(other.annotations[0].file if other.annotations else other.title, cause)
+    if joined and (other.certainty or joined[0].role == "train"):
+        best.title += f" and {other.title}"
+        best.annotations += joined
+        if best.source.wants_boxes:
+            best.annotations.sort(key=lambda each: in_walk_order(each.photo))
+        best.used |= other.used
+        best.claimed |= other.claimed
+        best.notes += other.notes
+        best.unusable += other.unusable
+        best.unused += other.unused

@@ -1,0 +1,173 @@
+"""Tables that list photos with their classes: CSV, JSON lines and Caffe's text files."""
+
+import re
+from functools import cache
+from pathlib import Path
+
+from nin_keras.data.layouts.annotations import Annotation, Certainty, Labelling, StrayTableError
+from nin_keras.data.layouts.classes import columns
+from nin_keras.data.layouts.classes.columns import MAX_CLASSES_PER_PHOTO
+from nin_keras.data.layouts.classes.label_lists import labels_in, slips
+from nin_keras.data.layouts.headings import heading
+from nin_keras.data.layouts.image_files import has_picture_suffix
+from nin_keras.data.layouts.naming import Role, as_text, role_in, role_of
+from nin_keras.data.layouts.source import Source
+from nin_keras.data.layouts.split_columns import SplitColumns, is_flag
+from nin_keras.data.layouts.split_lists import split_lists
+from nin_keras.data.layouts.spreadsheets import (
+    CSV_SUFFIXES,
+    FORMULA_ERROR,
+    JSON_SUFFIXES,
+    ONE,
+    Row,
+    Table,
+)
+from nin_keras.errors import InputError
+
+# Such a table has a row for each photo, and its labels are placeholders or guesses.
+NOT_LABELS = re.compile(r"submission|prediction", re.IGNORECASE)
+NAMED_AS_LABELS = re.compile(r"label|class|annot|truth|train", re.IGNORECASE)
+MANY_PHOTOS = 20
+
+
+def recognise(source: Source, files: list[Path]) -> list[Path]:
+    def is_table(file: Path) -> bool:
+        stem, suffix = file.stem.removesuffix("_annotations"), file.suffix.lower()
+        # Text files are mostly something else, so only those named like Caffe's lists count.
+        is_list = suffix == ".txt" and (stem == "labels" or role_of(stem))
+        return bool(suffix in CSV_SUFFIXES + JSON_SUFFIXES or is_list) and not NOT_LABELS.search(
+            stem
+        )
+
+    return files if source.named else list(filter(is_table, files))
+
+
+def read(files: list[Path], found: Labelling) -> None:
+    source, is_label, cells = found.source, dict[str, bool](), []
+    roles = {f: None if source.named else role_in(f.name) or source.tree.role(f) for f in files}
+    found.certainty = Certainty.POSSIBLE
+    # Training's table comes first, and settles what the columns mean.
+    for file in sorted(files, key=lambda file: roles[file] not in ("train", None)):
+        is_known = False
+        try:
+            table, path = _with_photos(file, source)
+            is_known = True
+            labels = _label_columns(table, path, roles[file], is_label, found)
+        except InputError as error:
+            is_stray = isinstance(error, StrayTableError)
+            if is_known and not is_stray and _is_meant_as_labels(file, source):
+                raise
+            is_split = roles[file] in ("train", "validation") and not (is_known and is_stray)
+            found.failures.append((file, roles[file] if is_split else None, error))
+            continue
+        annotations = _read(table, path, labels, roles[file], found)
+        cells += annotations if len(labels) == 1 else []
+        found.annotations += annotations
+        known = {heading(text): column in labels for column, text in enumerate(table.header)}
+        is_label = known | is_label
+    if cells:
+        _part_cells(cells, found)
+    if not any(each.role for each in found.annotations) and not source.named:
+        found.lists = split_lists(file for file, *_ in found.failures)
+
+
+def _is_meant_as_labels(file: Path, source: Source) -> bool:
+    is_test = role_in(file.name) == "test"
+    return bool(source.reading.label_column or NAMED_AS_LABELS.search(file.stem)) and not is_test
+
+
+def _with_photos(file: Path, source: Source) -> tuple[Table, int]:
+    """Returns the table below its header, and the column of its photos."""
+    table = Table.read(file)
+    named = {cell for row in table.opening for cell in row.cells if has_picture_suffix(cell)}
+    # Beside a bare id there may be the address that its photo was downloaded from.
+    has_names = any("://" not in cell for cell in named)
+    is_photo = has_picture_suffix if has_names else cache(source.finder.knows)
+    table = columns.with_header(table, is_photo)
+    path = columns.path_column(table, is_photo)
+    names = [(name, None) for row in table.opening if (name := row.cell(path))]
+    if names and not any(source.finder.find(file, names, anywhere=True).values()):
+        raise StrayTableError(
+            f"None of the listed images exists, such as {file.parent / names[0][0]}. Put "
+            f"{file.name} beside them, or give a folder that holds both it and them as the data."
+        )
+    return table, path
+
+
+def _label_columns(
+    table: Table, path: int, role: Role | None, is_label: dict[str, bool], found: Labelling
+) -> list[int]:
+    """Returns the labels' columns. `is_label` has the headings of the tables before this one."""
+    source, wanted = found.source, found.source.reading.label_column
+    spare = [text for text in is_label if text and not is_label[text] and role != "train"]
+    labels = [c for c in columns.stated_columns(table, wanted) if c not in table.find(spare)]
+    is_stated = bool(labels)
+    labels = labels or columns.possible_columns(table, path, spare)
+    if len(labels) == 1 and not (wanted or source.named) and table.has_scores():
+        raise InputError(
+            f"{table.path} has scores, as predictions do. To use it, name its column of labels "
+            "with `label_column`, or give it as the data."
+        )
+    # A test table often has no labels, and a number that describes its photos passes for a class.
+    name = table.name(labels[0])
+    is_unconfirmed = table.header and not (is_stated or is_label.get(heading(name)))
+    is_doubtful = is_label or table.holds_only(labels[0], str.isdecimal)
+    if role == "test" and is_unconfirmed and is_doubtful:
+        raise StrayTableError(f'If {name!r} in {table.path} holds labels, call it "label".')
+    if is_stated or _is_meant_as_labels(table.path, source):
+        found.certainty = Certainty.STATED
+    return labels
+
+
+def _read(
+    table: Table, path: int, labels: list[int], role: Role | None, found: Labelling
+) -> list[Annotation]:
+    splits, annotations = SplitColumns.of(table, [path, *labels]), []
+    found.notes.append(table.describe(path=[path], labels=labels, split=splits.columns))
+    for row in table.checked_body((path, *labels)):
+        name, classes = row.cell(path), _classes(table, row, labels)
+        has_split = splits.named is None or row.cell(splits.named)
+        if name and classes is not None and (classes or has_split):
+            own = splits.role(row) or role
+            annotations.append(Annotation(table.path, (name,), None, (), own, classes, row.line))
+        else:
+            cause = f"{name or row.cells[-1]!r} has no {'label' if name else 'path'}"
+            found.leave_out(table.place(row), cause)
+    return annotations
+
+
+def _classes(table: Table, row: Row, labels: list[int]) -> tuple[str, ...] | None:
+    """Returns a row's cell, or the headings of its 1s. None stands for a label that is unknown."""
+    if len(labels) == 1:
+        cell = as_text(row.cell(labels[0]))
+        return None if FORMULA_ERROR.fullmatch(cell) else (cell,) if cell else ()
+    if odd := [column for column in labels if not is_flag(row.cell(column))]:
+        raise table.wrong_cell(row, odd[0], "Write 0 or 1.")
+    names = tuple(
+        as_text(table.name(column)) for column in labels if ONE.fullmatch(row.cell(column))
+    )
+    # Roboflow has a column for the photos that nobody labelled.
+    return None if names == ("Unlabeled",) else tuple(name for name in names if name != "Unlabeled")
+
+
+def _part_cells(annotations: list[Annotation], found: Labelling) -> None:
+    """Replaces each cell by its labels, with the evidence of all the tables."""
+    file, reading = annotations[0].file, found.source.reading
+    lists = labels_in(
+        {cell for each in annotations for cell in each.classes}, reading.multi_label, file
+    )
+    names = {name for labels in lists.values() for name in labels}
+    # One empty cell makes pandas write a column of whole numbers as 1.0 and 2.0.
+    are_whole = all(re.fullmatch(r"-?[0-9]+(\.0+)?", name) for name in names)
+    parted = {
+        (cell,): tuple(as_text(name.partition(".")[0] if are_whole else name) for name in labels)
+        for cell, labels in lists.items()
+    }
+    for each in annotations:
+        each.classes = parted.get(each.classes, ())
+    if MANY_PHOTOS <= len(annotations) < len(names) / MAX_CLASSES_PER_PHOTO:
+        found.doubts.append(
+            f"{file} gives nearly every image a class of its own, such as {min(names)[:80]!r}. If "
+            "these are captions or measurements, name the classes' column with `label_column`."
+        )
+    found.doubts += slips({name for each in parted.values() for name in each}, file)

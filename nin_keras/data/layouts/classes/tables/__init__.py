@@ -1,1 +1,0 @@
-"""Readers of tables that list photos with their classes."""

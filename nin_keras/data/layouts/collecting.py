@@ -1,0 +1,148 @@
+"""Takes the splits to use from the labels that were read, and accounts for every other file."""
+
+import re
+from collections import Counter, defaultdict
+from itertools import groupby
+from pathlib import Path
+
+import numpy as np
+
+from nin_keras.data.dataset import Dataset
+from nin_keras.data.layouts.annotations import Annotation, Labelling
+from nin_keras.data.layouts.archives import ARCHIVE_SUFFIXES, PAPERWORK
+from nin_keras.data.layouts.folder_tree import parent_of
+from nin_keras.data.layouts.image_files import has_picture_suffix
+from nin_keras.data.layouts.naming import class_key, role_in, usual_spellings
+from nin_keras.data.wording import lines, some
+from nin_keras.errors import InputError
+from nin_keras.logs import get_logger
+
+log = get_logger(__name__)
+
+MOST_NAMED = 3
+
+
+def in_use(found: Labelling) -> tuple[list[Annotation], np.ndarray]:
+    """Returns the annotations of training and of the split to score, and which are of the second.
+
+    It logs what was read, and notes in `found` the photos and archives that are not used.
+    """
+    source = found.source
+    annotations = found.annotations if found.is_of_boxes else _with_classes(found)
+    roles = {each.role for each in annotations}
+    scored = source.reading.scored(roles)
+    # Lists of boxes leave photos out on purpose. A further table of classes adds to training.
+    kept = {"train", scored} if found.is_of_boxes and "train" in roles else {None, "train", scored}
+    for each in annotations:
+        if each.role is None and None not in kept:
+            found.leave_out(each.name, "it is in none of the splits")
+    spare = "test" if scored == "validation" else "validation"
+    if count := sum(each.role == spare for each in annotations):
+        hint = " `split=test` scores it in `evaluate`." if spare == "test" else ""
+        found.notes.append(f"The {spare} split ({count:,} photos) is not used.{hint}")
+    if source.folders:
+        _note_unlabelled(found, spare if roles - {None, "train"} else None)
+        _note_archives(found, {role or "train" for role in roles})
+    report(found)
+    used = [each for each in annotations if each.role in kept]
+    return used, np.array([each.role == scored for each in used], bool)
+
+
+def _with_classes(found: Labelling) -> list[Annotation]:
+    """Leaves out the splits that nobody labelled, though their rows are there."""
+    classes = defaultdict(set)
+    for each in found.annotations:
+        classes[each.role or "train"].update(each.classes)
+    trained, tested = (set(map(class_key, classes[role])) for role in ("train", "test"))
+    if trained and tested and trained.isdisjoint(tested) and not classes["validation"]:
+        found.doubts.append(
+            f"The test split of {found.source.root} is left out, since none of its labels is a "
+            f"class of training: {some(sorted(classes.pop('test')))}."
+        )
+    return [each for each in found.annotations if classes[each.role or "train"]]
+
+
+def _note_unlabelled(found: Labelling, spare: str | None) -> None:
+    """Reports the photos without labels, and forgets the faults of the `spare` split."""
+    source, role = found.source, found.source.tree.role
+    known = {each.photo for each in found.annotations} | found.claimed
+    folders = set(map(parent_of, known))
+    reported = {each.path for each in found.unused}
+    for folder, photos in source.tree.photos.items():
+        if not reported.isdisjoint(map(str, (folder, *Path(folder).parents))):
+            continue
+        if folder in folders:
+            for photo in (each for each in photos if each not in known and each not in reported):
+                found.leave_out(photo, "it has no label")
+        elif not (spare and role(photos[0]) == spare) and not reported.issuperset(photos):
+            found.leave_out(folder, f"none of its photos ({len(photos):,}) has a label")
+    found.unused += source.walker.dangling.values()
+    if spare:
+        found.unused = [each for each in found.unused if role(each.path) != spare]
+        found.unusable = [each for each in found.unusable if role(each.path) != spare]
+        for names in found.repaired.values():
+            names[:] = [name for name in names if role(name) != spare]
+
+
+def _note_archives(found: Labelling, roles: set[str]) -> None:
+    for file in found.source.files:
+        name = re.sub(r"(\.tar)?\.\w+$", "", file.name)
+        if file.suffix.lower() not in ARCHIVE_SUFFIXES or (file.parent / name).is_dir():
+            continue
+        if (role := role_in(name)) in ("train", "validation") and role not in roles:
+            raise InputError(
+                f"{file} may hold the {role} split, and an archive inside the data is not read. "
+                "Unpack it where it lies, or move it away."
+            )
+        if role != "test" or "validation" not in roles:
+            found.leave_out(file, "it is an archive: unpack it, if it holds more of the data")
+
+
+def report(found: Labelling) -> None:
+    """Logs the layout, its files and columns, and the files that may hold labels but are unused."""
+    source = found.source
+    used = found.used | {each.file for each in found.annotations}
+    files = [file for file in used if file.is_file() and not has_picture_suffix(file.name)]
+    said = f", from:{_listed(files)}" if files else "."
+    log.info(f"Reading {source.named or source.root} as {found.title}{said}")
+    for note in dict.fromkeys(found.notes):
+        log.info(note)
+    used |= {Path(each.path) for each in found.unused + found.unusable}
+    if rest := [
+        file for file in source.files if file not in used and not PAPERWORK.match(file.name)
+    ]:
+        log.info(f"Files that may hold labels, and are not used:{_listed(rest)}")
+    if not found.packed:
+        source.walker.log_others()
+
+
+def _listed(files: list[Path]) -> str:
+    """Names the files, or counts those of one kind in one folder if they are many."""
+    entries: list[object] = []
+    for (folder, suffix), group in groupby(sorted(files, key=_kind), _kind):
+        alike = sorted(group)
+        entries += alike if len(alike) <= MOST_NAMED else [f"{folder}/*{suffix} ({len(alike):,})"]
+    return lines(entries)
+
+
+def _kind(file: Path) -> tuple[Path, str]:
+    return file.parent, file.suffix
+
+
+def spellings(names: list[tuple[str, bool]], found: Labelling) -> dict[str, str]:
+    """Returns the class of each name, given each use of one and whether it is in a scored photo."""
+    usual = usual_spellings(*([name for name, at in names if at == side] for side in (False, True)))
+    merged = [f"{name!r} into {usual[name]!r}" for name in usual if usual[name] != name]
+    found.repaired["Class names that differ only in case or spacing, merged"] += merged
+    return usual
+
+
+def log_counts(dataset: Dataset) -> None:
+    """Logs how many photos each split has, and how many of those show each class."""
+    splits = (dataset.train, dataset.validation)
+    train, scored = (Counter(split.truth.classes_shown()[:, 1].tolist()) for split in splits)
+    counts = [
+        f"{name}: {train[n]:,} + {scored[n]:,}" for n, name in enumerate(dataset.labels.names)
+    ]
+    total = " + ".join(f"{len(split):,}" for split in splits)
+    log.info(f"Photos for training + validation: {total}{lines(counts)}")

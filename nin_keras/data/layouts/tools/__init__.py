@@ -1,0 +1,1 @@
+"""Readers of the files of labelling tools, which may hold classes or boxes."""
