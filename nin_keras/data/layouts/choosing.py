@@ -12,8 +12,9 @@ from nin_keras.data.layouts.pairing import pair
 from nin_keras.data.layouts.photo_finder import in_walk_order
 from nin_keras.data.layouts.source import Source
 from nin_keras.data.layouts.table import LAYOUTS, Layout
-from nin_keras.data.wording import lines, some
+from nin_keras.data.wording import LeftOut, lines, some
 from nin_keras.errors import InputError
+from nin_keras.own_files import is_own_table
 
 BOX_LAYOUTS = (
     "The data is a folder or an archive with photos and their boxes, as YOLO, Pascal VOC, COCO or "
@@ -146,7 +147,11 @@ def _nothing_read(source: Source, tried: list[Labelling]) -> InputError:
         return min(failures, key=lambda each: (each[0].is_dir(), each[1] is None))[2]
     if source.wants_boxes and any(each.classes for found in tried for each in found.annotations):
         return InputError(f"{place} holds classes, and no boxes. Use `python -m trainers.train`.")
-    causes += [f"{file} holds predictions" for file in set(walker.kept) - set(source.files)]
+    for file in filter(is_own_table, walker.kept):
+        cause = (
+            "it holds a detector's predictions" if source.wants_boxes else "it holds predictions"
+        )
+        causes.append(LeftOut(str(file), f"{cause}. To use it, give it as `data`"))
     if source.wants_boxes and tried and not source.photos:
         return InputError(
             f"{place} has annotations but no photos. Give the folder that holds both."
