@@ -11,8 +11,10 @@ from nin_keras import Classifier
 from nin_keras.data import Dataset, Split
 from nin_keras.data.copies import copy_groups, linked
 from nin_keras.data.dataset import joined
+from nin_keras.data.load_dataset import holds_boxes
 from nin_keras.data.targets import LabelSets
 from nin_keras.data.wording import some
+from nin_keras.detection.data.load_detection_dataset import load_detection_dataset
 from nin_keras.errors import InputError
 from nin_keras.logs import collecting_warnings, get_logger
 from nin_keras.models.build import build_classifier
@@ -63,6 +65,8 @@ def audit_photos(
 
 
 def _open(data: Any, seed: int, reading: dict[str, Any]) -> Dataset:
+    if isinstance(data, str) and holds_boxes(data, **reading):
+        return load_detection_dataset(data, 0, seed, **reading)
     return open_dataset(data, 0, seed, **reading)
 
 

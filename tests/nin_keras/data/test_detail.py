@@ -9,12 +9,11 @@ import pytest
 import tensorflow as tf
 from PIL import Image
 
-from nin_keras.data import load_dataset, read_image
-from nin_keras.data.dataset import Split, changed_files, image_sizes, pixel_hashes
+from nin_keras.data import evaluation_batches, load_dataset, read_image
+from nin_keras.data.arrays import from_arrays
+from nin_keras.data.dataset import changed_files, image_sizes, pixel_hashes
 from nin_keras.data.images import detail
-from nin_keras.data.images.storage import ArrayImages, OriginalArray
 from nin_keras.data.pipeline.decoding import reader_of
-from nin_keras.data.targets import Targets
 from nin_keras.errors import InputError
 from nin_keras.resizing import ResizeRule
 
@@ -148,13 +147,18 @@ def test_photos_in_shards_are_read_again_from_their_records(tmp_path):
     assert np.abs(whole.numpy() - np.asarray(Image.open(content), int)).mean() < 1
 
 
+def test_both_kinds_of_batches_have_the_detail_that_their_size_needs(split, as_trained):
+    rule, first = ResizeRule(64, 4000, stretch=True), split.take([0])
+    [(scored, _)] = evaluation_batches(first, rule, 1)
+    assert scored[..., 1].std() > 45
+    assert as_trained(first, rule)[..., 1].std() > 45
+
+
 def test_arrays_are_resized_again_and_keep_their_hashes():
-    photo = stripes(300, 400)
-    originals = {1: OriginalArray(photo.shape[:2], lambda: photo)}
-    images = ArrayImages(np.zeros((2, 30, 40, 3), np.uint8), (("images", 2),), originals)
-    split = Split(images, np.arange(2), Targets(np.zeros(2)))
-    whole = split.with_detail(ResizeRule(90, 90)).with_detail(ResizeRule(500, 500))
-    assert shapes(whole) == [(30, 40), (300, 400)]
+    photo = stripes(1500, 2000)
+    split = from_arrays([photo[:30, :40], photo], ["a", "a"], None, seed=0).validation
+    whole = split.with_detail(ResizeRule(900, 900)).with_detail(ResizeRule(2000, 2000))
+    assert (shapes(split), shapes(whole)) == ([(30, 40), (768, 1024)], [(30, 40), (1500, 2000)])
     np.testing.assert_array_equal(whole.image(1), photo)
     assert pixel_hashes(whole).tolist() == pixel_hashes(split).tolist()
-    assert whole._images.digest() == images.digest()
+    assert whole._images.digest() == split._images.digest()

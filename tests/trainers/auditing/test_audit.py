@@ -234,6 +234,38 @@ def save_patches(path, colours, seed):
     return str(path)
 
 
+def test_boxes_need_no_flag_and_their_wrong_classes_and_leaks_are_found(weights, tmp_path):
+    root, names, colours = tmp_path / "photos", list(COLOURS), list(COLOURS.values())
+    for index in range(20):
+        split = "train" if index < 16 else "val"
+        classes = [] if index == 0 else [(index + place) % 3 for place in range(3)]
+        save_patches(root / f"images/{split}/{index}.png", [colours[c] for c in classes], index)
+        if index == 7:
+            classes[1] = 0
+        (root / "labels" / split).mkdir(parents=True, exist_ok=True)
+        rows = (f"{c} {(place + 0.5) / 3} 0.5 {1 / 3} {5 / 6}\n" for place, c in enumerate(classes))
+        (root / f"labels/{split}/{index}.txt").write_text("".join(rows))
+    for name in ("images/train/3.png", "labels/train/3.txt"):
+        shutil.copy(root / name, root / name.replace("train/3", "val/copy"))
+    (root / "data.yaml").write_text(f"train: images/train\nval: images/val\nnames: {names}\n")
+
+    audit = api.audit(root, weights=weights, output_dir=tmp_path / "out")
+
+    [suspect] = audit["suspects"]
+    assert (suspect["path"], suspect["label"]) == (str(root / "images/train/7.png"), "red")
+    assert suspect["suggested"] == HOSTILE
+    assert suspect["box"] == pytest.approx([1 / 3, 1 / 12, 2 / 3, 11 / 12], abs=1e-4)
+    assert [row["box"] for row in table_of(audit, "suspect")] == ["0.3333, 0.0833, 0.6667, 0.9167"]
+    assert audit["leaks"] == [[str(root / f"images/{x}.png") for x in ("train/3", "val/copy")]]
+    assert (audit["images"], audit["objects"]) == (21, 60)
+    photos, objects = {"train_images": 15, "validation_images": 5}, {"train_objects": 16}
+    assert audit["classes"][0] == {"label": "red", **photos, **objects, "validation_objects": 5}
+    page = Path(audit["page"]).read_text(encoding="utf-8")
+    sheet = page.split('id="sheet"')[1].split("</section>")[0]
+    assert (sheet.count("<figure"), sheet.count("<rect")) == (12, 33)
+    assert HOSTILE not in page
+
+
 def test_missing_and_wrong_labels_are_named_where_photos_have_several(weights, tmp_path):
     rows = []
     for index in range(80):
