@@ -61,7 +61,7 @@ def features(model: Classifier, photos: Split, subjects: Sequence[Subject]) -> n
     return probe.run_on_batches(below_top, batches, len(subjects))[0]
 
 
-def around(box: Sequence[float], margins: np.ndarray | float) -> np.ndarray:
+def around(box: Sequence[float] | np.ndarray, margins: np.ndarray | float) -> np.ndarray:
     """Returns a box that reaches further on each side, as far as the photo goes."""
     return np.concatenate([np.subtract(box[:2], margins), np.add(box[2:], margins)]).clip(0, 1)
 

@@ -58,7 +58,7 @@ def evenly(split: Split, count: int) -> list[int]:
     none = pairs[:, 1].max(initial=0) + 1
     pairs = np.vstack([pairs, np.column_stack([empty, np.full_like(empty, none)])])
     photos, classes = pairs[random.permutation(len(pairs))].T
-    times, chosen = np.zeros(none + 1, int), []
+    times, chosen = np.zeros(none + 1, int), list[tuple[int, int]]()
     # Among equals, any class is as likely as another, however many photos it has.
     luck = random.random(len(times))
     while len(photos) and len(chosen) < count:
