@@ -98,7 +98,8 @@ def decode(deltas: np.ndarray, grids: list[dict]) -> np.ndarray:
 def suppress(boxes: np.ndarray, scores: np.ndarray, least: float) -> list[tuple]:
     """Keeps up to 100 boxes that no better one of their class overlaps at an IoU above 0.5."""
     cells, classes = np.nonzero(scores >= least)
-    boxes, scores, kept = boxes[cells], scores[cells, classes], []
+    boxes, scores = boxes[cells], scores[cells, classes]
+    kept: list[tuple] = []
     areas, left = (boxes[:, 2:] - boxes[:, :2]).prod(1), np.argsort(-scores, kind="stable")
     while len(left) and len(kept) < 100:
         best, left = left[0], left[1:]

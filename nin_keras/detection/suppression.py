@@ -33,7 +33,8 @@ def candidates(scores: np.ndarray) -> tuple[np.ndarray, np.ndarray, np.ndarray]:
 
 def suppress(found: Detections, iou_threshold: float = IOU_THRESHOLD) -> Detections:
     """Keeps each box that no better one of its class overlaps by more than the threshold."""
-    kept, left = [], np.arange(len(found.scores))
+    kept: list[int] = []
+    left = np.arange(len(found.scores))
     while len(left) and len(kept) < MOST_DETECTIONS:
         best, left = left[0], left[1:]
         kept.append(best)

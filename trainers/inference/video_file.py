@@ -48,7 +48,7 @@ def read_frames(path: Path) -> Generator[Frame, None, None]:
         stream = container.streams.best("video")
         if stream is None or stream.codec_context is None:
             raise UnreadableError("it has no picture that can be decoded")
-        convert, first, rate = None, 0, stream.guessed_rate or USUAL_RATE
+        convert, first, rate = None, Fraction(0), stream.guessed_rate or USUAL_RATE
         try:
             for frame in _decoded(container, stream):
                 time = end + first if frame.pts is None else frame.pts * stream.time_base
