@@ -117,8 +117,10 @@ def _read(data: str, reading: Reading) -> Collection:
         if Path(data).is_dir():
             log.warning('"sample" is the bundled data. For the folder of that name, say ./sample.')
         reading.scored(["validation"])
+        log.info("Reading the bundled sample of Fashion-MNIST.")
         return sample.read_sample()
     if data.lower().startswith("tfds:"):
+        log.info(f"Reading {data} through TensorFlow Datasets.")
         return tfds.read_tfds(data[len("tfds:") :].strip(), reading)
     found = choosing.read_labels(_open(data, reading))
     if not found.packed:

@@ -91,8 +91,8 @@ class Annotation:
 class Certainty(IntEnum):
     """Whether what was read is meant as labels. A surer reading overrules a less sure one."""
 
-    DOUBTFUL = 0  # folders such as images_part_1
-    POSSIBLE = 1  # a column that nothing calls the labels
+    DOUBTFUL = 0  # folders such as images/ and its subfolders
+    POSSIBLE = 1  # folders such as batch_1, or a column that nothing calls the labels
     STATED = 2
 
 

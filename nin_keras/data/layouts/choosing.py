@@ -39,7 +39,10 @@ def read_labels(source: Source) -> Labelling:
     # Of those that are equally sure, the fullest, and then one that has splits.
     readings.sort(key=lambda f: (f.certainty, len(f.annotations), _has_splits(f)), reverse=True)
     failures = [failure for found in tried for failure in found.failures]
-    if not (source.wants_boxes or source.reading.format or (readings and readings[0].certainty)):
+    is_sure = readings and (
+        readings[0].name != "folders" or readings[0].certainty == Certainty.STATED
+    )
+    if not (source.wants_boxes or source.reading.format or is_sure):
         if not source.reading.multi_label and holds_boxes(source):
             errors = [InputError(f"{source.named or source.root} holds boxes. {DETECTOR}")]
         # Folders that may be no classes do not stand in for a file that cannot be read.
@@ -56,8 +59,10 @@ def read_labels(source: Source) -> Labelling:
         _join(best, other)
     roles = {each.role or "train" for each in best.annotations}
     for file, role, error in failures:
-        if role and role not in roles and not best.packed:
+        if role and role not in roles and (file, role, error) in best.failures:
             raise error
+        if role and role not in roles and not (best.packed or _is_stray(error)):
+            raise InputError(f"{error}{instead}")
         if file.is_file() and file not in best.used and _is_stray(error):
             best.notes.append(f"Not used: {error}")
         elif file.is_file() and file not in best.used:
@@ -159,12 +164,14 @@ def _nothing_read(source: Source, tried: list[Labelling]) -> InputError:
     if source.wants_boxes:
         what = f"has no usable annotations, and {len(source.photos):,} photos. {BOX_LAYOUTS}"
     elif source.named:
-        what = 'lists no image with a label. Add a row for each, under "path" and "label".'
+        what = 'lists no image with a label. Give a CSV file with the columns "path" and "label".'
     elif source.photos:
         what = f"holds images, but none in a class folder or a table. {folders.LAYOUT}"
     else:
         others = [*walker.dangling, *(file.name for file in source.files), *walker.others]
         what = f"holds no images{f', only {some(others)}' if others else ''}. {folders.LAYOUT}"
+    if source.photos and not (causes or source.named):
+        causes = [LeftOut(str(file), "it is in no known format") for file in source.files]
     if source.reading.format:
         what += " Or drop `format`."
     return InputError(f"{place} {what}{lines(causes, 5)}")
@@ -190,9 +197,13 @@ def _join(best: Labelling, other: Labelling) -> None:
             f"{best.source.root} has labels as {best.title} and as {other.title}, and "
             f"{difference}. Choose one with `format={best.name}` or `format={other.name}`."
         )
-    if difference and other.name != "folders":
+    if difference and other.name != "folders" and other.annotations:
         cause = f"{difference}, and the {best.title} are used: `format={other.name}` chooses it"
-        best.leave_out(other.annotations[0].file if other.annotations else other.title, cause)
+        best.leave_out(other.annotations[0].file, cause)
+    if other.name == "folders" and not difference and len(other.annotations) == len(mine):
+        names = {each.photo: each.classes for each in other.annotations}  # a table may number them
+        for each in best.annotations:
+            each.classes = names.get(each.photo, each.classes)
     if joined and (other.certainty or joined[0].role == "train"):
         best.title += f" and {other.title}"
         best.annotations += joined

@@ -53,12 +53,14 @@ def _with_classes(found: Labelling) -> list[Annotation]:
     classes = defaultdict(set)
     for each in found.annotations:
         classes[each.role or "train"].update(each.classes)
-    trained, tested = (set(map(class_key, classes[role])) for role in ("train", "test"))
-    if trained and tested and trained.isdisjoint(tested) and not classes["validation"]:
+    trained, tested = (set(map(class_key, classes.get(role, ()))) for role in ("train", "test"))
+    if trained and tested and trained.isdisjoint(tested) and not classes.get("validation"):
         found.doubts.append(
             f"The test split of {found.source.root} is left out, since none of its labels is a "
             f"class of training: {some(sorted(classes.pop('test')))}."
         )
+    if unlabelled := [role for role in classes if not classes[role]]:
+        found.notes.append(f"Splits whose rows have no labels are not used: {some(unlabelled)}.")
     return [each for each in found.annotations if classes[each.role or "train"]]
 
 

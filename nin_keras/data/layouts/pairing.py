@@ -127,10 +127,13 @@ def _one_set_of_classes(claims: list[tuple[int, Annotation]], found: Labelling) 
 def _one_set_of_boxes(claims: list[tuple[int, Annotation]], found: Labelling) -> list[Annotation]:
     """Returns the strongest claim. Of equals that agree, one that keeps it out of training."""
 
+    def is_in_place(each: Annotation) -> bool:
+        return each.has_own_file and parent_of(each.photo_names[0]) == parent_of(each.photo)
+
     def strength(choice: int, each: Annotation) -> tuple[int, ...]:
         # A file of one split outranks the whole file that it was cut from.
         shared = os.path.commonpath([each.photo, each.file])
-        return -choice, each.role is not None, len(shared)
+        return -choice, is_in_place(each), each.role is not None, len(shared)
 
     if len(claims) == 1:
         return [claims[0][1]]
@@ -141,7 +144,8 @@ def _one_set_of_boxes(claims: list[tuple[int, Annotation]], found: Labelling) ->
     for _, each in claims:
         if rival or not _agree(winner, each):
             other = rival if rival and each is winner else winner
-            is_faulty = bool(rival or each.role or not winner.role)
+            is_aside = (winner.role and not each.role) or is_in_place(winner) > is_in_place(each)
+            is_faulty = bool(rival or not is_aside)
             found.leave_out(each.name, f"{other.name} also describes {each.photo}", is_faulty)
     return [] if rival else [winner]
 

@@ -29,7 +29,9 @@ class SplitColumns(NamedTuple):
         for column in table.find(["dataset"]):
             if column in free and any(role_of(row.cell(column)) for row in table.opening):
                 named.append(column)
-        named = named or [column for column in free if table.holds_only(column, role_of)]
+        for column in (column for column in free if table.holds_only(column, role_of)):
+            if len({role_of(row.cell(column)) for row in table.body()} - {None}) > 1:
+                named.append(column)
         flags = {}
         for column in () if named else free:
             text = headings.heading(table.name(column))

@@ -31,7 +31,9 @@ def recognise(source: Source, files: list[Path]) -> list[Path]:
     beside = {file.parent for file in files if file.name.startswith("instances")}
     files = [f for f in files if not (f.parent in beside and f.name.startswith(OTHER_TASKS))]
     # One that is so named counts even if it is empty, since going on would lose a split.
-    named = [f for f in files if role_of(f.stem) or re.search("annotations|instances|coco", f.name)]
+    named = [
+        f for f in files if role_of(f.stem) or re.search("(?i)annotations|instances|coco", f.name)
+    ]
     found = {*named, *marked(files, r'"(images|annotations)"\s*:\s*\[', ".json")}
     return [file for file in files if file in found or source.named]
 

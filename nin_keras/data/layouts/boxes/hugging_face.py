@@ -3,6 +3,8 @@
 from pathlib import Path
 from typing import Any
 
+import numpy as np
+
 from nin_keras.data.layouts.annotations import Annotation, Box, Labelling, number
 from nin_keras.data.layouts.boxes.table_columns import CHOOSE, FORMS
 from nin_keras.data.layouts.source import Source, marked
@@ -59,9 +61,15 @@ def _objects(objects: Any) -> list[tuple[Any, list[float], float | None]]:
 
 
 def _form(objects: list[tuple[Any, list[float], float | None]]) -> str | None:
-    """Returns COCO's form, which the hub documents, if the numbers cannot be two corners."""
-    if not objects or any(a <= x or b <= y for _, (x, y, a, b), _ in objects):
-        are_fractions = objects and max(max(values) for _, values, _ in objects) <= 1
-        return None if are_fractions else "xywh"  # those are YOLO's as often
-    is_sized = all(area and abs(area - a * b) <= a + b for _, (_, _, a, b), area in objects)
-    return "xywh" if is_sized else None
+    """Returns the form that the areas show, or COCO's if the numbers cannot be two corners."""
+    if not objects:
+        return "xywh"
+    x, y, a, b = np.array([values for _, values, _ in objects]).T
+    areas = np.array([area or np.nan for *_, area in objects])
+    if max(a.max(), b.max()) <= 1:  # fractions are YOLO's as often as COCO's
+        return None
+    if ((a < x) | (b < y)).mean() > 0.1:
+        return "xywh"
+    sizes = {"xywh": a * b, "xyxy": (a - x) * (b - y)}
+    forms = [form for form in sizes if np.allclose(areas, sizes[form], rtol=0.05)]
+    return forms[0] if len(forms) == 1 else None

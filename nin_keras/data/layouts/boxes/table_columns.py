@@ -48,11 +48,12 @@ def box_columns(table: Table) -> BoxColumns | None:
     first, last, centre = pairs(FIRST) + points[:1], pairs(LAST), pairs(CENTRE)
     if first and last:
         return BoxColumns(first[0] + last[0], "xyxy")
-    if len(points) > 1:
-        columns = [column for point in points for column in point]
-        return BoxColumns(columns, "xyxy" if len(points) == 2 else "polygon")
     # Of two sizes, the larger is the photo's.
     sizes = pairs(OWN_SIZE) or sorted(pairs(SIZE), key=lambda pair: _total(table, pair))
+    # Beside another box, numbered points are landmarks, unless they are two corners.
+    if len(points) == 2 or (points[1:] and not (pairs(FIRST) + centre and sizes)):
+        columns = [column for point in points for column in point]
+        return BoxColumns(columns, "xyxy" if len(points) == 2 else "polygon")
     forms = (first + pairs(["bboxx bboxy"]), "xywh"), (centre, "cxcywh"), (pairs(["x y"]), None)
     for places, form in forms:
         if places and sizes:

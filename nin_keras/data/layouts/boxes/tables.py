@@ -13,7 +13,7 @@ from nin_keras.data.layouts.naming import Role, role_in
 from nin_keras.data.layouts.source import Source, with_suffix
 from nin_keras.data.layouts.split_columns import SplitColumns
 from nin_keras.data.layouts.split_lists import split_lists
-from nin_keras.data.layouts.spreadsheets import CSV_SUFFIXES, FORMULA_ERROR, Row, Table
+from nin_keras.data.layouts.spreadsheets import CSV_SUFFIXES, FORMULA_ERROR, ZERO, Row, Table
 from nin_keras.data.wording import some
 from nin_keras.errors import InputError
 from nin_keras.files import UnreadableError
@@ -21,8 +21,8 @@ from nin_keras.files import UnreadableError
 OTHER_COLUMNS = {
     "path": headings.BOX_PATH,
     "class": headings.BOX_LABEL,
-    "width": ("imagewidth", "imgwidth", "width", "w"),
-    "height": ("imageheight", "imgheight", "height", "h"),
+    "width": ("imagewidth", "imgwidth", "width"),
+    "height": ("imageheight", "imgheight", "height"),
     "difficult": ("difficult",),
     "crowd": ("iscrowd", "isgroupof"),
 }
@@ -103,6 +103,12 @@ def _read(table: Table, box: BoxColumns, others: dict[str, int], found: Labellin
     splits = SplitColumns.of(table, used)
     spare = [column for column in range(len(table.header)) if column not in used]
     table_columns.refuse_photos_size(table, box, others["path"], spare)
+    for column in table.find(("angle", "rotation", "theta")) if box.form != "polygon" else ():
+        if any(not ZERO.fullmatch(row.cell(column)) for row in table.body()):
+            raise InputError(
+                f"The column {table.name(column)!r} of {table.path} may turn the boxes. Remove it, "
+                "and if it does, write their four corners as x1, y1 to x4, y4 in their place."
+            )
     # The flag also corrects headings that mislead, as bbox_x for the centre.
     if not (form := (len(box.columns) <= 4 and reading.box_format) or box.form):
         names = some([*map(table.name, box.columns)])

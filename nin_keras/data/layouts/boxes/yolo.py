@@ -5,6 +5,8 @@ from collections.abc import Iterable
 from dataclasses import replace
 from pathlib import Path
 
+import numpy as np
+
 from nin_keras.data.layouts.annotations import (
     Annotation,
     Box,
@@ -27,6 +29,8 @@ from nin_keras.text_files import read_lines
 
 # Without a photo of its name, only this tells a label file from a README.
 LINE = r"\A\W*\d+([ \t]+[-\d.,e]+){4,}\s*?(?m:$)"
+# The share of keypoints that lie within their box, at the least.
+KEYPOINTS_INSIDE = 0.9
 # A later split overrules an earlier one. Many files give the training folder as "test" too.
 ORDER = ("test", "train", "validation")
 
@@ -100,9 +104,10 @@ def _declare_splits(configs: Iterable[Config], found: Labelling) -> None:
 
 
 def _refuse_keypoints(labels: dict[Path, list[list[str]]]) -> None:
-    """Refuses lines that may all be a box with its keypoints, and would pass for polygons."""
+    """Refuses lines that may be a box with its keypoints, and would pass for polygons."""
     long = [(file, row) for file, rows in labels.items() for row in rows if len(row) > 6]
-    if len({len(row) for _, row in long}) == 1 and all(_has_keypoints(row) for _, row in long):
+    is_uniform = len({len(row) for _, row in long}) == 1
+    if is_uniform and _have_keypoints([row for _, row in long]):
         raise InputError(
             f"The lines of {long[0][0]} may be boxes with YOLO's keypoints, which are not learnt, "
             "or polygons. For keypoints, export the boxes alone (YOLO Detection in CVAT) or set "
@@ -110,16 +115,19 @@ def _refuse_keypoints(labels: dict[Path, list[list[str]]]) -> None:
         )
 
 
-def _has_keypoints(row: list[str]) -> bool:
+def _have_keypoints(rows: list[list[str]]) -> bool:
     try:
-        x, y, width, height, *rest = (number(text, "coordinate") for text in row[1:])
+        values = np.array([[number(text, "coordinate") for text in row[1:]] for row in rows])
     except UnreadableError:
         return False
-    if len(rest) % 3 == 0 and set(rest[2::3]) <= {0, 1, 2}:  # each with its visibility
+    centres, reach, rest = values[:, :2], values[:, 2:4] / 2, values[:, 4:]
+    if rest.shape[1] % 3 == 0 and np.isin(rest[:, 2::3], (0, 1, 2)).all():  # their visibility
         return True
-    left, top, right, bottom = about_centre(x, y, width + 0.02, height + 0.02)
-    points = (point for point in zip(rest[::2], rest[1::2], strict=False) if any(point))
-    return all(left <= px <= right and top <= py <= bottom for px, py in points)
+    if rest.shape[1] % 2 or (abs(centres - 0.5) + reach).max() > 0.51:  # a box leaves the photo
+        return False
+    points = rest.reshape(len(rows), -1, 2)
+    are_inside = (abs(points - centres[:, None]) <= reach[:, None] + 0.01).all(2)
+    return bool((are_inside | ~points.any(2)).mean() >= KEYPOINTS_INSIDE)  # 0, 0 is unseen
 
 
 def _box(row: list[str], config: Config, has_extras: bool) -> Box:

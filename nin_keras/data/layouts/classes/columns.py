@@ -87,13 +87,16 @@ def possible_columns(table: Table, path: int, spare: Collection[str]) -> list[in
     values = _values(table.body())  # all of it, since a table may be sorted by class
     taken = [path, *table.find(headings.SPLIT), *table.find(spare)]
     free = {column: cells for column, cells in values.items() if column not in taken}
-    asked = [column for column in free if QUESTION.match(heading(table.name(column)))]
+    texts = {column: heading(table.name(column)) for column in free}
+    asked = {
+        c: role_of(QUESTION.sub("", text)) for c, text in texts.items() if QUESTION.match(text)
+    }
     splits = [column for column in free if all(map(role_of, free[column]))]
     # is_train is a split, but not beside is_bus.
-    if all(role_of(QUESTION.sub("", heading(table.name(column)))) for column in asked):
-        splits += asked
+    is_vehicle = any(texts[column].startswith("is") and not asked[column] for column in asked)
+    splits += [c for c, role in asked.items() if role and not (role == "train" and is_vehicle)]
     free = {column: cells for column, cells in free.items() if column not in splits}
-    if not free:
+    if all(all(map(FRACTION.fullmatch, cells)) for cells in free.values()):  # or there are none
         raise StrayTableError(f'{table.path} has no column for the labels. Add one called "label".')
     flags = [column for column in free if _are_flags(free[column])]
     flags = flags if table.header and len(flags) > 1 else []

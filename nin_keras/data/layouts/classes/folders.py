@@ -16,10 +16,10 @@ from nin_keras.data.wording import some
 from nin_keras.errors import InputError
 from nin_keras.own_files import holds_own_files
 
-# Folders that only divide the photos, as batch_2 or 2024-05-01.
+# Folders that may only divide the photos, as batch_2, 2024-05-01 or images_2.
 BATCH = re.compile(
     r"(?i)(.*[\W_])?(batch|part|chunk|shard|folder|set|day|session|cam(era)?|task|job)[\W_]*\d+"
-    r"|\d{4}\W\d\d\W\d\d.*"
+    rf"|\d{{4}}\W\d\d\W\d\d.*|{IMAGES.pattern}"
 )
 MOST_SPLITS = 4
 LAYOUT = (
@@ -51,11 +51,10 @@ def read(files: list[Path], found: Labelling) -> None:
                 f"{folder} holds images, but none in a class folder or a table. {LAYOUT}"
             )
             found.failures.append((Path(folder), role, error))
-    is_wrapped = None in parts and name_of(root) != name_of(tree.root)
-    are_batches = any(IMAGES.search(name) or BATCH.fullmatch(name) for name in names)
-    if len(names) < 2 or is_wrapped or are_batches or len(set(map(role_of, names)) - {None}) > 1:
+    wrapper = name_of(root) if None in parts and name_of(root) != name_of(tree.root) else ""
+    if len(names) < 2 or IMAGES.fullmatch(wrapper) or len(set(map(role_of, names)) - {None}) > 1:
         found.certainty = Certainty.DOUBTFUL
-    elif found.source.reading.label_column:
+    elif wrapper or any(map(BATCH.fullmatch, names)) or found.source.reading.label_column:
         found.certainty = Certainty.POSSIBLE
     if None in parts:
         found.lists = lists if len(lists := split_lists(found.source.files)) > 1 else []

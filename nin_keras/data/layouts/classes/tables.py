@@ -8,7 +8,7 @@ from nin_keras.data.layouts.annotations import Annotation, Certainty, Labelling,
 from nin_keras.data.layouts.classes import columns
 from nin_keras.data.layouts.classes.columns import MAX_CLASSES_PER_PHOTO
 from nin_keras.data.layouts.classes.label_lists import labels_in, slips
-from nin_keras.data.layouts.headings import heading
+from nin_keras.data.layouts.headings import CLASS_PATH, LABEL, heading
 from nin_keras.data.layouts.image_files import has_picture_suffix
 from nin_keras.data.layouts.naming import Role, as_text, role_in, role_of
 from nin_keras.data.layouts.source import Source
@@ -26,7 +26,8 @@ from nin_keras.errors import InputError
 
 # Such a table has a row for each photo, and its labels are placeholders or guesses.
 NOT_LABELS = re.compile(r"submission|prediction", re.IGNORECASE)
-NAMED_AS_LABELS = re.compile(r"label|class|annot|truth|train", re.IGNORECASE)
+LABELS_FILE = re.compile(r"label|annot|truth", re.IGNORECASE)
+HEADED_AS_LABELS = re.compile(r"label|class|species|breed|diagnos|disease|tags?$", re.IGNORECASE)
 MANY_PHOTOS = 20
 
 
@@ -39,7 +40,11 @@ def recognise(source: Source, files: list[Path]) -> list[Path]:
             stem
         )
 
-    return files if source.named else list(filter(is_table, files))
+    if source.named:
+        return [
+            file for file in files if file.suffix.lower() not in (".json", ".xml", ".yaml", ".yml")
+        ]
+    return list(filter(is_table, files))
 
 
 def read(files: list[Path], found: Labelling) -> None:
@@ -57,7 +62,9 @@ def read(files: list[Path], found: Labelling) -> None:
             is_stray = isinstance(error, StrayTableError)
             if is_known and not is_stray and _is_meant_as_labels(file, source):
                 raise
-            is_split = roles[file] in ("train", "validation") and not (is_known and is_stray)
+            is_named = role_of(file.stem) or LABELS_FILE.search(file.stem)
+            is_list = is_known and is_stray and file.suffix.lower() == ".txt"
+            is_split = is_named and roles[file] != "test" and not is_list
             found.failures.append((file, roles[file] if is_split else None, error))
             continue
         annotations = _read(table, path, labels, roles[file], found)
@@ -72,8 +79,8 @@ def read(files: list[Path], found: Labelling) -> None:
 
 
 def _is_meant_as_labels(file: Path, source: Source) -> bool:
-    is_test = role_in(file.name) == "test"
-    return bool(source.reading.label_column or NAMED_AS_LABELS.search(file.stem)) and not is_test
+    is_named = LABELS_FILE.search(file.stem) or role_of(file.stem) or file.stem == "_classes"
+    return bool(source.reading.label_column or is_named) and role_in(file.name) != "test"
 
 
 def _with_photos(file: Path, source: Source) -> tuple[Table, int]:
@@ -102,6 +109,8 @@ def _label_columns(
     spare = [text for text in is_label if text and not is_label[text] and role != "train"]
     labels = [c for c in columns.stated_columns(table, wanted) if c not in table.find(spare)]
     is_stated = bool(labels)
+    if not (source.named or role_of(table.path.stem)) and _only_counts(table, path, source):
+        raise StrayTableError(f"{table.path} numbers something else than the photos.")
     labels = labels or columns.possible_columns(table, path, spare)
     if len(labels) == 1 and not (wanted or source.named) and table.has_scores():
         raise InputError(
@@ -111,12 +120,27 @@ def _label_columns(
     # A test table often has no labels, and a number that describes its photos passes for a class.
     name = table.name(labels[0])
     is_unconfirmed = table.header and not (is_stated or is_label.get(heading(name)))
-    is_doubtful = is_label or table.holds_only(labels[0], str.isdecimal)
-    if role == "test" and is_unconfirmed and is_doubtful:
-        raise StrayTableError(f'If {name!r} in {table.path} holds labels, call it "label".')
-    if is_stated or _is_meant_as_labels(table.path, source):
+    if role == "test" and is_unconfirmed and table.holds_only(labels[0], _is_number_or_flag):
+        raise InputError(f'If {name!r} in {table.path} holds labels, call it "label".')
+    if is_stated or HEADED_AS_LABELS.search(name) or _is_meant_as_labels(table.path, source):
         found.certainty = Certainty.STATED
     return labels
+
+
+def _only_counts(table: Table, path: int, source: Source) -> bool:
+    """A log's epochs and a list of classes are numbered as photos often are."""
+    rows = list(table.body()) if table.holds_only(path, str.isdecimal) else []
+    beside = source.tree.photos.get(str(table.path.parent)) or source.photos
+    if not 1 < len(rows) < len(beside) / 2:
+        return False
+    # In a list of classes no name repeats, though another column may.
+    names = table.find((*LABEL, "name"))[:1]
+    is_key = len({row.cell(column) for column in names for row in rows}) == len(rows)
+    return is_key or not (table.find(CLASS_PATH) or LABELS_FILE.search(table.path.stem))
+
+
+def _is_number_or_flag(cell: str) -> bool:
+    return cell.isdecimal() or is_flag(cell)
 
 
 def _read(

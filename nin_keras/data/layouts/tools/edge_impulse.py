@@ -1,5 +1,6 @@
 """Edge Impulse's export: info.labels, or the older bounding_boxes.labels, beside the photos."""
 
+from dataclasses import replace
 from pathlib import Path
 from typing import Any
 
@@ -22,6 +23,7 @@ def recognise(source: Source, files: list[Path]) -> list[Path]:
 
 
 def read(files: list[Path], found: Labelling) -> None:
+    drawn: list[Annotation] = []
     for file, document in documents(files, found):
         match document:
             case {"files": list(entries)}:
@@ -32,10 +34,11 @@ def read(files: list[Path], found: Labelling) -> None:
                 entries = [None]
         for position, entry in enumerate(entries, 1):
             with found.reading(f"{file}, entry {position}"):
-                found.annotations.append(_annotation(file, entry))
+                found.annotations.append(each := _annotation(file, entry))
+                drawn += [replace(each, classes=())] if "boundingBoxes" in entry else []
     # In a project of boxes, a photo's own label is only a remnant of its upload.
-    for annotation in found.annotations if any(each.boxes for each in found.annotations) else ():
-        annotation.classes = ()
+    if any(each.boxes for each in drawn):
+        found.annotations = drawn
 
 
 def _annotation(file: Path, entry: Any) -> Annotation:

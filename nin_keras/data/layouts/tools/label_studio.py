@@ -64,6 +64,9 @@ def _annotations(
         chosen = (each for each in result if wanted in (None, each.get("from_name")))
         classes = tuple(class_name(name) for each in chosen for name in _choices(each))
         boxes = [box for each in result if (box := _box(each, f"{file}#{names[0]}", found))]
+        is_drawn = any(each.get("type") in ("rectangle", "polygon", "ellipse") for each in result)
+        if is_drawn and not boxes and found.source.wants_boxes:
+            raise UnreadableError("its regions have no class: give each a label")
         annotations.append(Annotation(file, names, None, boxes, role, classes, is_upright=True))
     if not found.source.wants_boxes and len({frozenset(each.classes) for each in annotations}) > 1:
         raise UnreadableError("its annotators disagree: mark one annotation as the ground truth")

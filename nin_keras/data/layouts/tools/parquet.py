@@ -73,7 +73,7 @@ def _unpack(splits: dict[str, list[Path]], folder: Path) -> None:
         lines, taken = [], set[str]()
         for file in files:
             column = _image_column(file)
-            for row in _rows(file):
+            for row in _rows(file, column):
                 image = row.pop(column)
                 image = image if isinstance(image, dict) else {"bytes": image}
                 content = image["bytes"] if isinstance(image.get("bytes"), bytes) else b""
@@ -87,14 +87,16 @@ def _unpack(splits: dict[str, list[Path]], folder: Path) -> None:
         (folder / role / "metadata.jsonl").write_text("\n".join(lines))
 
 
-def _rows(file: Path) -> Iterator[dict[Any, Any]]:
+def _rows(file: Path, image: str | None) -> Iterator[dict[Any, Any]]:
     """Yields each row, with the names of classes in place of their numbers."""
     try:
         parquet = ParquetFile(file)
         described = json.loads((parquet.schema_arrow.metadata or {}).get(b"huggingface", "{}"))
         features = described.get("info", {}).get("features", {})
         classes = [key for key in features if '"ClassLabel"' in json.dumps(features[key])]
-        for batch in parquet.iter_batches(ROWS_AT_ONCE):
+        schema = parquet.schema_arrow
+        columns = [c.name for c in schema if c.name == image or "binary" not in str(c.type)]
+        for batch in parquet.iter_batches(ROWS_AT_ONCE, columns=columns):
             for row in batch.to_pylist():
                 # Other columns that name photos, as the one that they were made from, are stale.
                 row = {k: v for k, v in _named(row, features).items() if not _is_photos_name(v)}

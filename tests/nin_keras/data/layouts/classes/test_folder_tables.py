@@ -204,7 +204,7 @@ def test_class_folders_beside_a_table_stay_class_folders(
 
 def test_folders_that_only_divide_the_photos_yield_to_a_table(tmp_path, write_photos):
     write_photos(tmp_path, "skin_images_part_1/1.png", "skin_images_part_2/2.png")
-    save(tmp_path / "meta.csv", [("image_id", "dx"), (1, "a"), (2, "b")])
+    save(tmp_path / "meta.csv", [("image_id", "diagnosis"), (1, "a"), (2, "b")])
     assert load_dataset(tmp_path).labels.ids == ("a", "b")
 
 
