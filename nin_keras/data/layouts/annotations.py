@@ -12,6 +12,7 @@ from typing import Any, NamedTuple
 from nin_keras.data.layouts.image_files import has_picture_suffix
 from nin_keras.data.layouts.naming import Role, as_text
 from nin_keras.data.layouts.source import Source
+from nin_keras.data.layouts.spreadsheets import CONTROL_CHARACTER
 from nin_keras.data.splits import Collection
 from nin_keras.data.wording import LeftOut, lines, printable
 from nin_keras.errors import InputError
@@ -199,6 +200,8 @@ def class_name(value: Any) -> str:
     name = "" if value is None else " ".join(as_text(str(value)).split())
     if not name or isinstance(value, list | dict):
         raise UnreadableError("one of its objects has no class name")
+    if CONTROL_CHARACTER.search(name):
+        raise UnreadableError(f"its class {name[:80]!r} has a control character")
     return name
 
 

@@ -51,6 +51,8 @@ def read_labels(source: Source) -> Labelling:
         raise errors[0] if errors else _nothing_read(source, tried)
     best = readings[0]
     instead = f" To use only the {best.title}, set `format={best.name}`."
+    if best.name == "folders" and len({each.classes for each in best.annotations}) < 2:
+        instead = ""
     if errors:
         raise InputError(f"{errors[0]}{instead}")
     best.unused += unconfirmed.unused

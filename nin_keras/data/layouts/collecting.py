@@ -12,9 +12,10 @@ from nin_keras.data.layouts.annotations import Annotation, Labelling
 from nin_keras.data.layouts.archives import ARCHIVE_SUFFIXES, PAPERWORK
 from nin_keras.data.layouts.folder_tree import parent_of
 from nin_keras.data.layouts.image_files import has_picture_suffix
-from nin_keras.data.layouts.naming import class_key, role_in, usual_spellings
+from nin_keras.data.layouts.naming import class_key, is_named_as_labels, role_in, usual_spellings
 from nin_keras.data.wording import lines, some
 from nin_keras.errors import InputError
+from nin_keras.files import peek
 from nin_keras.logs import get_logger
 
 log = get_logger(__name__)
@@ -43,6 +44,7 @@ def in_use(found: Labelling) -> tuple[list[Annotation], np.ndarray]:
     if source.folders:
         _note_unlabelled(found, spare if roles - {None, "train"} else None)
         _note_archives(found, {role or "train" for role in roles})
+        _require_splits(found, {role or "train" for role in roles})
     report(found)
     used = [each for each in annotations if each.role in kept]
     return used, np.array([each.role == scored for each in used], bool)
@@ -98,6 +100,22 @@ def _note_archives(found: Labelling, roles: set[str]) -> None:
             )
         if role != "test" or "validation" not in roles:
             found.leave_out(file, "it is an archive: unpack it, if it holds more of the data")
+
+
+def _require_splits(found: Labelling, roles: set[str]) -> None:
+    """Refuses to go on without a split whose file of labels gave none."""
+    source, tree = found.source, found.source.tree
+    lost = {"train", "validation"} - roles
+    with_photos = {tree.role(photos[0]) for photos in tree.photos.values()} if lost else set()
+    for file in source.files if lost and not source.reading.format else ():
+        if file.suffix == ".txt" or not is_named_as_labels(file):
+            continue
+        role = role_in(file.name) or tree.role(file)
+        if role in lost and (role in with_photos or not peek(file, 100).strip()):
+            raise InputError(
+                f"{file} gives no labels, so the {role} split would be lost. Export it again, or "
+                "move it away."
+            )
 
 
 def report(found: Labelling) -> None:

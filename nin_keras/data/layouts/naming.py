@@ -4,6 +4,7 @@ import re
 import unicodedata
 from collections import Counter
 from collections.abc import Iterable
+from pathlib import Path
 from typing import Literal
 
 from nin_keras.data.wording import fold, printable
@@ -18,6 +19,7 @@ ROLES: dict[str, Role] = {
 }
 _FILLER = r"(?:[\W\d_]|data|set|split|images?|imgs?|photos|dir|seg|labels|list|ilsvrc)*"
 _SPLIT_NAME = re.compile(f"{_FILLER}({'|'.join(ROLES)}){_FILLER}")
+LABELS_FILE = re.compile(r"label|annot|truth|instances|^_classes", re.IGNORECASE)
 _WORDS = re.compile(r"[A-Z]?[a-z]+|[A-Z]+(?![a-z])|[^\W_A-Za-z]+")
 
 
@@ -31,6 +33,10 @@ def role_in(file_name: str) -> Role | None:
     """Reads "train-00000-of-01024", "emnist-digits-test-images" and the like."""
     words = re.split(r"[^a-z]+", file_name.lower().replace("t10k", "test"))
     return next((ROLES[word] for word in words if word in ROLES), None)
+
+
+def is_named_as_labels(file: Path) -> bool:
+    return bool(role_of(file.stem) or LABELS_FILE.search(file.name))
 
 
 def role_and_rest(name: str) -> tuple[Role | None, str]:

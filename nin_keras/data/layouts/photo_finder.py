@@ -22,10 +22,10 @@ SUFFIXES = (*PICTURE_SUFFIXES, ".xml")
 
 def stem_of(name: str) -> str:
     """Returns what a photo's name has in common with its annotation's."""
-    stem = as_text(name.replace("\\", "/").rpartition("/")[2]).casefold()
+    stem = as_text(name.replace("\\", "/").rpartition("/")[2]).casefold().strip()
     while stem.endswith(SUFFIXES):
         stem = stem.rpartition(".")[0]
-    return stem.replace(" ", "_")  # as uploading does
+    return "_".join(stem.split())  # as uploading does
 
 
 def under(paths: list[str], folder: Path) -> list[str]:

@@ -77,6 +77,7 @@ def refuse_photos_size(table: Table, box: BoxColumns, path: int, spare: Sequence
     """Refuses a plain width and height that may be the photo's, beside others that are unknown."""
     names = [heading(table.name(column)) for column in box.columns[2:]]
     unknown = [table.name(c) for c in spare if table.holds_only(c, NUMBER.fullmatch)]
+    unknown = [name for name in unknown if heading(name) not in ("w", "h")]  # the other size
     if " ".join(names) not in SIZE or len(unknown) < 2:
         return
     sizes: dict[str, list[float]] = {}

@@ -9,7 +9,7 @@ from nin_keras.data.layouts.annotations import Annotation, Box, Labelling, Stray
 from nin_keras.data.layouts.boxes import table_columns
 from nin_keras.data.layouts.boxes.table_columns import CHOOSE, FORMS, NUMBER, BoxColumns
 from nin_keras.data.layouts.image_files import has_picture_suffix
-from nin_keras.data.layouts.naming import Role, role_in
+from nin_keras.data.layouts.naming import Role, is_named_as_labels, role_in
 from nin_keras.data.layouts.source import Source, with_suffix
 from nin_keras.data.layouts.split_columns import SplitColumns
 from nin_keras.data.layouts.split_lists import split_lists
@@ -53,12 +53,14 @@ def read(files: list[Path], found: Labelling) -> None:
             if not (headed := _with_boxes(whole := Table.read(file))):
                 start = some(next((row.cells for row in whole.opening if row.cells[1:]), []), 10)
                 raise StrayTableError(f"{file} starts with {start}. If it lists boxes, {REMEDY}.")
-            if headed[0].has_scores() and not found.source.named:
-                raise InputError(
-                    f"{file} has scores, as predictions do. To use it, give it as `data`."
-                )
         except InputError as error:
+            if is_named_as_labels(file) and not isinstance(error, StrayTableError):
+                raise
             found.failures.append((file, None, error))
+            continue
+        if headed[0].has_scores() and not found.source.named:
+            cause = f"{file} has scores, as predictions do. To use it, give it as `data`."
+            found.failures.append((file, None, InputError(cause)))
         else:
             _read(*headed, found)
 

@@ -10,7 +10,7 @@ from nin_keras.data.layouts.classes.columns import MAX_CLASSES_PER_PHOTO
 from nin_keras.data.layouts.classes.label_lists import labels_in, slips
 from nin_keras.data.layouts.headings import CLASS_PATH, LABEL, heading
 from nin_keras.data.layouts.image_files import has_picture_suffix
-from nin_keras.data.layouts.naming import Role, as_text, role_in, role_of
+from nin_keras.data.layouts.naming import Role, as_text, is_named_as_labels, role_in, role_of
 from nin_keras.data.layouts.source import Source
 from nin_keras.data.layouts.split_columns import SplitColumns, is_flag
 from nin_keras.data.layouts.split_lists import split_lists
@@ -26,7 +26,6 @@ from nin_keras.errors import InputError
 
 # Such a table has a row for each photo, and its labels are placeholders or guesses.
 NOT_LABELS = re.compile(r"submission|prediction", re.IGNORECASE)
-LABELS_FILE = re.compile(r"label|annot|truth", re.IGNORECASE)
 HEADED_AS_LABELS = re.compile(r"label|class|species|breed|diagnos|disease|tags?$", re.IGNORECASE)
 MANY_PHOTOS = 20
 
@@ -62,9 +61,8 @@ def read(files: list[Path], found: Labelling) -> None:
             is_stray = isinstance(error, StrayTableError)
             if is_known and not is_stray and _is_meant_as_labels(file, source):
                 raise
-            is_named = role_of(file.stem) or LABELS_FILE.search(file.stem)
             is_list = is_known and is_stray and file.suffix.lower() == ".txt"
-            is_split = is_named and roles[file] != "test" and not is_list
+            is_split = is_named_as_labels(file) and roles[file] != "test" and not is_list
             found.failures.append((file, roles[file] if is_split else None, error))
             continue
         annotations = _read(table, path, labels, roles[file], found)
@@ -79,8 +77,8 @@ def read(files: list[Path], found: Labelling) -> None:
 
 
 def _is_meant_as_labels(file: Path, source: Source) -> bool:
-    is_named = LABELS_FILE.search(file.stem) or role_of(file.stem) or file.stem == "_classes"
-    return bool(source.reading.label_column or is_named) and role_in(file.name) != "test"
+    is_named = bool(source.reading.label_column) or is_named_as_labels(file)
+    return is_named and role_in(file.name) != "test"
 
 
 def _with_photos(file: Path, source: Source) -> tuple[Table, int]:
@@ -136,7 +134,7 @@ def _only_counts(table: Table, path: int, source: Source) -> bool:
     # In a list of classes no name repeats, though another column may.
     names = table.find((*LABEL, "name"))[:1]
     is_key = len({row.cell(column) for column in names for row in rows}) == len(rows)
-    return is_key or not (table.find(CLASS_PATH) or LABELS_FILE.search(table.path.stem))
+    return is_key or not (table.find(CLASS_PATH) or is_named_as_labels(table.path))
 
 
 def _is_number_or_flag(cell: str) -> bool:

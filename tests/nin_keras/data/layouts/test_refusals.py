@@ -210,6 +210,22 @@ EDITS = {
         lambda root: shutil.rmtree(root / "valid"),
         "a",
     ),
+    "an export that failed": (
+        load_boxes,
+        photos("train/", "valid/")
+        | {"train/_annotations.csv": table("file,x1,y1,x2,y2", "8,6,40,30")}
+        | {"valid/_annotations.csv": ""},
+        "validation split would be lost.*move it away",
+        lambda root: (root / "valid/_annotations.csv").unlink(),
+        "object 8 6 40 30",
+    ),
+    "turned boxes": (
+        load_boxes,
+        photos() | {"a.csv": table("file,class,cx,cy,w,h,angle", "cat,40,30,8,8,45")},
+        "may turn the boxes. Remove it",
+        lambda root: (root / "a.csv").write_text(table("file,class,cx,cy,w,h", "cat,40,30,8,8")),
+        "cat 36 26 44 34",
+    ),
     "labels in two units": (
         load_boxes,
         photos() | {"a.csv": table("file,x1,y1,x2,y2", "8,6,40,30", "0.1,0.1,0.5,0.5")},
