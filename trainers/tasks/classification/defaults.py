@@ -163,9 +163,10 @@ def for_several_labels(recipe: Recipe) -> Recipe:
 
 
 def detailed_size(side: int, native: tuple[int, int] | None) -> int | str:
-    """Returns an input with twice the pixels of a square, in the photos' shape if they have one."""
+    """Returns an input in the photos' shape, if they have one, with up to twice the pixels."""
     height, width = native or (2 * side, 2 * side)
-    scale = min(1, math.sqrt(2 * side**2 / (height * width)))
+    pixels = min(max(height * width, side**2), 2 * side**2)
+    scale = math.sqrt(pixels / (height * width))
     least = STRIDE * (side // 2 // STRIDE)
     return image_size(*(max(STRIDE * round(x * scale / STRIDE), least) for x in (height, width)))
 

@@ -151,9 +151,9 @@ def test_a_cached_fine_tune_resumes_exactly(run, data, tmp_path, last_checkpoint
 
 
 @pytest.mark.parametrize(
-    ("native", "size"), [((256, 512), "448x224"), (None, 320), ((128, 128), 128), ((32, 32), 32)]
+    ("native", "size"), [((256, 512), "448x224"), (None, 320), ((128, 128), 224), ((32, 32), 32)]
 )
-def test_the_default_input_has_the_photos_shape_and_no_more_pixels_than_they(native, size):
+def test_the_default_input_has_the_photos_shape_and_more_of_their_pixels(native, size):
     facts = {"images": 500, "native_size": native, "replicas": 1, "multi_label": True}
     assert resolve_recipe(RunOptions(), **facts).image_size == size
 
