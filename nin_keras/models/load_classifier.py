@@ -14,7 +14,12 @@ from nin_keras.logs import get_logger
 from nin_keras.models.classifier import Classifier, as_labels
 from nin_keras.models.description import CLASSIFICATION
 from nin_keras.models.foreign.inference_mode import in_inference_mode, run_for_inference
-from nin_keras.models.foreign.output_activation import LOGITS, UNKNOWN, output_activation
+from nin_keras.models.foreign.output_activation import (
+    LOGITS,
+    UNKNOWN,
+    before_activation,
+    output_activation,
+)
 from nin_keras.models.model_file import load_model, task_of
 from nin_keras.resizing import RANGE_EXAMPLES, height_and_width, parse_input_range
 
@@ -23,6 +28,7 @@ log = get_logger(__name__)
 PIXEL_RANGE = (0.0, 255.0)
 # Marks a model that has been adapted here already.
 RGB_INPUT = "rgb_image"
+ADDED_ACTIVATION = "to_probabilities"
 # ITU-R BT.601, as in Pillow's and TensorFlow's conversions to grey.
 LUMA = (0.299, 0.587, 0.114)
 # How far beyond the input's range the probes go, to drive any logits out of 0 to 1.
@@ -90,7 +96,7 @@ def load_classifier(
     x = keras.Function(body.inputs[0], body.outputs[0]).call(x)
     if activation == LOGITS:
         kind = "sigmoid" if outputs == 1 or labels.multi_label else "softmax"
-        x = keras.layers.Activation(kind, dtype="float32", name="to_probabilities")(x)
+        x = keras.layers.Activation(kind, dtype="float32", name=ADDED_ACTIVATION)(x)
     if outputs == 1:
         x = TwoClasses(dtype="float32", name="to_two_classes")(x)
     adapted = Classifier(images, x, name=model.name, labels=labels)
@@ -98,6 +104,18 @@ def load_classifier(
         adapted._describe(crop_fraction=ours.crop_fraction, stretch=ours.stretch)
     adapted.has_new_top = ours is not None and ours.has_new_top
     return adapted
+
+
+def for_data(model: Classifier, data: Labels) -> Classifier:
+    """Makes a loaded model multi-label if the data is, unless it has a softmax of its own."""
+    scores, is_added = model.outputs[0], model.layers[-1].name == ADDED_ACTIVATION
+    has_softmax = output_activation(scores) == "softmax"
+    if not data.multi_label or model.labels.multi_label or (has_softmax and not is_added):
+        return model
+    rule = {"crop_fraction": model.crop_fraction, "stretch": model.stretch}
+    outputs = before_activation(scores) if has_softmax else scores
+    labels = model.labels.marked_like(data)
+    return load_classifier(Classifier(model.inputs, outputs, model.name, labels=labels, **rule))
 
 
 def require_classifier(model: keras.Model, origin: str) -> None:

@@ -14,6 +14,7 @@ from nin_keras.evaluation.objectives import Objective, objective_of
 from nin_keras.evaluation.scoring import TOP
 from nin_keras.labels import Labels
 from nin_keras.models import as_float32, load_classifier, with_class_maps
+from nin_keras.models.load_classifier import for_data
 from tflite import metadata_schema as fbs
 from tflite.changes import IMAGES_LOST_BY_CHANCE, LARGE_DROP, NEAR_TIE, Difference
 from tflite.classification.runtime import TFLitePredictor
@@ -56,11 +57,8 @@ class ClassifierExport(ExportTask):
             )
 
     def for_labels(self, labels: Labels) -> "ClassifierExport":
-        """Marks a model from elsewhere as multi-label if its data is, and it ends in sigmoids."""
-        if not labels.multi_label or self.labels.multi_label or self.model._activation == "softmax":
-            return self
-        marked = load_classifier(self.model, labels=self.labels.marked_like(labels))
-        return ClassifierExport(marked, self._class_maps)
+        model = for_data(self.model, labels)
+        return self if model is self.model else ClassifierExport(model, self._class_maps)
 
     def function(self) -> Function:
         model = as_float32(self.model)

@@ -195,6 +195,7 @@ def _check_classes(dataset: Dataset, source: str) -> None:
         raise InputError(
             f"A classifier needs training images of at least two classes, and {source} has "
             f"{found}. Give each class a folder of its own, and name their parent in `data`. "
+            "In a table, give the other photos a label too, such as 'none'. "
             "For photos with boxes, use `python -m trainers.detector train`."
         )
     if not len(dataset.validation.truth.classes_shown()):

@@ -2,6 +2,7 @@
 
 import json
 import os
+import shutil
 import time
 from contextlib import ExitStack
 from pathlib import Path
@@ -40,12 +41,12 @@ def ending(worker, seconds=180):
 
 @pytest.fixture
 def assert_same_run(last_checkpoint):
-    def check(folder, other):
+    def check(folder, other, score="val_top1"):
         for found, expected in zip(last_checkpoint(folder), last_checkpoint(other), strict=True):
             np.testing.assert_allclose(found, expected, rtol=1e-3, atol=2e-5)
         rows = [json.loads((f / "metrics.json").read_text())["history"] for f in (folder, other)]
         for found, expected in zip(*rows, strict=True):
-            for name in ("loss", "val_loss", "val_top1"):
+            for name in ("loss", "val_loss", score):
                 assert found[name] == pytest.approx(expected[name], rel=1e-3)
 
     return check
@@ -63,6 +64,28 @@ def test_two_replicas_make_the_same_update(
     assert "replicas: 2" in two.stderr
     assert command("train", *flags, f"--output_dir={tmp_path}/one").status == 0
     assert_same_run(tmp_path / "two", tmp_path / "one")
+
+
+def test_replicas_and_workers_learn_several_labels_as_one_device_does(
+    workers, process, command, colours, tmp_path, assert_same_run
+):
+    rows, data = ["image,labels"], tmp_path / "data"
+    data.mkdir()
+    for number, photo in enumerate(sorted(colours.glob("*/*/*.png"))):
+        shutil.copy(photo, data / f"{number}.png")
+        labels = {"red": "red", "green": "red;green", "blue": ""}[photo.parent.name]
+        rows.append(f"{number}.png,{'green' if number % 7 == 0 else labels}")
+    (data / "labels.csv").write_text("\n".join(rows))
+    flags = [f"--data={data}", "--width=0.25", "--batch_size=12", "--precision=float32"]
+    flags += ["--max_steps=4", "--batch_norm=false", "--export=false", "--mirror=true"]
+    assert command("train", *flags, f"--output_dir={tmp_path}/one").status == 0
+    mirrored = ["--strategy=mirrored", "--cpu_replicas=2", f"--output_dir={tmp_path}/replicas"]
+    assert process("train", *flags, *mirrored).status == 0
+    both = workers(*[[*flags, f"--output_dir={tmp_path}/workers"]] * 2)
+    for status, stderr in map(ending, both):
+        assert status == 0, stderr
+    for name in ("replicas", "workers"):
+        assert_same_run(tmp_path / name, tmp_path / "one", "val_map")
 
 
 def test_workers_survive_a_kill_and_match_one_process(

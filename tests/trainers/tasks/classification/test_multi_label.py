@@ -106,6 +106,8 @@ def test_a_sigmoid_model_from_elsewhere_is_scored_compared_and_exported(run, dat
     exported = api.export(tmp_path / "m.tflite", data=data, **foreign)
     assert exported.to_json()["map"] == 1
     assert load(exported.path).min_score == 0.5
+    logits = foreign | {"model": detector_of_colours(None), "from_logits": True}
+    assert api.evaluate(data, **logits) == found
     softmax = api.evaluate(data, **foreign | {"model": detector_of_colours("softmax")})
     assert "sum to 1" in softmax["warnings"][0]
 

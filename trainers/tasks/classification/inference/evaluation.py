@@ -29,9 +29,9 @@ def score_classifiers(
     batch_size: int | None = None,
     output: Path | None = None,
 ) -> Result:
-    sides = [open_predictors(models)]
+    sides = [open_predictors(models, dataset.labels)]
     if models.compare is not None:
-        sides.append([open_predictor(models, models.compare, models.compare)])
+        sides.append([open_predictor(models, models.compare, models.compare, dataset.labels)])
     objective = objective_of(dataset.labels, *(each.labels for side in sides for each in side))
     run = partial(evaluate, crops=crops, batch_size=batch_size)
     return {ONE_CLASS: _score_classes, MULTI_LABEL: score_label_sets}[objective](

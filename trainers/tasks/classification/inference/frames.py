@@ -8,11 +8,10 @@ import numpy as np
 from nin_keras.errors import InputError
 from nin_keras.evaluation import Ensemble, rank
 from nin_keras.evaluation.objectives import objective_of
-from nin_keras.evaluation.scoring import TOP
 from tflite.predictor import Prediction
 from trainers.inference.models import Models
 from trainers.inference.videos import FrameModel
-from trainers.tasks.classification.inference.classifiers import open_predictors
+from trainers.tasks.classification.inference.classifiers import listing, open_predictors
 
 USUAL_FOLDER = Path("predictions")
 
@@ -28,8 +27,7 @@ def frame_classifier(
         raise InputError("`maps` is for photos. Drop it to label a video.")
     ensemble = Ensemble(open_predictors(models), crops=crops)
     names, own = ensemble.labels.names, objective_of(ensemble.labels).min_score
-    count = min(top or (len(names) if own else TOP), len(names))
-    least = (own or 0) if min_score is None else min_score
+    count, least = listing(ensemble.labels, top, min_score)
 
     def label(frame: np.ndarray) -> list[Prediction]:
         best = zip(*(array.tolist() for array in rank(ensemble(frame), count)), strict=True)

@@ -13,7 +13,6 @@ from nin_keras.evaluation import Ensemble, map_classes, rank
 from nin_keras.evaluation.class_maps import MapPredictor
 from nin_keras.evaluation.class_order import unnamed_outputs_warning
 from nin_keras.evaluation.objectives import objective_of
-from nin_keras.evaluation.scoring import TOP
 from nin_keras.files import check_writable
 from nin_keras.logs import get_logger
 from nin_keras.progress import progress
@@ -22,7 +21,7 @@ from trainers.inference.models import Models
 from trainers.inference.output_file import COLUMNS, distinct_stems, for_file_name
 from trainers.inference.photos import Photo, decoding_threads
 from trainers.report.result import USER_MISTAKE, Result
-from trainers.tasks.classification.inference.classifiers import open_predictors
+from trainers.tasks.classification.inference.classifiers import listing, open_predictors
 from trainers.tasks.classification.summary import counts_text, predictions_text
 
 log = get_logger(__name__)
@@ -81,23 +80,18 @@ def label_photos(
     if warning and not models.labels and warning not in ensemble.warnings:
         log.warning(warning)
     writer = MapWriter(predictors, maps, photos) if maps else None
-    # With a threshold of its own, a model answers with every class that reaches it.
-    classes, own = len(ensemble.labels), objective_of(ensemble.labels).min_score
-    top = min(top or (classes if own else TOP), classes)
-    answers = _answers(ensemble, photos, top, own if min_score is None else min_score, writer)
+    top, min_score = listing(ensemble.labels, top, min_score)
+    answers = _answers(ensemble, photos, top, min_score, writer)
     if output:
         _write_table(output, answers, top)
     status = USER_MISTAKE if any("error" in answer for answer in answers) else 0
-    text = counts_text(answers, None if own else 1) if output else predictions_text(answers)
+    counted = None if objective_of(ensemble.labels).min_score else 1
+    text = counts_text(answers, counted) if output else predictions_text(answers)
     return Result(answers, text, status)
 
 
 def _answers(
-    ensemble: Ensemble,
-    photos: Sequence[Photo],
-    top: int,
-    min_score: float | None,
-    maps: MapWriter | None,
+    ensemble: Ensemble, photos: Sequence[Photo], top: int, min_score: float, maps: MapWriter | None
 ) -> list[dict[str, Any]]:
     errors: dict[int, str] = {}
 
