@@ -11,7 +11,7 @@ from nin_keras.data import Split
 from nin_keras.evaluation import MultiLabelEvaluation
 from trainers.report import findings
 from trainers.report.findings import Assessment, Finding, Scores
-from trainers.tasks.classification.report.findings import SKILLS
+from trainers.tasks.classification.report.findings import FAR_BEHIND, SKILLS
 from trainers.tasks.classification.report.pictures import Example, Picture, picture
 
 LABELS_PICTURED = 8
@@ -65,7 +65,10 @@ def assess(scores: Scores) -> Assessment:
         return Assessment(verdict, checks, "Add validation images without them.", None)
     grades = [bisect(SKILLS, (x - chance) / (1 - chance)) for x in (low, scores["map"], high)]
     named = [(row["label"], f"F1 {row['f1']:.0%} on {row['images']:,} images") for row in rows]
-    fails = [findings.is_failing(row["f1"], row["images"]) for row in rows]
+    behind = scores["f1"] - FAR_BEHIND
+    fails = [
+        findings.is_failing(x["f1"], x["images"]) or x["f1_interval"][1] < behind for x in rows
+    ]
     checks.append(findings.classes_check(named, fails, "labels"))
     is_useless = grades[0] == findings.USELESS
     headline = "No better than guessing" if is_useless else f"{findings.GRADES[grades[1]]} model"
