@@ -100,7 +100,7 @@ def score_conditions(
         batch = rows[start : start + BATCH_SIZE]
         views = np.stack(list(parallel_map(under_each, batch)), 1)
         marks.append([objective.marks(targets[batch], predictor(images)) for images in views])
-    results, key = [], objective.key
+    results, key = list[dict[str, Any]](), objective.key
     for name, own in zip(CONDITIONS, np.concatenate(marks, 1), strict=True):
         results.append({"name": name, "images": len(rows), key: objective.score(own)[key]})
         if objective.is_proportion:

@@ -112,7 +112,7 @@ def for_data(model: Classifier, data: Labels) -> Classifier:
     has_softmax = output_activation(scores) == "softmax"
     if not data.multi_label or model.labels.multi_label or (has_softmax and not is_added):
         return model
-    rule = {"crop_fraction": model.crop_fraction, "stretch": model.stretch}
+    rule: dict[str, Any] = {"crop_fraction": model.crop_fraction, "stretch": model.stretch}
     outputs = before_activation(scores) if has_softmax else scores
     labels = model.labels.marked_like(data)
     return load_classifier(Classifier(model.inputs, outputs, model.name, labels=labels, **rule))

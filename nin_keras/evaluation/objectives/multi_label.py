@@ -108,7 +108,8 @@ class MultiLabel(Objective):
         )
 
     def score(self, marks: np.ndarray) -> dict[str, float]:
-        means = mean_scores(*np.hsplit(marks, 2), np.ones((1, len(marks))))
+        targets, scores = np.hsplit(marks, 2)
+        means = mean_scores(targets, scores, np.ones((1, len(marks))))
         return dict(zip(self.metrics, np.nan_to_num(means[:, 0]).tolist(), strict=True))
 
     def doubts(self, targets: Any, scores: np.ndarray, data: Labels, model: Labels) -> list[str]:
