@@ -3,6 +3,7 @@
 from collections.abc import Iterator
 from contextlib import contextmanager
 from dataclasses import replace
+from functools import cache
 from pathlib import Path
 from typing import Any
 
@@ -12,7 +13,7 @@ from nin_keras.data.dataset import Dataset
 from nin_keras.data.images.index import index_files
 from nin_keras.data.images.storage import EncodedImages
 from nin_keras.data.layouts import choosing
-from nin_keras.data.layouts.annotations import Labelling
+from nin_keras.data.layouts.annotations import Annotation, Labelling
 from nin_keras.data.layouts.archives import ARCHIVE_SUFFIXES
 from nin_keras.data.layouts.classes import kaggle, records, sample, tfds
 from nin_keras.data.layouts.collecting import in_use, log_counts, report, spellings
@@ -131,52 +132,61 @@ def _read(data: str, reading: Reading) -> Collection:
 
 def _collect(found: Labelling) -> Collection:
     """Checks the photos, and orders them by split and then, if each has one, by class."""
-    source, is_of_boxes, is_multi = (
-        found.source,
-        found.is_of_boxes,
-        found.source.reading.multi_label,
-    )
-    annotations, held_out = in_use(found)
-    for each in annotations if is_of_boxes else ():
-        each.classes = tuple(box.name for box in each.boxes)
-    pairs = zip(annotations, held_out.tolist(), strict=True)
-    usual = spellings([(name, side) for each, side in pairs for name in each.classes], found)
-    sets = {
-        each.classes: dict.fromkeys(map(usual.__getitem__, each.classes)) for each in annotations
-    }
+    source = found.source
+    annotations, held_out = _with_usual_spellings(found)
+    is_multi = source.reading.multi_label
     if is_multi is None:
-        is_multi = any(len(names) > 1 for names in sets.values())
-    if is_of_boxes and held_out.all():  # as for a detector, a validation split alone is divided
-        held_out = ~held_out
-    for each in () if is_multi else (each for each in annotations if not each.classes):
-        found.leave_out(each.name, f"{each.photo_names[0]!r} has no label")
-    joined = {classes: ",".join(names) for classes, names in sets.items()}
-    rows = [row for row, each in enumerate(annotations) if is_multi or each.classes]
-    if is_multi:
-        rows.sort(key=lambda row: (held_out[row], in_path_order(annotations[row].photo)))
-    else:
-        rows.sort(key=lambda row: (held_out[row], joined[annotations[row].classes]))
+        is_multi = any(len(each.classes) > 1 for each in annotations)
+    keys = {}
+    for row, each in enumerate(annotations):
+        if is_multi:
+            keys[row] = held_out[row], in_path_order(each.photo)
+        elif each.classes:
+            keys[row] = held_out[row], ",".join(each.classes)
+        else:
+            found.leave_out(each.name, f"{each.photo_names[0]!r} has no label")
+    rows = np.array(sorted(keys, key=keys.__getitem__), int)
     index = index_files(source.named or source.root, [annotations[row].photo for row in rows])
-    usable = np.array(rows, int)[index.files]
     found.unusable += index.unreadable
+    usable = rows[index.files]
     if held_out.any() and not held_out.all() and not held_out[usable].any():
         raise InputError(
             f"None of the validation images in {source.root} is readable. Replace or remove them:"
             + lines(found.unusable)
         )
-    classes, held_out = [annotations[row].classes for row in usable], held_out[usable]
-    images, targets = index.images, [joined[each] for each in classes]
-    labels = Labels.from_names(sorted(set(filter(None, joined.values()))))
+    if is_multi:
+        labels = Labels.from_names(sorted({name for each in annotations for name in each.classes}))
+        targets: Any = LabelSets.from_ids((annotations[row].classes for row in usable), labels)
+    else:
+        labels = Labels.from_names(sorted({class_id for _, class_id in keys.values()}))
+        targets = [keys[row][1] for row in usable]
     collection = Collection(
-        images, targets, held_out, labels, found.unusable, found.unused, found.warnings()
+        index.images,
+        targets,
+        held_out[usable],
+        labels,
+        found.unusable,
+        found.unused,
+        found.warnings(),
     )
-    if not is_multi:
-        return collection
-    labels = Labels.from_names(sorted(set(usual.values())))
-    truth = LabelSets.from_ids((sets[each] for each in classes), labels)
-    if found.name == "folders":
-        return _with_copies_joined(replace(collection, labels=labels), images, truth)
-    return replace(collection, targets=truth, labels=labels)
+    if is_multi and found.name == "folders":
+        return _with_copies_joined(collection, index.images, targets)
+    return collection
+
+
+def _with_usual_spellings(found: Labelling) -> tuple[list[Annotation], np.ndarray]:
+    """Like `in_use`, with one spelling for each class, and with boxes turned into labels."""
+    annotations, held_out = in_use(found)
+    if found.is_of_boxes:
+        held_out &= ~held_out.all()  # as for a detector, a validation split alone is divided
+        for each in annotations:
+            each.classes = tuple(box.name for box in each.boxes)
+    pairs = zip(annotations, held_out.tolist(), strict=True)
+    usual = spellings(((name, side) for each, side in pairs for name in each.classes), found)
+    respelt = cache(lambda names: tuple(dict.fromkeys(usual[name] for name in names)))
+    for each in annotations:
+        each.classes = respelt(each.classes)
+    return annotations, held_out
 
 
 def _with_copies_joined(found: Collection, images: EncodedImages, truth: LabelSets) -> Collection:

@@ -1,6 +1,7 @@
 """What the files of a layout say about each photo, before the photo is seen."""
 
 import math
+import re
 from collections import defaultdict
 from collections.abc import Iterator, Sequence
 from contextlib import contextmanager
@@ -97,6 +98,18 @@ class Certainty(IntEnum):
     STATED = 2
 
 
+class Failure(NamedTuple):
+    """It stops the run if nothing else gives labels, or gives them for the split `role`."""
+
+    file: Path
+    role: Role | None
+    error: InputError
+
+    @property
+    def is_grave(self) -> bool:
+        return self.file.is_file() and not isinstance(self.error, StrayTableError)
+
+
 @dataclass
 class Labelling:
     """What the files of one layout say, and all that the user must hear if it is used."""
@@ -120,8 +133,9 @@ class Labelling:
     """The files that were read, besides those of the annotations."""
     claimed: set[str] = field(default_factory=set)
     """The photos that have labels, even if those are not used."""
-    failures: list[tuple[Path, Role | None, InputError]] = field(default_factory=list)
-    """They stop the run if nothing else gives labels, or gives them for that split."""
+    error: InputError | None = None
+    """Why the whole layout cannot be read."""
+    failures: list[Failure] = field(default_factory=list)
     unusable: list[LeftOut] = field(default_factory=list)
     """Faulty. Too many of these stop the run."""
     unused: list[LeftOut] = field(default_factory=list)
@@ -131,12 +145,20 @@ class Labelling:
     notes: list[str] = field(default_factory=list)
 
     @property
+    def has_boxes(self) -> bool:
+        return any(each.boxes for each in self.annotations)
+
+    @property
+    def has_classes(self) -> bool:
+        return any(each.classes for each in self.annotations)
+
+    @property
     def is_of_boxes(self) -> bool:
         """Whether the boxes count, and not the classes of whole photos."""
-        if self.source.wants_boxes:
-            return True
-        has_boxes = any(each.boxes for each in self.annotations)
-        return has_boxes and not any(each.classes for each in self.annotations)
+        return self.source.wants_boxes or (not self.has_classes and self.has_boxes)
+
+    def fail(self, file: str | Path, role: Role | None, error: InputError) -> None:
+        self.failures.append(Failure(Path(file), role, error))
 
     def leave_out(self, name: object, cause: object, faulty: bool = False) -> None:
         (self.unusable if faulty else self.unused).append(LeftOut(str(name), str(cause)))
@@ -161,6 +183,11 @@ def own_photo_names(file: Path, stated: str = "") -> tuple[str, ...]:
     if not has_picture_suffix(own):
         own += PureWindowsPath(stated).suffix if has_picture_suffix(stated) else ".jpg"
     return (own, stated) if stated else (own,)
+
+
+def uploaded_names(path: str) -> tuple[str, ...]:
+    """Label Studio puts eight digits before a photo's name, which the user's own copy lacks."""
+    return path, re.sub(r"(?<![^/\\])[\da-f]{8}(-|__)(?=[^/\\]+$)", "", path)
 
 
 def bounds(xs: Sequence[float], ys: Sequence[float]) -> Corners:

@@ -21,6 +21,7 @@ BOX_LAYOUTS = (
     "CSV files, or as labelme, CVAT, Label Studio, Create ML or Edge Impulse export them. It may "
     "also be the one file that has all the labels."
 )
+WITH_COLUMNS = ("csv", "parquet", "label_studio")
 
 
 def read_labels(source: Source) -> Labelling:
@@ -29,59 +30,74 @@ def read_labels(source: Source) -> Labelling:
     Raises:
         InputError: It has none, or it has two sets that differ.
     """
-    tried, errors, unconfirmed = [], [], set_aside_unconfirmed(source)
-    for found, error in _readings(source):
-        tried.append(found)
-        errors += [error] if error else []
-    readings = [found for found in tried if _has_labels(found)]
-    if source.wants_boxes:  # empty files are no rival
-        readings = [f for f in readings if any(each.boxes for each in f.annotations)] or readings
-    # Of those that are equally sure, the fullest, and then one that has splits.
-    readings.sort(key=lambda f: (f.certainty, len(f.annotations), _has_splits(f)), reverse=True)
-    failures = [failure for found in tried for failure in found.failures]
-    is_sure = readings and (
-        readings[0].name != "folders" or readings[0].certainty == Certainty.STATED
-    )
+    unconfirmed = set_aside_unconfirmed(source)
+    tried = list(_readings(source))
+    readings = _best_first(tried)
+    best = readings[0] if readings else None
+    errors = [found.error for found in tried if found.error]
+    is_sure = best and (best.name != "folders" or best.certainty == Certainty.STATED)
     if not (source.wants_boxes or source.reading.format or is_sure):
+        # Folders that may be no classes do not stand in for boxes, or for an unreadable file.
         if not source.reading.multi_label and holds_boxes(source):
             errors = [InputError(f"{source.named or source.root} holds boxes. {DETECTOR}")]
-        # Folders that may be no classes do not stand in for a file that cannot be read.
-        errors += [e for file, _, e in failures if file.is_file() and not _is_stray(e)]
-    if not readings:
+        errors += [each.error for found in tried for each in found.failures if each.is_grave]
+    if not best:
         raise errors[0] if errors else _nothing_read(source, tried)
-    best = readings[0]
-    instead = f" To use only the {best.title}, set `format={best.name}`."
-    if best.name == "folders" and len({each.classes for each in best.annotations}) < 2:
-        instead = ""
     if errors:
-        raise InputError(f"{errors[0]}{instead}")
-    best.unused += unconfirmed.unused
-    best.repaired |= unconfirmed.repaired
+        raise InputError(f"{errors[0]}{_way_round(best)}")
     for other in readings[1:]:
         _join(best, other)
-    roles = {each.role or "train" for each in best.annotations}
-    for file, role, error in failures:
-        if role and role not in roles and (file, role, error) in best.failures:
-            raise error
-        if role and role not in roles and not (best.packed or _is_stray(error)):
-            raise InputError(f"{error}{instead}")
-        if file.is_file() and file not in best.used and _is_stray(error):
-            best.notes.append(f"Not used: {error}")
-        elif file.is_file() and file not in best.used:
-            best.leave_out(file, error)
-    wanted, tables = source.reading.label_column, ("csv", "parquet", "label_studio")
-    if wanted and not any(found.name in tables for found in readings):
+    _note_failures(best, tried)
+    best.unused += unconfirmed.unused
+    best.repaired |= unconfirmed.repaired
+    if source.reading.label_column and not any(found.name in WITH_COLUMNS for found in readings):
         raise InputError(f"{source.root} holds no table of labels. Drop `label_column`.")
     return best
 
 
+def _best_first(tried: list[Labelling]) -> list[Labelling]:
+    """Returns those with labels: the surest, then the fullest, then one that has splits."""
+
+    def rank(found: Labelling) -> tuple[int, ...]:
+        has_splits = any(each.role not in (None, "train") for each in found.annotations)
+        return found.certainty, len(found.annotations), has_splits
+
+    readings = [found for found in tried if _has_labels(found)]
+    if readings and readings[0].source.wants_boxes:  # empty files are no rival
+        readings = [found for found in readings if found.has_boxes] or readings
+    return sorted(readings, key=rank, reverse=True)
+
+
+def _way_round(best: Labelling) -> str:
+    if best.name == "folders" and len({each.classes for each in best.annotations}) < 2:
+        return ""
+    return f" To use only the {best.title}, set `format={best.name}`."
+
+
+def _note_failures(best: Labelling, tried: list[Labelling]) -> None:
+    """Names the files that could not be read, and refuses to lose a split with one of them."""
+    roles = {each.role or "train" for each in best.annotations}
+    for found in tried:
+        for file, role, error in found.failures:
+            is_stray = isinstance(error, StrayTableError)
+            if role and role not in roles and not best.packed and (found is best or not is_stray):
+                raise error if found is best else InputError(f"{error}{_way_round(best)}")
+            if file.is_dir() or file in best.used:
+                continue
+            if is_stray:
+                best.notes.append(f"Not used: {error}")
+            else:
+                best.leave_out(file, error)
+
+
 def holds_boxes(source: Source) -> bool:
     """Returns whether any layout gives the source boxes, or fails in trying."""
-    for found, error in _readings(replace(source, wants_boxes=True), pairs=False):
-        has_failed = error and (found.name in ("coco", "yolo") or "box_format" in str(error))
-        if has_failed or any(each.boxes for each in found.annotations):
-            return True
-    return False
+    return any(
+        found.has_boxes
+        or (found.error and found.name in ("coco", "yolo"))
+        or "box_format" in str(found.error)
+        for found in _readings(replace(source, wants_boxes=True), pairs=False)
+    )
 
 
 def has_class_folders(source: Source) -> bool:
@@ -109,7 +125,7 @@ def _chosen(source: Source) -> set[str]:
     return {names[name] for name in asked}
 
 
-def _readings(source: Source, pairs: bool = True) -> Iterator[tuple[Labelling, InputError | None]]:
+def _readings(source: Source, pairs: bool = True) -> Iterator[Labelling]:
     """Yields what each layout of the source says, or why it cannot be read."""
     left, chosen = source.files, _chosen(source)
     for layout in _layouts(source):
@@ -124,25 +140,15 @@ def _readings(source: Source, pairs: bool = True) -> Iterator[tuple[Labelling, I
             if pairs and _has_labels(found):
                 pair(found)
         except InputError as error:
-            yield Labelling(source, layout.name, layout.title), error
-        else:
-            yield found, None
+            found = Labelling(source, layout.name, layout.title, error=error)
+        yield found
 
 
 def _has_labels(found: Labelling) -> bool:
-    source, annotations = found.source, found.annotations
-    has_boxes, has_classes = any(a.boxes for a in annotations), any(a.classes for a in annotations)
-    if source.wants_boxes:
-        return has_boxes or (bool(annotations) and not has_classes)
-    return bool(found.packed or has_classes or (has_boxes and source.reading.multi_label))
-
-
-def _has_splits(found: Labelling) -> bool:
-    return any(each.role not in (None, "train") for each in found.annotations)
-
-
-def _is_stray(error: InputError) -> bool:
-    return isinstance(error, StrayTableError)
+    if found.source.wants_boxes:
+        return found.has_boxes or (bool(found.annotations) and not found.has_classes)
+    has_objects = found.has_boxes and found.source.reading.multi_label
+    return bool(found.packed or found.has_classes or has_objects)
 
 
 def _nothing_read(source: Source, tried: list[Labelling]) -> InputError:
@@ -151,19 +157,15 @@ def _nothing_read(source: Source, tried: list[Labelling]) -> InputError:
     causes = [each for found in tried for each in found.unusable + found.unused]
     if failures and not any(found.unusable for found in tried):
         # A file says more than a folder, and training's more than another.
-        return min(failures, key=lambda each: (each[0].is_dir(), each[1] is None))[2]
-    if source.wants_boxes and any(each.classes for found in tried for each in found.annotations):
+        return min(failures, key=lambda each: (each.file.is_dir(), each.role is None)).error
+    if source.wants_boxes and any(found.has_classes for found in tried):
         return InputError(f"{place} holds classes, and no boxes. Use `python -m trainers.train`.")
+    whose = "a detector's" if source.wants_boxes else "a model's"
     for file in filter(is_own_table, walker.kept):
-        cause = (
-            "it holds a detector's predictions" if source.wants_boxes else "it holds predictions"
-        )
-        causes.append(LeftOut(str(file), f"{cause}. To use it, give it as `data`"))
+        causes.append(LeftOut(str(file), f"it holds {whose} predictions: give it as `data`"))
     if source.wants_boxes and tried and not source.photos:
-        return InputError(
-            f"{place} has annotations but no photos. Give the folder that holds both."
-        )
-    if source.wants_boxes:
+        what = "has annotations but no photos. Give the folder that holds both."
+    elif source.wants_boxes:
         what = f"has no usable annotations, and {len(source.photos):,} photos. {BOX_LAYOUTS}"
     elif source.named:
         what = 'lists no image with a label. Give a CSV file with the columns "path" and "label".'

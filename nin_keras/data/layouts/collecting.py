@@ -2,6 +2,7 @@
 
 import re
 from collections import Counter, defaultdict
+from collections.abc import Iterable
 from itertools import groupby
 from pathlib import Path
 
@@ -41,12 +42,14 @@ def in_use(found: Labelling) -> tuple[list[Annotation], np.ndarray]:
     if count := sum(each.role == spare for each in annotations):
         hint = " `split=test` scores it in `evaluate`." if spare == "test" else ""
         found.notes.append(f"The {spare} split ({count:,} photos) is not used.{hint}")
+    used = [each for each in annotations if each.role in kept]
     if source.folders:
-        _note_unlabelled(found, spare if roles - {None, "train"} else None)
+        # A data.yaml may name the folder test/ for validation.
+        is_spare = scored in roles and all(source.tree.role(a.photo) != spare for a in used)
+        _note_unlabelled(found, spare if is_spare else None)
         _note_archives(found, {role or "train" for role in roles})
         _require_splits(found, {role or "train" for role in roles})
     report(found)
-    used = [each for each in annotations if each.role in kept]
     return used, np.array([each.role == scored for each in used], bool)
 
 
@@ -128,9 +131,8 @@ def report(found: Labelling) -> None:
     for note in dict.fromkeys(found.notes):
         log.info(note)
     used |= {Path(each.path) for each in found.unused + found.unusable}
-    if rest := [
-        file for file in source.files if file not in used and not PAPERWORK.match(file.name)
-    ]:
+    rest = [file for file in source.files if file not in used and not PAPERWORK.match(file.name)]
+    if rest:
         log.info(f"Files that may hold labels, and are not used:{_listed(rest)}")
     if not found.packed:
         source.walker.log_others()
@@ -149,9 +151,12 @@ def _kind(file: Path) -> tuple[Path, str]:
     return file.parent, file.suffix
 
 
-def spellings(names: list[tuple[str, bool]], found: Labelling) -> dict[str, str]:
+def spellings(names: Iterable[tuple[str, bool]], found: Labelling) -> dict[str, str]:
     """Returns the class of each name, given each use of one and whether it is in a scored photo."""
-    usual = usual_spellings(*([name for name, at in names if at == side] for side in (False, True)))
+    trained, scored = Counter[str](), Counter[str]()
+    for name, is_scored in names:
+        (scored if is_scored else trained)[name] += 1
+    usual = usual_spellings(trained, scored)
     merged = [f"{name!r} into {usual[name]!r}" for name in usual if usual[name] != name]
     found.repaired["Class names that differ only in case or spacing, merged"] += merged
     return usual

@@ -3,7 +3,6 @@
 import re
 import unicodedata
 from collections import Counter
-from collections.abc import Iterable
 from pathlib import Path
 from typing import Literal
 
@@ -56,12 +55,12 @@ def class_key(name: str) -> str:
     return name.lstrip("0") or "0" if name.isdecimal() else fold(name)
 
 
-def usual_spellings(trained: Iterable[str], scored: Iterable[str]) -> dict[str, str]:
+def usual_spellings(trained: Counter[str], scored: Counter[str]) -> dict[str, str]:
     """Maps each spelling of a class to the one that training has most often.
 
     Single letters and numbers stay apart if a split has both, as a reader of characters does.
     """
-    splits, usual, apart = (Counter(trained), Counter(scored)), dict[str, str](), set()
+    splits, usual, apart = (trained, scored), dict[str, str](), set()
     for split in splits:
         keys = Counter(class_key(name) for name in split if len(name) == 1 or name.isdecimal())
         apart |= {key for key in keys if keys[key] > 1}

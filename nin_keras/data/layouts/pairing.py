@@ -29,7 +29,8 @@ def pair(found: Labelling) -> None:
         found.source = source = replace(source, root=source.root.parent)
     # A table of classes that is given as the data has no splits but those of its rows.
     has_folders = is_of_boxes or not source.named
-    if not all(each.photo for each in found.annotations):
+    is_unpaired = not all(each.photo for each in found.annotations)
+    if is_unpaired:
         if has_folders:
             _take_roles_from_folders(found, [each.file for each in found.annotations])
         claims = _claims(found, anywhere=bool(source.named) or not is_of_boxes)
@@ -37,16 +38,14 @@ def pair(found: Labelling) -> None:
         settle = _one_set_of_boxes if is_of_boxes else _one_set_of_classes
         order = sorted(claims, key=in_walk_order if is_of_boxes else in_path_order)
         found.annotations = [each for photo in order for each in settle(claims[photo], found)]
-        needs_roles = has_folders and not (is_of_boxes and any(a.role for a in found.annotations))
-    else:
-        needs_roles = False
     roles = found.declared or listed_roles(found.lists, source.finder, "photo", found)
     if found.omits_empty_photos:
         found.annotations += _backgrounds(found, roles)
         found.annotations.sort(key=lambda each: in_walk_order(each.photo))
     for each in found.annotations if roles else ():
         each.role = roles.get(each.photo, None if found.declared else each.role)
-    if needs_roles and not roles:
+    has_roles = roles or (is_of_boxes and any(each.role for each in found.annotations))
+    if is_unpaired and has_folders and not has_roles:
         _take_roles_from_folders(found, [each.photo for each in found.annotations])
     for each in found.annotations if is_of_boxes and not roles else ():
         if each.role and source.tree.role(each.photo) not in (None, each.role):

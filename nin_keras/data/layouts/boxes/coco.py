@@ -15,6 +15,7 @@ from nin_keras.data.layouts.annotations import (
     flag,
     from_corner,
     number,
+    uploaded_names,
 )
 from nin_keras.data.layouts.documents import documents
 from nin_keras.data.layouts.naming import role_in, role_of
@@ -66,7 +67,8 @@ def _read(file: Path, document: dict[str, Any], found: Labelling) -> None:
         with found.reading(f"{file}#{photo or key}"):
             boxes = [_box(entry, categories) for entry in by_image[key]]
             size = image.get("width"), image.get("height")
-            each = Annotation(file, (photo,), size, boxes, role, is_upright=is_label_studio)
+            names = uploaded_names(photo) if is_label_studio else (photo,)
+            each = Annotation(file, names, size, boxes, role, is_upright=is_label_studio)
             # It states the size before EXIF rotation, and scales polygons by that. Rectangles are
             # in pixels of the upright photo.
             for at, entry in enumerate(by_image[key] if is_label_studio else ()):

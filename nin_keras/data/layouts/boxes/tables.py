@@ -41,9 +41,8 @@ def recognise(source: Source, files: list[Path]) -> list[Path]:
         except InputError:
             return False
 
-    return [
-        file for file in with_suffix(files, *CSV_SUFFIXES) if source.wants_boxes or has_boxes(file)
-    ]
+    tables = with_suffix(files, *CSV_SUFFIXES)
+    return tables if source.wants_boxes else list(filter(has_boxes, tables))
 
 
 def read(files: list[Path], found: Labelling) -> None:
@@ -56,11 +55,11 @@ def read(files: list[Path], found: Labelling) -> None:
         except InputError as error:
             if is_named_as_labels(file) and not isinstance(error, StrayTableError):
                 raise
-            found.failures.append((file, None, error))
+            found.fail(file, None, error)
             continue
         if headed[0].has_scores() and not found.source.named:
             cause = f"{file} has scores, as predictions do. To use it, give it as `data`."
-            found.failures.append((file, None, InputError(cause)))
+            found.fail(file, None, InputError(cause))
         else:
             _read(*headed, found)
 
@@ -136,13 +135,11 @@ def _read(table: Table, box: BoxColumns, others: dict[str, int], found: Labellin
             raise InputError(f"{table.place(row)}, names no photo. Write one in every row.")
         photos[photo, splits.role(row) or own_role].append(row)
     for (photo, role), rows in photos.items():
-        size, boxes = tuple(rows[0].cell(others.get(key)) for key in ("width", "height")), []
+        size, boxes = (rows[0].cell(others.get("width")), rows[0].cell(others.get("height"))), []
         try:
             for row in rows:
                 boxes += _boxes(row, box._replace(form=form), others)
-            found.annotations.append(
-                Annotation(table.path, (photo,), (size[0], size[1]), boxes, role)
-            )
+            found.annotations.append(Annotation(table.path, (photo,), size, boxes, role))
         except UnreadableError as error:
             found.leave_out(table.place(row), error, faulty=True)
 

@@ -39,7 +39,7 @@ def read(files: list[Path], found: Labelling) -> None:
     try:
         parts = _split_folders(tree, root, found)
     except InputError as error:
-        found.failures.append((Path(root), None, error))
+        found.fail(root, None, error)
         return
     classes = {role: _class_names(tree, folder) for role, folder in parts.items()}
     names = {name for each in classes.values() for name in each}
@@ -50,7 +50,7 @@ def read(files: list[Path], found: Labelling) -> None:
             error = InputError(
                 f"{folder} holds images, but none in a class folder or a table. {LAYOUT}"
             )
-            found.failures.append((Path(folder), role, error))
+            found.fail(folder, role, error)
     wrapper = name_of(root) if None in parts and name_of(root) != name_of(tree.root) else ""
     if len(names) < 2 or IMAGES.fullmatch(wrapper) or len(set(map(role_of, names)) - {None}) > 1:
         found.certainty = Certainty.DOUBTFUL

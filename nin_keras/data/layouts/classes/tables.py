@@ -11,7 +11,7 @@ from nin_keras.data.layouts.classes.label_lists import labels_in, slips
 from nin_keras.data.layouts.headings import CLASS_PATH, LABEL, heading
 from nin_keras.data.layouts.image_files import has_picture_suffix
 from nin_keras.data.layouts.naming import Role, as_text, is_named_as_labels, role_in, role_of
-from nin_keras.data.layouts.source import Source
+from nin_keras.data.layouts.source import Source, with_suffix
 from nin_keras.data.layouts.split_columns import SplitColumns, is_flag
 from nin_keras.data.layouts.split_lists import split_lists
 from nin_keras.data.layouts.spreadsheets import (
@@ -24,6 +24,7 @@ from nin_keras.data.layouts.spreadsheets import (
 )
 from nin_keras.errors import InputError
 
+NOT_TABLES = (".json", ".xml", ".yaml", ".yml")
 # Such a table has a row for each photo, and its labels are placeholders or guesses.
 NOT_LABELS = re.compile(r"submission|prediction", re.IGNORECASE)
 HEADED_AS_LABELS = re.compile(r"label|class|species|breed|diagnos|disease|tags?$", re.IGNORECASE)
@@ -31,19 +32,13 @@ MANY_PHOTOS = 20
 
 
 def recognise(source: Source, files: list[Path]) -> list[Path]:
-    def is_table(file: Path) -> bool:
-        stem, suffix = file.stem.removesuffix("_annotations"), file.suffix.lower()
-        # Text files are mostly something else, so only those named like Caffe's lists count.
-        is_list = suffix == ".txt" and (stem == "labels" or role_of(stem))
-        return bool(suffix in CSV_SUFFIXES + JSON_SUFFIXES or is_list) and not NOT_LABELS.search(
-            stem
-        )
-
     if source.named:
-        return [
-            file for file in files if file.suffix.lower() not in (".json", ".xml", ".yaml", ".yml")
-        ]
-    return list(filter(is_table, files))
+        return [file for file in files if file.suffix.lower() not in NOT_TABLES]
+    # Text files are mostly something else, so only those named like Caffe's lists count.
+    stems = {file: file.stem.removesuffix("_annotations") for file in with_suffix(files, ".txt")}
+    lists = [file for file, stem in stems.items() if stem == "labels" or role_of(stem)]
+    tables = with_suffix(files, *CSV_SUFFIXES, *JSON_SUFFIXES) + lists
+    return [file for file in tables if not NOT_LABELS.search(file.stem)]
 
 
 def read(files: list[Path], found: Labelling) -> None:
@@ -63,7 +58,7 @@ def read(files: list[Path], found: Labelling) -> None:
                 raise
             is_list = is_known and is_stray and file.suffix.lower() == ".txt"
             is_split = is_named_as_labels(file) and roles[file] != "test" and not is_list
-            found.failures.append((file, roles[file] if is_split else None, error))
+            found.fail(file, roles[file] if is_split else None, error)
             continue
         annotations = _read(table, path, labels, roles[file], found)
         cells += annotations if len(labels) == 1 else []
@@ -73,7 +68,7 @@ def read(files: list[Path], found: Labelling) -> None:
     if cells:
         _part_cells(cells, found)
     if not any(each.role for each in found.annotations) and not source.named:
-        found.lists = split_lists(file for file, *_ in found.failures)
+        found.lists = split_lists(each.file for each in found.failures)
 
 
 def _is_meant_as_labels(file: Path, source: Source) -> bool:
@@ -126,9 +121,9 @@ def _label_columns(
 
 
 def _only_counts(table: Table, path: int, source: Source) -> bool:
-    """A log's epochs and a list of classes are numbered as photos often are."""
+    """Returns whether it is a log or a list of classes, which are numbered as photos often are."""
     rows = list(table.body()) if table.holds_only(path, str.isdecimal) else []
-    beside = source.tree.photos.get(str(table.path.parent)) or source.photos
+    beside = list(source.tree.under(str(table.path.parent))) or source.photos
     if not 1 < len(rows) < len(beside) / 2:
         return False
     # In a list of classes no name repeats, though another column may.

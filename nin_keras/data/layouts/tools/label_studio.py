@@ -5,7 +5,6 @@ import math
 import re
 from pathlib import Path
 from typing import Any
-from urllib.parse import unquote
 
 from nin_keras.data.layouts.annotations import (
     NO_AREA,
@@ -17,6 +16,7 @@ from nin_keras.data.layouts.annotations import (
     number,
     numbers,
     outline,
+    uploaded_names,
 )
 from nin_keras.data.layouts.documents import documents
 from nin_keras.data.layouts.image_files import has_picture_suffix
@@ -79,8 +79,7 @@ def _photo_names(data: Any) -> tuple[str, ...]:
     paths = [re.sub(r".*[?&]d=|\?.*", "", value) for value in values if isinstance(value, str)]
     if not (path := next(filter(has_picture_suffix, paths), "".join(paths[:1]))):
         raise UnreadableError("its data names no photo")
-    # Uploading puts eight digits before the name, which the user's own copy lacks.
-    return path, re.sub(r"(?<=/)[\da-f]{8}-(?=[^/]+$)", "", unquote(path))
+    return uploaded_names(path)
 
 
 def _entries(value: Any) -> list[Entry]:

@@ -36,7 +36,7 @@ def read(files: list[Path], found: Labelling) -> None:
             splits.setdefault(role or "other", []).append(file)
         else:
             error = InputError(f"{file} holds no photos. If it lists some, save it as CSV.")
-            found.failures.append((file, None, error))
+            found.fail(file, None, error)
     if not splits:
         return
     for shards in splits.values():

@@ -21,7 +21,7 @@ def recognise(source: Source, files: list[Path]) -> list[Path]:
 
 def read(files: list[Path], found: Labelling) -> None:
     for file, remedy in _remedies(files).items():
-        found.failures.append((file, None, InputError(f"{file} cannot be read, since it {remedy}")))
+        found.fail(file, None, InputError(f"{file} cannot be read, since it {remedy}"))
 
 
 def _remedies(files: list[Path]) -> dict[Path, str]:

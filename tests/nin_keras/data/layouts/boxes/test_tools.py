@@ -61,7 +61,7 @@ def test_label_studios_coco_of_a_portrait_photo(tmp_path, write_photo):
     true = np.array([0.2, 0.3, 0.4, 0.25])
     shapes = [((60, 80), []), ((80, 60), [[0, 0, 1, 1, 2, 2]])]
     document = {
-        "images": [{"id": 0, "file_name": "a.jpg", "width": 80, "height": 60}],
+        "images": [{"id": 0, "file_name": "images/0fa91b2c-a.jpg", "width": 80, "height": 60}],
         "categories": [{"id": 0, "name": "cat"}],
         "annotations": [
             {"image_id": 0, "category_id": 0, "bbox": [*true * (size * 2)], "segmentation": points}
@@ -111,6 +111,11 @@ def test_an_unused_test_split_is_one_line_and_can_be_scored(three_splits, caplog
     assert not dataset.left_out + dataset.warnings
     assert "The test split (4 photos) is not used" in caplog.text
     assert len(load(three_splits, _test_split=True).validation) == 4
+
+
+def test_the_faults_of_a_test_folder_count_if_it_is_scored(three_splits):
+    (three_splits / "data.yaml").write_text("train: train/images\nval: test/images\nnames: [cat]")
+    assert "unlabelled.png" in load(three_splits, 0.2).warnings[0]
 
 
 def test_only_cocos_numbers_are_kept_as_ids(three_splits):

@@ -202,6 +202,25 @@ def test_class_folders_beside_a_table_stay_class_folders(
     assert name in caplog.text
 
 
+def test_logs_and_lists_of_classes_are_no_labels_of_numbered_photos(tmp_path, write_photos):
+    write_photos(tmp_path, *(f"{KINDS[n // 3]}/{n}.png" for n in range(9)))
+    fingerprint = load_dataset(tmp_path).fingerprint
+    save(tmp_path / "labels.csv", [("id", "label"), *enumerate(KINDS)])
+    save(tmp_path / "eval_log.csv", [("epoch", "loss"), *((n, 0.5) for n in range(20))])
+    dataset = load_dataset(tmp_path)
+    assert (dataset.fingerprint, dataset.left_out) == (fingerprint, ())
+
+
+@pytest.mark.parametrize("cell", ["", " 7"])
+def test_lists_beside_class_folders_give_the_splits(tmp_path, write_photos, contents, cell):
+    splits = [{f"{kind}/{n}.png": kind for kind in KINDS} for n in range(2)]
+    write_photos(tmp_path, *splits[0], *splits[1])
+    for name, photos in zip(("train.txt", "val.txt"), splits, strict=True):
+        rows = (f"{photo}{cell and cell + str(KINDS.index(photos[photo]))}" for photo in photos)
+        (tmp_path / name).write_text("\n".join(rows))
+    assert list(contents(load_dataset(tmp_path), tmp_path)) == splits
+
+
 def test_folders_that_only_divide_the_photos_yield_to_a_table(tmp_path, write_photos):
     write_photos(tmp_path, "skin_images_part_1/1.png", "skin_images_part_2/2.png")
     save(tmp_path / "meta.csv", [("image_id", "diagnosis"), (1, "a"), (2, "b")])
