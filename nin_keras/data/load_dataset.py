@@ -137,15 +137,11 @@ def _collect(found: Labelling) -> Collection:
     is_multi = source.reading.multi_label
     if is_multi is None:
         is_multi = any(len(each.classes) > 1 for each in annotations)
-    keys = {}
-    for row, each in enumerate(annotations):
-        if is_multi:
-            keys[row] = held_out[row], in_path_order(each.photo)
-        elif each.classes:
-            keys[row] = held_out[row], ",".join(each.classes)
-        else:
-            found.leave_out(each.name, f"{each.photo_names[0]!r} has no label")
-    rows = np.array(sorted(keys, key=keys.__getitem__), int)
+    keys = [in_path_order(a.photo) if is_multi else ",".join(a.classes) for a in annotations]
+    for each in (each for each, key in zip(annotations, keys, strict=True) if not key):
+        found.leave_out(each.name, f"{each.photo_names[0]!r} has no label")
+    rows = np.array(sorted(filter(keys.__getitem__, range(len(keys))), key=keys.__getitem__), int)
+    rows = rows[np.argsort(held_out[rows], kind="stable")]
     index = index_files(source.named or source.root, [annotations[row].photo for row in rows])
     found.unusable += index.unreadable
     usable = rows[index.files]
@@ -158,8 +154,8 @@ def _collect(found: Labelling) -> Collection:
         labels = Labels.from_names(sorted({name for each in annotations for name in each.classes}))
         targets: Any = LabelSets.from_ids((annotations[row].classes for row in usable), labels)
     else:
-        labels = Labels.from_names(sorted({class_id for _, class_id in keys.values()}))
-        targets = [keys[row][1] for row in usable]
+        labels = Labels.from_names(sorted(set(keys) - {""}))
+        targets = [keys[row] for row in usable]
     collection = Collection(
         index.images,
         targets,
