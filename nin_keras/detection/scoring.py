@@ -2,27 +2,31 @@
 
 from collections.abc import Iterable, Sequence
 from dataclasses import asdict, dataclass
+from functools import cached_property
 from typing import Any
 
 import numpy as np
 
 from nin_keras.data import Split
-from nin_keras.detection.boxes import Detections, Objects, area, intersection, iou, object_count
+from nin_keras.detection.boxes import Detections, Objects, area, object_count
+from nin_keras.detection.matching import FALSE, IGNORED, match
 from nin_keras.detection.predictors import BoxPredictor, positions_by_name
 from nin_keras.errors import InputError
+from nin_keras.evaluation.statistics import CONFIDENCE
 from nin_keras.labels import Labels
 from nin_keras.progress import progress
 
-IOU_THRESHOLDS = np.linspace(0.5, 0.95, 10)
-FALSE, IGNORED = -1, -2
-"""In place of an object's index."""
 RECALLS = np.linspace(0, 1, 101)
 MIN_SCORES = [hundredths / 100 for hundredths in range(1, 100)]
+SIZES = ("small", "medium", "large")
+# Fractions of a photo's area: COCO's 32² and 96² pixels, of its usual 640 × 480.
+SIZE_LIMITS = np.square([32, 96]) / (640 * 480)
+RESAMPLES = 200
 
 
 @dataclass(frozen=True)
 class Threshold:
-    """How the boxes that score `min_score` or more do at an IoU of 0.5, all classes together."""
+    """How the boxes that score `min_score` or more do at an IoU of 0.5."""
 
     min_score: float
     f1: float
@@ -36,29 +40,28 @@ class ClassScore:
     objects: int
     ap50: float
     ap: float
-    precision: np.ndarray
-    """At an IoU of 0.5, for each hundredth of recall from 0 to 1."""
+    curve: np.ndarray
+    """The precision at an IoU of 0.5, for each hundredth of recall from 0 to 1."""
 
 
 @dataclass(frozen=True, eq=False)
 class DetectionScores:
     """`labels` are the model's, and `objects` are numbered by them."""
 
-    labels: Labels
-    objects: Sequence[Objects]
     detections: Sequence[Detections]
-    per_class: list[ClassScore]
-    """Of the classes that the photos have."""
-    matches: list[np.ndarray]
-    """For each photo, the object that each detection found at an IoU of 0.5. See `_match`."""
-    thresholds: list[Threshold]
+    objects: Sequence[Objects]
+    labels: Labels
 
-    @property
-    def best_threshold(self) -> Threshold:
-        """The middle one of those with the highest F1, which leaves a margin on both sides."""
-        highest = max(each.f1 for each in self.thresholds)
-        tied = [each for each in self.thresholds if each.f1 == highest]
-        return tied[len(tied) // 2]
+    @cached_property
+    def per_class(self) -> list[ClassScore]:
+        """Of the classes that the photos have."""
+        rows = []
+        for target, ranked in self._ranked.items():
+            count = int(self._counts[:, target].sum())
+            curves = np.array([_precisions(column, count) for column in self._outcomes[ranked].T])
+            ap50, ap = float(curves[0].mean()), float(curves.mean())
+            rows.append(ClassScore(self.labels.names[target], count, ap50, ap, curves[0]))
+        return rows
 
     @property
     def map50(self) -> float:
@@ -68,19 +71,125 @@ class DetectionScores:
     def map(self) -> float:
         return float(np.mean([row.ap for row in self.per_class]))
 
-    def to_json(self) -> dict[str, Any]:
-        keys = ("label", "objects", "ap50", "ap")
-        rows = [{key: getattr(row, key) for key in keys} for row in self.per_class]
-        totals = {"images": len(self.objects), "map50": self.map50, "map": self.map}
-        return totals | {"best_threshold": asdict(self.best_threshold), "per_class": rows}
+    @cached_property
+    def thresholds(self) -> list[Threshold]:
+        """Of all classes together."""
+        return [self._threshold(least, slice(None), self._counts.sum()) for least in MIN_SCORES]
+
+    @property
+    def best_threshold(self) -> Threshold:
+        """The middle one of those with the highest F1, which leaves a margin on both sides."""
+        highest = max(each.f1 for each in self.thresholds)
+        tied = [each for each in self.thresholds if each.f1 == highest]
+        return tied[len(tied) // 2]
 
     def outcomes(self, photo: int, min_score: float) -> tuple[Detections, Detections, np.ndarray]:
-        """A photo's right boxes, its false ones, and which of its objects were missed."""
-        found, matches = self.detections[photo], self.matches[photo]
+        """Returns a photo's right boxes, its false ones, and which of its objects were missed."""
+        found, matches = self.detections[photo], self._matches[photo][:, 0]
         kept, missed = found.scores >= min_score, self.objects[photo].counted
         right = kept & (matches >= 0)
         missed[matches[right]] = False
         return found.take(right), found.take(kept & (matches == FALSE)), missed
+
+    def to_json(self) -> dict[str, Any]:
+        best, rows = self.best_threshold, []
+        for row, ranked in zip(self.per_class, self._ranked.values(), strict=True):
+            kept = self._threshold(best.min_score, ranked, row.objects)
+            rows.append(
+                {key: getattr(row, key) for key in ("label", "objects", "ap50", "ap")}
+                | {"precision": kept.precision, "recall": kept.recall}
+            )
+        return {
+            "images": len(self.objects),
+            "map50": self.map50,
+            "map50_interval": self._interval(),
+            "map": self.map,
+            "best_threshold": asdict(best),
+            "per_class": rows,
+            "per_size": [row for size in range(len(SIZES)) if (row := self._of_size(size))],
+            "background": self._background(best.min_score),
+        }
+
+    @cached_property
+    def _matches(self) -> list[np.ndarray]:
+        return [match(*pair) for pair in zip(self.detections, self.objects, strict=True)]
+
+    @cached_property
+    def _outcomes(self) -> np.ndarray:
+        """The matches of all photos' detections, in one array."""
+        return np.concatenate(self._matches)
+
+    @cached_property
+    def _scores(self) -> np.ndarray:
+        return np.concatenate([each.scores for each in self.detections])
+
+    @cached_property
+    def _counts(self) -> np.ndarray:
+        """`[photos, classes]`: the objects that count."""
+        classes = len(self.labels)
+        return np.array([np.bincount(o.classes[o.counted], minlength=classes) for o in self.objects])
+
+    @cached_property
+    def _ranked(self) -> dict[int, np.ndarray]:
+        """For each class that has objects, its rows of `_outcomes`, best first."""
+        classes = np.concatenate([each.classes for each in self.detections])
+        ends = np.cumsum(np.bincount(classes, minlength=len(self.labels)))
+        by_class = np.split(np.lexsort((-self._scores, classes)), ends[:-1])
+        return {target: by_class[target] for target in np.flatnonzero(self._counts.sum(0)).tolist()}
+
+    def _threshold(self, min_score: float, rows: Any, objects: int) -> Threshold:
+        outcomes = self._outcomes[rows, 0][self._scores[rows] >= min_score]
+        hits, kept = int((outcomes >= 0).sum()), int((outcomes != IGNORED).sum())
+        f1, recall = float(2 * hits / (kept + objects)), float(hits / objects)
+        return Threshold(min_score, f1, hits / max(kept, 1), recall)
+
+    def _interval(self) -> list[float]:
+        """Returns a bootstrap's interval round `map50`. It draws photos, whose objects are alike."""
+        count, generator = len(self.objects), np.random.default_rng(0)
+        photos = np.repeat(np.arange(count), [len(each.scores) for each in self.detections])
+        by_class = {c: (self._outcomes[rows, 0], photos[rows]) for c, rows in self._ranked.items()}
+        means = []
+        for draws in generator.multinomial(count, np.full(count, 1 / count), RESAMPLES):
+            objects = draws @ self._counts
+            curves = [
+                _precisions(outcomes.repeat(draws[own]), objects[target])
+                for target, (outcomes, own) in by_class.items()
+                if objects[target]
+            ]
+            means += [np.mean(curves)] if curves else []
+        return np.quantile(means, [(1 - CONFIDENCE) / 2, (1 + CONFIDENCE) / 2]).tolist()
+
+    def _of_size(self, size: int) -> dict[str, Any] | None:
+        """Scores the objects of one size. Others do not count, nor false boxes of other sizes."""
+
+        def is_sized(boxes: np.ndarray) -> np.ndarray:
+            return np.digitize(area(boxes), SIZE_LIMITS) == size
+
+        wanted = [each.counted & is_sized(each.boxes) for each in self.objects]
+        classes = np.concatenate([o.classes[own] for o, own in zip(self.objects, wanted, strict=True)])
+        if not len(classes):
+            return None
+        outcomes = []
+        for matches, found, own in zip(self._matches, self.detections, wanted, strict=True):
+            counts = np.where(
+                matches == FALSE, is_sized(found.boxes)[:, None], np.append(own, [0, 0])[matches]
+            )
+            outcomes.append(np.where(counts, matches, IGNORED))
+        joined = np.concatenate(outcomes)
+        precisions = np.array(
+            [
+                [_precisions(column, count).mean() for column in joined[self._ranked[target]].T]
+                for target, count in zip(*np.unique(classes, return_counts=True), strict=True)
+            ]
+        )
+        ap50, ap = float(precisions[:, 0].mean()), float(precisions.mean())
+        return {"size": SIZES[size], "objects": len(classes), "ap50": ap50, "ap": ap}
+
+    def _background(self, min_score: float) -> dict[str, int]:
+        """Counts the photos with no objects, those of them that get a box, and those boxes."""
+        pairs = zip(self.detections, self.objects, strict=True)
+        boxes = [len(found.above(min_score).scores) for found, o in pairs if not len(o.classes)]
+        return {"images": len(boxes), "with_boxes": sum(map(bool, boxes)), "boxes": sum(boxes)}
 
 
 def evaluate(predictor: BoxPredictor, data: Split, labels: Labels) -> DetectionScores:
@@ -89,58 +198,7 @@ def evaluate(predictor: BoxPredictor, data: Split, labels: Labels) -> DetectionS
     if not object_count(objects):
         raise InputError("The photos to score have no objects, so they give no precision.")
     found = progress(predictor.detect(data.photos()), "Detecting", total=len(data))
-    return score(list(found), objects, predictor.labels)
-
-
-def score(
-    detections: Sequence[Detections], objects: Sequence[Objects], labels: Labels
-) -> DetectionScores:
-    by_photo = [_match(*pair) for pair in zip(detections, objects, strict=True)]
-    matches = np.concatenate(by_photo)
-    classes = np.concatenate([each.classes for each in detections])
-    scores = np.concatenate([each.scores for each in detections])
-    counted = np.concatenate([each.classes[each.counted] for each in objects])
-    counts = np.bincount(counted, minlength=len(labels)).tolist()
-
-    ends = np.cumsum(np.bincount(classes, minlength=len(labels)))
-    by_class = np.split(matches[np.lexsort((-scores, classes))], ends[:-1])
-    per_class = []
-    for name, count, own in zip(labels.names, counts, by_class, strict=True):
-        if count:
-            curves = np.array([_precisions(column, count) for column in own.T])
-            ap50, ap = float(curves[0].mean()), float(curves.mean())
-            per_class.append(ClassScore(name, count, ap50, ap, curves[0]))
-
-    right, false = scores[matches[:, 0] >= 0], scores[matches[:, 0] == FALSE]
-    thresholds = [_threshold(least, right, false, len(counted)) for least in MIN_SCORES]
-    at_half = [each[:, 0] for each in by_photo]
-    return DetectionScores(labels, objects, detections, per_class, at_half, thresholds)
-
-
-def _match(found: Detections, objects: Objects) -> np.ndarray:
-    """`[detections, thresholds]`: the object that each detection found at each IoU threshold.
-
-    The best score chooses first, and an object is found once. Any number of boxes may lie on a
-    crowd, as in COCO, or on a difficult object, as in Pascal VOC.
-    """
-    ours, theirs = found.boxes.astype(float)[:, None], objects.boxes.astype(float)
-    covered = intersection(ours, theirs) / np.maximum(area(ours), 1e-12)
-    overlaps = np.where(objects.crowd, covered, iou(ours, theirs))
-    overlaps *= found.classes[:, None] == objects.classes
-    excused = overlaps[:, ~objects.counted].max(1, initial=0)[:, None] >= IOU_THRESHOLDS
-    matches = np.where(excused, IGNORED, FALSE)
-
-    overlaps *= objects.counted
-    free = np.ones((len(theirs), len(IOU_THRESHOLDS)), bool)
-    for row in np.argsort(-found.scores, kind="stable"):
-        # Backwards, because a tie goes to the last object in pycocotools.
-        near = np.flatnonzero(overlaps[row] >= IOU_THRESHOLDS[0])[::-1]
-        if len(near):
-            open_to = overlaps[row, near, None] * free[near]
-            hits = np.flatnonzero(open_to.max(0) >= IOU_THRESHOLDS)
-            matches[row, hits] = near[open_to.argmax(0)[hits]]
-            free[matches[row, hits], hits] = False
-    return matches
+    return DetectionScores(list(found), objects, predictor.labels)
 
 
 def _precisions(matches: np.ndarray, objects: int) -> np.ndarray:
@@ -149,12 +207,6 @@ def _precisions(matches: np.ndarray, objects: int) -> np.ndarray:
     precision = np.append(right / np.arange(1, len(right) + 1), 0)
     best_ahead = np.maximum.accumulate(precision[::-1])[::-1]
     return best_ahead[np.searchsorted(right / objects, RECALLS)]
-
-
-def _threshold(min_score: float, right: np.ndarray, false: np.ndarray, objects: int) -> Threshold:
-    hits = int((right >= min_score).sum())
-    kept = hits + int((false >= min_score).sum())
-    return Threshold(min_score, 2 * hits / (kept + objects), hits / max(kept, 1), hits / objects)
 
 
 def _renumbered(objects: Iterable[Objects], labels: Labels, model: Labels) -> list[Objects]:
