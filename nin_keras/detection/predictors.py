@@ -15,7 +15,7 @@ from nin_keras.detection.warping import warp_region
 from nin_keras.evaluation.keras_predictor import compile_forward, run_forward
 from nin_keras.evaluation.matching import match_classes
 from nin_keras.labels import Labels
-from nin_keras.resizing import resize
+from nin_keras.resizing import ResizeRule, resize
 from nin_keras.threads import parallel_map
 
 PHOTOS_AT_ONCE = 4
@@ -30,6 +30,9 @@ class BoxPredictor(Protocol):
     @property
     def labels(self) -> Labels: ...
 
+    @property
+    def resize_rule(self) -> ResizeRule: ...
+
     def detect(self, photos: Iterable[np.ndarray]) -> Iterator[Detections]:
         """Takes uint8 RGB photos of any size."""
         ...
@@ -40,11 +43,11 @@ class KerasDetector:
 
     def __init__(self, model: Detector) -> None:
         self.labels = model.labels
-        self._rule = model.resize_rule
-        self._forward = compile_forward(model, self._rule)
+        self.resize_rule: ResizeRule = model.resize_rule
+        self._forward = compile_forward(model, self.resize_rule)
 
     def detect(self, photos: Iterable[np.ndarray]) -> Iterator[Detections]:
-        images = map(self._rule.apply, photos)
+        images = map(self.resize_rule.apply, photos)
         while batch := list(islice(images, PHOTOS_AT_ONCE)):
             yield from map(detections_of, *run_forward(self._forward, np.stack(batch)))
 
@@ -58,6 +61,7 @@ class RCNN:
 
     def __init__(self, models: Sequence[RegionClassifier], cached: bool = True) -> None:
         self.labels = models[0].object_labels
+        self.resize_rule = models[0].resize_rule
         self._cached = cached
         self._members = [
             (
@@ -93,6 +97,8 @@ class FusedDetectors:
 
     def __init__(self, members: Sequence[BoxPredictor]) -> None:
         self.labels = members[0].labels
+        rules = [member.resize_rule for member in members]
+        self.resize_rule = ResizeRule(max(r.height for r in rules), max(r.width for r in rules))
         self._members = members
         self._classes = [np.argsort(same_classes(self.labels, m.labels)) for m in members]
 

@@ -197,7 +197,8 @@ def evaluate(predictor: BoxPredictor, data: Split, labels: Labels) -> DetectionS
     objects = _renumbered(data.targets, labels, predictor.labels)
     if not object_count(objects):
         raise InputError("The photos to score have no objects, so they give no precision.")
-    found = progress(predictor.detect(data.photos()), "Detecting", total=len(data))
+    photos = data.with_detail(predictor.resize_rule).photos()
+    found = progress(predictor.detect(photos), "Detecting", total=len(data))
     return DetectionScores(list(found), objects, predictor.labels)
 
 

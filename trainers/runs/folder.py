@@ -15,7 +15,7 @@ from nin_keras.files import write_atomically
 from nin_keras.logs import get_logger
 from nin_keras.own_files import RUN_KEYS
 from tflite.interpreter import Runner, read_file
-from trainers.engine.checkpoints import Checkpoints
+from trainers.engine.checkpoints import Checkpoint, Checkpoints
 from trainers.options.config_file import CONFIG, START
 from trainers.options.run import RunOptions
 from trainers.runs import clearing
@@ -95,6 +95,10 @@ class RunFolder:
             return None
         files = [name for name in FILES if tflite or name != "model.tflite"]
         return metrics if all(map(self._is_whole, files)) else None
+
+    def newest_checkpoint(self) -> Checkpoint | None:
+        """Returns that of a run with one phase."""
+        return Checkpoints(self.path / "checkpoints").newest()
 
     def export_after(self, steps: int) -> dict[str, Any] | None:
         """The record of the folder's model.tflite, if that was made after so many steps."""

@@ -13,6 +13,7 @@ from nin_keras.models.model_file import load_model
 from nin_keras.resizing import ResizeRule, height_and_width
 from tflite.exporting import export_task
 from tflite.task import Answers, ExportTask
+from trainers.engine.checkpoints import Checkpoint
 from trainers.engine.distribute.cluster import Cluster
 from trainers.engine.task import Task
 from trainers.options.run import RunOptions
@@ -51,6 +52,14 @@ class Job(ABC):
     @abstractmethod
     def load(self) -> None:
         """Opens the data and any model, and refuses what the run could not finish."""
+
+    def can_train(self, settings: Mapping[str, Any]) -> bool:
+        """Returns whether a stored run's method can still be trained. If not, `reopen` is next."""
+        return True
+
+    def reopen(self, settings: Mapping[str, Any], stored: Path | Checkpoint) -> Outputs:
+        """Scores the model of a run that cannot go on, from its model.keras or a checkpoint."""
+        raise NotImplementedError
 
     @abstractmethod
     def plan(self, replicas: int, budget: dict[str, Any] | None) -> Plan:

@@ -23,10 +23,10 @@ from trainers.engine.loop import UNREADABLE, Loop
 from trainers.engine.precision import computing_in, fastest_precision, warn_without_onednn
 from trainers.options.config_file import config_text
 from trainers.options.recipe import Recipe
-from trainers.runs.folder import SPLIT, RunFolder
+from trainers.runs.folder import REMEDY, SPLIT, RunFolder
 from trainers.runs.job import Job
 from trainers.runs.lineage import FOLDERS
-from trainers.runs.outputs import check_finished_file, describe_data, write_outputs
+from trainers.runs.outputs import Outputs, check_finished_file, describe_data, write_outputs
 from trainers.runs.plan import Plan
 from trainers.runs.resume import recipe_flags, resumed
 from trainers.runs.run_split import RunSplit
@@ -100,14 +100,56 @@ class _Run:
         earlier = cluster.on_chief(lambda: None if options.overwrite else folder.earlier_run())
         split = RunSplit(options, job.dataset, earlier)
         job.dataset = resplit(job.dataset, cluster.on_chief(lambda: split.held_out))
+        if earlier and not job.can_train(earlier["settings"]):
+            return cluster.on_chief(lambda: self._close(earlier, split))
         plan = self._plan(earlier)
         cluster.on_chief(split.require_same_data)
         restarts = job.learns_classes and cluster.on_chief(split.has_other_classes)
         may_be_finished = earlier and not restarts
-        if may_be_finished and (done := cluster.on_chief(lambda: _if_finished(job, folder, plan))):
-            self.model = job.open_model(folder.path / "model.keras") if cluster.is_chief else None
+        if may_be_finished and (done := cluster.on_chief(lambda: self._if_finished(plan.steps))):
+            can_extend = job.keeps_checkpoints and done["steps"] == plan.steps
+            extend = "More `epochs` extend it; " if can_extend else ""
+            log.info(f"This run is finished. {extend}`overwrite` repeats it.")
             return done
         return self._complete(plan, lambda: self._begin(plan, split, earlier, restarts))
+
+    def _if_finished(self, steps: int) -> dict[str, Any] | None:
+        """Returns the metrics of a run that has nothing left to do, such as another export."""
+        if not (metrics := self.folder.finished(steps)):
+            return None
+        options, tflite = self.job.options, metrics["tflite"]
+        has_file = tflite and options.quantization in (None, tflite["quantization"])
+        if options.export and not has_file:
+            return None
+        if tflite:
+            check_finished_file(self.folder, tflite, options.min_agreement)
+        self.model = self.job.open_model(self.folder.path / "model.keras")
+        return metrics
+
+    def _close(self, earlier: dict[str, Any], split: RunSplit) -> dict[str, Any]:
+        """Writes the results of a run that cannot be trained further, as far as it has come."""
+        folder, path = self.folder, self.folder.path / "model.keras"
+        split.require_same_data()
+        checkpoint, facts = folder.newest_checkpoint(), folder.read("metrics.json") or {}
+        # The finished model may be an average, or that of the best epoch.
+        has_model = facts and path.exists()
+        if checkpoint and not (has_model and checkpoint.progress.step == facts["steps"]):
+            progress = checkpoint.progress
+            facts = {"settings": earlier["settings"], "steps": progress.step}
+            facts |= {"seconds": progress.seconds, "history": progress.history}
+        elif has_model:
+            checkpoint = None
+        if not (checkpoint or has_model) or split.has_other_classes():
+            raise InputError(f"The run in {folder.path} has no model for this data. {REMEDY}")
+        log.warning(
+            f"The run in {folder.path} uses a method that is no longer trained, so its model is "
+            f"the one after step {facts['steps']:,} of {earlier['steps']:,}. To train with today's "
+            "method, use another `output_dir`, or `overwrite`."
+        )
+        if done := self._if_finished(earlier["steps"]) or self._if_finished(facts["steps"]):
+            return done
+        outputs = self.job.reopen(earlier["settings"], checkpoint or path)
+        return self._finish(outputs, facts | {"task": self.job.task})
 
     def _plan(self, earlier: dict[str, Any] | None) -> Plan:
         """Returns a new run's plan, or the one with which the `earlier` run goes on."""
@@ -155,6 +197,7 @@ class _Run:
     def _complete(self, plan: Plan, begin: Callable[[], None]) -> dict[str, Any]:
         """Builds, trains and writes the results. The chief calls `begin` before it trains."""
         job, cluster, precision = self.job, self.cluster, self._precision
+        cluster.on_all(lambda: job.load_detail(plan))
         keras.utils.set_random_seed(job.options.seed)
         # The model comes first, so that a mistake in it deletes nothing.
         with cluster.strategy.scope(), computing_in(precision):
@@ -167,7 +210,10 @@ class _Run:
         self.warnings.on_warning = None
         for of_worker in cluster.gather_json(self.warnings.messages):
             self.warnings.add(of_worker)
-        return cluster.on_chief(lambda: self._finish(plan, facts))
+        metrics = cluster.on_chief(lambda: self._finish(job.outputs(), facts))
+        if cluster.is_chief and not job.keeps_checkpoints and self.folder.finished(plan.steps):
+            self.folder.remove_checkpoints()
+        return metrics
 
     def _begin(
         self, plan: Plan, split: RunSplit, earlier: dict[str, Any] | None, restarts: bool
@@ -188,8 +234,8 @@ class _Run:
         photos.write(folder.path / SPLIT)
         folder.write_config(config_text(options.command, plan.chosen | job.config(folder)))
 
-    def _finish(self, plan: Plan, facts: dict[str, Any]) -> dict[str, Any]:
-        job, folder, outputs = self.job, self.folder, self.job.outputs()
+    def _finish(self, outputs: Outputs, facts: dict[str, Any]) -> dict[str, Any]:
+        job, folder = self.job, self.folder
         self.model = outputs.model
         if changed := self._changed_files():
             log.warning(
@@ -198,10 +244,7 @@ class _Run:
             )
         folder.prune_checkpoints(facts["steps"])
         data = describe_data(job.dataset, job.options) | outputs.data
-        metrics = write_outputs(folder, outputs, facts | {"data": data}, self.warnings)
-        if not job.keeps_checkpoints and folder.finished(plan.steps):
-            folder.remove_checkpoints()
-        return metrics
+        return write_outputs(folder, outputs, facts | {"data": data}, self.warnings, job.dataset)
 
 
 def _refuse_what_cannot_run(recipe: Recipe, xla: bool, asynchronous: bool) -> None:
@@ -214,21 +257,6 @@ def _refuse_what_cannot_run(recipe: Recipe, xla: bool, asynchronous: bool) -> No
     ):
         if clashes:
             raise InputError(f"`{option}` does not work with `{other}`. Drop one of them.")
-
-
-def _if_finished(job: Job, folder: RunFolder, plan: Plan) -> dict[str, Any] | None:
-    """Returns the metrics of a run that has nothing left to do, such as another export."""
-    if not (metrics := folder.finished(plan.steps)):
-        return None
-    options, tflite = job.options, metrics["tflite"]
-    if options.export and not (tflite and options.quantization in (None, tflite["quantization"])):
-        return None
-    if tflite:
-        check_finished_file(folder, tflite, options.min_agreement)
-    can_extend = job.keeps_checkpoints and metrics["steps"] == plan.steps
-    extend = "More `epochs` extend it; " if can_extend else ""
-    log.info(f"This run is finished. {extend}`overwrite` repeats it.")
-    return metrics
 
 
 def _train(job: Job, plan: Plan, cluster: Cluster, precision: str) -> dict[str, Any]:

@@ -1,16 +1,18 @@
 """The detector of stored runs whose `detector` is "fast". It can be run, but not trained."""
 
-from typing import Any
+from collections.abc import Mapping, Sequence
+from typing import Any, Self
 
 import keras
 import numpy as np
 from keras import ops
 
-from nin_keras.detection.networks.detector import STRIDE, Detector
+from nin_keras.detection.networks.detector import STRIDE, USEFUL_STRIDE, Detector
 from nin_keras.detection.networks.regions import cell_centres, moved, peaks, pool_regions
+from nin_keras.labels import Labels
 from nin_keras.layers import MLPConv
 from nin_keras.layers.convolution import Conv2D
-from nin_keras.models.backbones import Stage
+from nin_keras.models.backbones import ARCHITECTURES, Stage
 
 CHANNELS = 128
 UNITS = 256
@@ -25,6 +27,25 @@ class TwoStageDetector(Detector):
 
     Stored weights go by the names of its attributes, and checkpoints by their order.
     """
+
+    @classmethod
+    def from_run(
+        cls, labels: Labels, settings: Mapping[str, Any], arrays: Sequence[np.ndarray]
+    ) -> Self:
+        """Returns the model that a run's settings describe, with the arrays of a checkpoint."""
+        stages = ARCHITECTURES[settings["arch"]].stages
+        usual = [stage.name for stage in stages if stage.stride <= USEFUL_STRIDE][-1]
+        model = cls(
+            labels,
+            settings["image_size"],
+            arch=settings["arch"],
+            last_module=settings["last_module"] or usual,
+            width=settings["width"],
+            batch_norm=bool(settings["batch_norm"]),
+        )
+        for variable, array in zip(model.variables, arrays, strict=False):
+            variable.assign(array)
+        return model
 
     def add_head(self, tapped: list[Stage], width: float, batch_norm: bool | str) -> None:
         taps = self.backbone.outputs

@@ -29,6 +29,7 @@ def detection(train: Split, arch: str, pretrained: bool, size: int | str | None 
         arch=arch,
         image_size=size,
         crop_side=crop_side(train, size),
+        stretch=True,
         crop="area",
         min_area=0.45,
         mirror=True,

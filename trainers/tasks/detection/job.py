@@ -3,13 +3,14 @@
 from collections.abc import Iterator, Mapping
 from dataclasses import replace
 from functools import cached_property, partial
+from pathlib import Path
 from typing import Any
 
 from nin_keras.detection import libraries
 from nin_keras.detection.boxes import object_count
 from nin_keras.detection.data.load_detection_dataset import load_detection_dataset
-from nin_keras.detection.networks import Detector
-from nin_keras.detection.predictors import RCNN, KerasDetector
+from nin_keras.detection.networks import Detector, TwoStageDetector
+from nin_keras.detection.predictors import RCNN, BoxPredictor, KerasDetector
 from nin_keras.detection.rcnn.region_batches import REGIONS_PER_FOREGROUND
 from nin_keras.detection.scoring import evaluate
 from nin_keras.detection.suppression import MOST_DETECTIONS
@@ -18,6 +19,9 @@ from nin_keras.logs import get_logger
 from nin_keras.models.description import DETECTION
 from nin_keras.models.restore import stored_network
 from tflite.detection.exporting import DetectorExport
+from trainers.engine.checkpoints import Checkpoint
+from trainers.tasks.detection.diagnosis import likeliest_cause
+from trainers.tasks.detection.findings import LITTLE
 from trainers.engine.distribute.cluster import Cluster
 from trainers.options import papers
 from trainers.options.overrides import with_overrides
@@ -74,6 +78,15 @@ class DetectionJob(Job):
                 "the photos have more. Cut them into tiles."
             )
         self.dataset = dataset
+
+    def can_train(self, settings: Mapping[str, Any]) -> bool:
+        return settings.get("detector") != "fast" or bool(self.options.recipe)
+
+    def reopen(self, settings: Mapping[str, Any], stored: Path | Checkpoint) -> Outputs:
+        if isinstance(stored, Path):
+            return self._scored(self.open_model(stored))[0]
+        model = TwoStageDetector.from_run(self.dataset.labels, settings, stored.values)
+        return self._scored(model)[0]
 
     def plan(self, replicas: int, budget: dict[str, Any] | None) -> Plan:
         options, train, overrides = self.options, self.dataset.train, self.options.overrides
@@ -142,25 +155,30 @@ class DetectionJob(Job):
         yield Phase(task)
 
     def outputs(self) -> Outputs:
-        options, dataset = self.options, self.dataset
         plain = replace(self.recipe, batch_norm=bool(self.recipe.batch_norm))
-        model = self.kind.build(plain, dataset.labels, None)
+        model = self.kind.build(plain, self.dataset.labels, None)
         model.set_weights(self.model.get_weights())
+        outputs, predictor = self._scored(model)
+        if self.options.recipe or outputs.scores["map50"] >= LITTLE:
+            return outputs
+        cause = likeliest_cause(predictor, self.dataset, outputs.scores["map50"], *self._effort)
+        return replace(outputs, extra={"diagnosis": as_flags(cause)})
+
+    def summary(self, metrics: Mapping[str, Any]) -> list[str]:
+        lines = score_lines(metrics["keras"])
+        lines += tflite_lines(metrics["tflite"], DetectorExport.metrics[0])
+        if cause := metrics.get("diagnosis"):
+            lines.append(f"WARNING: This detector has learnt little. {cause}")
+        return lines
+
+    def _scored(self, model: Any) -> tuple[Outputs, BoxPredictor]:
+        dataset, export = self.dataset, None
         log.info("Scoring the validation images.")
         predictor = KerasDetector(model) if isinstance(model, Detector) else RCNN([model])
         scores = evaluate(predictor, dataset.validation, dataset.labels)
         if isinstance(model, Detector):
             model.min_score = scores.best_threshold.min_score
-        export = self.exporter(DetectorExport(model), scores.detections) if options.export else None
-        return Outputs(
-            model,
-            dataset.labels,
-            scores.to_json(),
-            export,
-            partial(write_detector_report, split=dataset.validation, scores=scores),
-            data={"warnings": list(dataset.warnings)},
-        )
-
-    def summary(self, metrics: Mapping[str, Any]) -> list[str]:
-        tflite = tflite_lines(metrics["tflite"], DetectorExport.metrics[0])
-        return score_lines(metrics["keras"]) + tflite
+            export = self.exporter(DetectorExport(model), scores.detections)
+        report = partial(write_detector_report, split=dataset.validation, scores=scores)
+        data = {"warnings": list(dataset.warnings)}
+        return Outputs(model, dataset.labels, scores.to_json(), export, report, data), predictor

@@ -36,7 +36,7 @@ def write_detector_report(
         title,
         metrics,
         {"map50": "mAP at 0.5", "top1": "Top-1 accuracy"},
-        findings=assess(metrics["keras"]),
+        findings=assess(metrics["keras"], metrics.get("diagnosis")),
         detections=scores,
         best=best,
         reasons=final_score_reasons(metrics),
@@ -44,7 +44,7 @@ def write_detector_report(
         thresholds=[
             row for row in scores.thresholds if row == best or round(100 * row.min_score) % 10 == 0
         ],
-        precision_charts=[_precision_chart(row.label, row.precision.tolist()) for row in weakest],
+        precision_charts=[_precision_chart(row.label, row.curve.tolist()) for row in weakest],
         worst=[_picture(split, scores, index, best.min_score) for index in worst[:WORST_IMAGES]],
     )
 
