@@ -127,7 +127,9 @@ class DetectionScores:
     def _counts(self) -> np.ndarray:
         """`[photos, classes]`: the objects that count."""
         classes = len(self.labels)
-        return np.array([np.bincount(o.classes[o.counted], minlength=classes) for o in self.objects])
+        return np.array(
+            [np.bincount(o.classes[o.counted], minlength=classes) for o in self.objects]
+        )
 
     @cached_property
     def _ranked(self) -> dict[int, np.ndarray]:
@@ -166,7 +168,9 @@ class DetectionScores:
             return np.digitize(area(boxes), SIZE_LIMITS) == size
 
         wanted = [each.counted & is_sized(each.boxes) for each in self.objects]
-        classes = np.concatenate([o.classes[own] for o, own in zip(self.objects, wanted, strict=True)])
+        classes = np.concatenate(
+            [o.classes[own] for o, own in zip(self.objects, wanted, strict=True)]
+        )
         if not len(classes):
             return None
         outcomes = []

@@ -28,7 +28,7 @@ def rate_multipliers(
     return [
         (
             variable.value,
-            (recipe.top_rate if key in tops else 1.0)
+            (recipe.top_rate if key in tops else recipe.base_rate)
             * (recipe.bias_rate if variable.name == "bias" else 1.0),
         )
         for key, variable in trained.items()

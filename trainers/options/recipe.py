@@ -151,6 +151,8 @@ class Optimization:
     ] = 0.0
     top_rate: float = 1.0
     """Multiplies the rate of the last layer."""
+    base_rate: float = 1.0
+    """Multiplies the rate of the other layers."""
     bias_rate: float = 1.0
     schedule: Annotated[
         str, choice(["cosine", "linear", "step", "exponential", "constant"], "how the rate falls")

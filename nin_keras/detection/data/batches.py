@@ -20,7 +20,6 @@ IGNORED, PADDING = -1, -2
 LEAST_VISIBLE = 0.4
 AIMED_SHARE = 0.7
 """Of the crops, those that are aimed at an object. The others lie anywhere in any photo."""
-RARITY = 0.5
 DRAWS = {"aim": 1, "window": 4, "resize": 1, "mirror": 1, "colour": COLOUR_DRAWS}
 
 
@@ -90,11 +89,12 @@ def vary(image: tf.Tensor, plan: Plan, augmentation: Augmentation) -> tuple[tf.T
 def _aims(data: Split) -> tuple[np.ndarray, np.ndarray, np.ndarray]:
     """Returns what crops are aimed at: each one's photo, its box and the running share of crops.
 
-    They are the whole photos and the objects. Those of rare classes get more than their share.
+    They are the whole photos and the objects. An object gets more if its class is rare, and less
+    if its photo is crowded, since crops of its neighbours show it too.
     """
     classes = [each.classes[each.counted] for each in data.targets]
     sizes = np.bincount(np.concatenate(classes))
-    weights = [(sizes[own] ** -RARITY) / math.sqrt(max(len(own), 1)) for own in classes]
+    weights = [1 / np.sqrt(sizes[own] * len(own)) for own in classes]
     scale = AIMED_SHARE / np.concatenate(weights).sum()
     shares = [np.append(scale * own, (1 - AIMED_SHARE) / len(data)) for own in weights]
     boxes = [np.vstack([each.boxes[each.counted], [0, 0, 1, 1]]) for each in data.targets]
@@ -103,9 +103,9 @@ def _aims(data: Split) -> tuple[np.ndarray, np.ndarray, np.ndarray]:
 
 
 def _window(aim: tf.Tensor, sides: tf.Tensor, draws: tf.Tensor, min_area: float) -> tf.Tensor:
-    """Returns a window that holds the box `aim`, or lies within it. So it is with the photo.
+    """Returns a window round the box `aim`, or within a larger one, moved into the photo.
 
-    It is zoomed in as far as `min_area` of its usual `sides`, or as far out, and stretched a little.
+    It is zoomed in as far as `min_area` of its usual `sides`, or as far out, and stretched.
     """
     reach = -math.log(min_area) / 2
     zoom, stretch = reach * (2 * draws[0] - 1), reach * (draws[1] - 0.5) / 2

@@ -53,8 +53,8 @@ TIMM = Pretrained(
     layout={"batch_norm": True, "width": 1, "normalization": None},
     # With its normalisation frozen, nothing steadies its activations.
     gentle_rate=0.3,
-    # Its features at stride 8 are five layers deep, and frozen they box small objects badly.
-    detector_recipe={"learning_rate": 5e-4, "top_rate": 8.0, "frozen_share": 0.15},
+    # Its features at stride 8 are only five layers deep, so just those up to stride 4 are frozen.
+    detector_recipe={"frozen_share": 0.15},
 )
 
 

@@ -16,38 +16,47 @@ SMALL_PERCENTILE, LARGE_PERCENTILE = 10, 90
 SMALL_OBJECT = 24
 """The side, in pixels of the input, that the small objects of every class should have."""
 # Of a square with the input's area. Beyond the second, the file is slower than GoogLeNet.
-LEAST_SIDE, MOST_SIDE = 256, 496
+LEAST_SIDE, MOST_SIDE = 256, 400
 MOST_ASPECT = 3
 LEAST_CROP = 128
-BATCH_SIZE = 8
+EPOCHS_FOR_ONE_CLASS = 16
+MANY_PHOTOS = 500
+FEWEST_EPOCHS, MOST_EPOCHS = 12, 100
+FEWEST_CROPS = 8000
 
 
 def detection(train: Split, arch: str, pretrained: bool, size: int | str | None = None) -> Recipe:
     """Returns the recipe for these photos, at the user's `size` if there is one."""
     size = size or input_size(train)
-    fine_tuned = Recipe(
+    from_scratch = Recipe(
         arch=arch,
         image_size=size,
+        batch_norm=True,
         crop_side=crop_side(train, size),
         stretch=True,
         crop="area",
-        min_area=0.45,
+        min_area=0.4,
         mirror=True,
-        photometric=0.4,
-        epochs=20,
-        batch_size=BATCH_SIZE,
-        optimizer="adamw",
-        learning_rate=1e-4,
+        photometric=0.6,
+        batch_size=8,
+        optimizer="muon",
+        learning_rate=4e-3,
         clip_norm=10.0,
-        top_rate=30.0,
-        frozen_share=0.5,
         schedule="linear",
         warmup=0.05,
     )
+    epochs = _epochs(train, crops_in_epoch(from_scratch, len(train)))
     if not pretrained:
-        return replace(
-            fine_tuned, batch_norm=True, learning_rate=3e-3, top_rate=1.0, frozen_share=0.0
-        )
+        return replace(from_scratch, epochs=2 * epochs)
+    # A batch of a few unlike scenes has statistics that would only blur the pretrained features.
+    fine_tuned = replace(
+        from_scratch,
+        batch_norm=False,
+        epochs=epochs,
+        base_rate=0.025,
+        frozen_share=0.5,
+        frozen_statistics=True,
+    )
     published = ARCHITECTURES[arch].pretrained.get("imagenet")
     return replace(fine_tuned, **published.detector_recipe) if published else fine_tuned
 
@@ -56,7 +65,8 @@ def input_size(train: Split) -> int | str:
     """Returns a size in the photos' usual shape, at which small objects can still be found."""
     heights, widths = image_sizes(train).T
     aspect = np.clip(np.exp(np.log(widths / heights).mean()), 1 / MOST_ASPECT, MOST_ASPECT)
-    small = min(np.percentile(np.sqrt(sides.prod(1)), SMALL_PERCENTILE) for sides in _sides(train))
+    by_class = (np.sqrt(sides.prod(1)) for sides in object_sides(train))
+    small = min(np.percentile(sides, SMALL_PERCENTILE) for sides in by_class)
     side = np.clip(SMALL_OBJECT / small, LEAST_SIDE, MOST_SIDE)
     # Enlarging a photo shows nothing new.
     side = min(side, max(np.median(np.sqrt(heights * widths)), LEAST_CROP))
@@ -66,7 +76,8 @@ def input_size(train: Split) -> int | str:
 def crop_side(train: Split, size: int | str) -> int:
     """Returns the side of the training crops, which most objects of every class fit."""
     pixels = height_and_width(size)[::-1]
-    large = max(np.percentile((sides * pixels).max(1), LARGE_PERCENTILE) for sides in _sides(train))
+    by_class = ((sides * pixels).max(1) for sides in object_sides(train))
+    large = max(np.percentile(sides, LARGE_PERCENTILE) for sides in by_class)
     return max(_rounded(large), LEAST_CROP)
 
 
@@ -83,11 +94,18 @@ def crops_in_epoch(recipe: Recipe, photos: int) -> int:
     return math.ceil(photos * pixels / math.prod(crop_shape(recipe)))
 
 
-def _sides(train: Split) -> list[np.ndarray]:
+def object_sides(train: Split) -> list[np.ndarray]:
     """Returns the widths and heights of each class's objects, as fractions of their photos."""
     boxes = np.concatenate([each.boxes[each.counted] for each in train.targets])
     classes = np.concatenate([each.classes[each.counted] for each in train.targets])
     return [(boxes[:, 2:] - boxes[:, :2])[classes == each] for each in np.unique(classes)]
+
+
+def _epochs(train: Split, crops: int) -> int:
+    """Returns more for more classes and for few photos. `crops` are those of one epoch."""
+    epochs = EPOCHS_FOR_ONE_CLASS * math.sqrt(len(object_sides(train)))
+    epochs *= math.sqrt(min(1, MANY_PHOTOS / len(train)))
+    return min(round(max(epochs, FEWEST_EPOCHS, FEWEST_CROPS / crops)), MOST_EPOCHS)
 
 
 def _rounded(side: float) -> int:

@@ -21,7 +21,7 @@ from trainers.tasks.detection.losses import detection_losses
 from trainers.tasks.detection.task import DetectionTask
 
 BOX_WEIGHT = 2.0
-# After each epoch, this many validation photos are scored, or one for every five trained on.
+# After each epoch, this many validation photos are scored, or one for every ten trained on.
 FEWEST_TO_VALIDATE = 32
 
 
@@ -84,7 +84,7 @@ class DenseDetection(DetectionTask):
         return {"loss": mistakes + BOX_WEIGHT * misfit}
 
     def validate(self) -> dict[str, float]:
-        count = max(FEWEST_TO_VALIDATE, len(self.dataset.train) // 5)
+        count = max(FEWEST_TO_VALIDATE, len(self.dataset.train) // 10)
         split = self.dataset.validation.sample(count, self.seed)
         scores = evaluate(self._predictor, split, self.dataset.labels)
         return {"map50": scores.map50, "map": scores.map}

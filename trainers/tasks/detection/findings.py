@@ -54,9 +54,13 @@ def lost_classes(scores: Scores) -> list[Scores]:
 def background_check(scores: Scores) -> Finding:
     images, alarms = (scores["background"][key] for key in ("images", "with_boxes"))
     if images < findings.ENOUGH_FOR_A_VERDICT:
-        seen = f"{images} of the validation photos have no objects, and {alarms} of those get a box."
+        seen = (
+            f"{images} of the validation photos have no objects, and {alarms} of those get a box."
+        )
         seen = seen if images else "Every validation photo has objects."
-        return Finding(False, "False alarms on other scenes are not known", f"{seen} {ADD_BACKGROUND}")
+        return Finding(
+            False, "False alarms on other scenes are not known", f"{seen} {ADD_BACKGROUND}"
+        )
     passed = alarms <= MANY_FALSE_ALARMS * images
     headline = f"False alarms on {alarms:,} of {images:,} photos with no objects"
     return Finding(passed, headline, "" if passed else ADD_BACKGROUND)

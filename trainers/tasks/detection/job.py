@@ -18,10 +18,9 @@ from nin_keras.errors import InputError
 from nin_keras.logs import get_logger
 from nin_keras.models.description import DETECTION
 from nin_keras.models.restore import stored_network
+from nin_keras.models.sublayers import freeze_batch_norm
 from tflite.detection.exporting import DetectorExport
 from trainers.engine.checkpoints import Checkpoint
-from trainers.tasks.detection.diagnosis import likeliest_cause
-from trainers.tasks.detection.findings import LITTLE
 from trainers.engine.distribute.cluster import Cluster
 from trainers.options import papers
 from trainers.options.overrides import with_overrides
@@ -31,8 +30,10 @@ from trainers.runs.job import Job, Phase
 from trainers.runs.outputs import Outputs
 from trainers.runs.plan import Plan, training_inputs
 from trainers.tasks import pretrained
-from trainers.tasks.detection.defaults import crops_in_epoch, detection
+from trainers.tasks.detection.defaults import crop_shape, crops_in_epoch, detection
 from trainers.tasks.detection.dense import DenseDetection, stored_detector
+from trainers.tasks.detection.diagnosis import likeliest_cause
+from trainers.tasks.detection.findings import LITTLE
 from trainers.tasks.detection.invariance import check_objects
 from trainers.tasks.detection.rcnn import RegionClassification
 from trainers.tasks.detection.report import write_detector_report
@@ -45,6 +46,7 @@ log = get_logger(__name__)
 
 class DetectionJob(Job):
     task = DETECTION
+    _steps: int
 
     def __init__(self, options: RunOptions) -> None:
         libraries.require_extra()
@@ -106,9 +108,8 @@ class DetectionJob(Job):
                 least = 2 * replicas * overrides.get("accumulate", 1)
                 base = with_overrides(base, {"batch_size": max(base.batch_size, least)}, 1)
         recipe = check_network(with_overrides(base, overrides, replicas), overrides)
-        if recipe.batch_norm and "average_decay" not in overrides:
-            # An average of the weights would not suit the normalisation's moving statistics.
-            recipe = replace(recipe, average_decay=0.0)
+        if options.recipe and "x" in str(recipe.image_size):
+            raise InputError("`recipe=rcnn` warps regions to a square. Give one `image_size`.")
         inputs = {"detector": options.recipe or "dense"} | training_inputs(options, self.dataset)
         return Plan(recipe, examples, inputs)
 
@@ -125,9 +126,7 @@ class DetectionJob(Job):
             return {}
         if self.options.overrides.get("arch", arch) != arch:
             return {}
-        # A classifier's last module may be deeper than a detector needs.
-        names = ("width", "batch_norm", "last_module") if earlier else ("width", "batch_norm")
-        taken = filter(architecture(arch).takes, names)
+        taken = filter(architecture(arch).takes, ("width", "batch_norm", "last_module"))
         return {"arch": arch} | {name: layout[name] for name in taken}
 
     def check_augmentation(self, plan: Plan) -> list[dict[str, Any]]:
@@ -135,11 +134,13 @@ class DetectionJob(Job):
         return check_objects(self.dataset, plan.recipe, self.options, weights)
 
     def build(self, plan: Plan) -> None:
-        self.recipe = recipe = plan.recipe
+        self._plan, recipe = plan, plan.recipe
         weights = pretrained.starting_weights(self.options, plan)
         self.model = self.kind.build(recipe, self.dataset.labels, weights)
         backbone = getattr(self.model, "backbone", self.model)
         freeze_through(backbone, architecture(recipe.arch).stages, recipe.frozen_stage)
+        if recipe.frozen_statistics:
+            freeze_batch_norm(backbone)
 
     def phases(self, plan: Plan, cluster: Cluster) -> Iterator[Phase]:
         options, dataset = self.options, self.dataset
@@ -151,18 +152,24 @@ class DetectionJob(Job):
             f"{object_count(dataset.train.targets):,} objects of {len(dataset.labels)} classes in "
             f"{len(dataset.train):,} images, with {len(dataset.validation):,} for validation."
         )
+        if not options.recipe:
+            log.info(_choices(plan, options.overrides))
         task = self.kind(self.model, dataset, plan.recipe, options.seed)
-        yield Phase(task)
+        yield Phase(task, conclude=partial(setattr, self, "_steps"))
 
     def outputs(self) -> Outputs:
-        plain = replace(self.recipe, batch_norm=bool(self.recipe.batch_norm))
+        plain = replace(self._plan.recipe, batch_norm=bool(self._plan.recipe.batch_norm))
         model = self.kind.build(plain, self.dataset.labels, None)
         model.set_weights(self.model.get_weights())
         outputs, predictor = self._scored(model)
         if self.options.recipe or outputs.scores["map50"] >= LITTLE:
             return outputs
-        cause = likeliest_cause(predictor, self.dataset, outputs.scores["map50"], *self._effort)
-        return replace(outputs, extra={"diagnosis": as_flags(cause)})
+        dataset, is_pretrained = self.dataset, bool(self._plan.inputs["weights"])
+        usual = detection(dataset.train, plain.arch, is_pretrained, plain.image_size).epochs
+        assert usual
+        length = self._steps / self._plan.schedule.steps_per_epoch / usual
+        cause = likeliest_cause(predictor, dataset, outputs.scores["map50"], length, is_pretrained)
+        return replace(outputs, extra={"diagnosis": cause})
 
     def summary(self, metrics: Mapping[str, Any]) -> list[str]:
         lines = score_lines(metrics["keras"])
@@ -182,3 +189,17 @@ class DetectionJob(Job):
         report = partial(write_detector_report, split=dataset.validation, scores=scores)
         data = {"warnings": list(dataset.warnings)}
         return Outputs(model, dataset.labels, scores.to_json(), export, report, data), predictor
+
+
+def _choices(plan: Plan, overrides: Mapping[str, Any]) -> str:
+    """Says what input and length the run has, and where they come from."""
+    height, width = crop_shape(plan.recipe)
+    size = (
+        "as given" if "image_size" in overrides else "from the photos' shape and the boxes' sizes"
+    )
+    is_given = overrides.keys() & {"epochs", "max_steps"}
+    length = "as given" if is_given else "from the numbers of photos and classes"
+    return (
+        f"Input: {plan.recipe.image_size} px, {size}. It trains on crops of {width}x{height}.\n"
+        f"Epochs: {plan.schedule.epochs}, {length}."
+    )

@@ -9,8 +9,9 @@ from nin_keras.detection.networks.regions import moved
 CELLS_PER_OBJECT = 8
 # The spread of the preference for central cells: a share of the object's size, and of an anchor's.
 SPREAD, LEAST_SPREAD = 0.25, 0.2
-OVERLAP_POWER = 4
-CROWDING = 0.5
+SCORE_POWER, OVERLAP_POWER = 0.5, 4
+# Below this, an overlap says nothing of which cell suits an object, and nearness decides.
+LEAST_OVERLAP = 0.01
 TINY = 1e-9
 
 
@@ -27,42 +28,44 @@ def detection_losses(
         classes: `[N, objects]`, below 0 for objects that do not count.
     """
     found, scores = moved(anchors, deltas), tf.sigmoid(logits)
-    centres, sizes = _centres(boxes)[:, :, None], (boxes[..., 2:] - boxes[..., :2])[:, :, None]
-    offsets = _centres(anchors) - centres
+    sizes = (boxes[..., 2:] - boxes[..., :2])[:, :, None]
+    offsets = _centres(anchors) - _centres(boxes)[:, :, None]
     spreads = tf.maximum(SPREAD * sizes, LEAST_SPREAD * (anchors[0, 2:] - anchors[0, :2]))
     distances = tf.reduce_sum((offsets / spreads) ** 2, -1)
-    owners, quality, weights = _assign(
-        *map(tf.stop_gradient, (found, scores)), distances, boxes, classes
-    )
+    overlaps = iou(boxes[:, :, None], tf.stop_gradient(found)[:, None], tf)
+    claims = _claims(tf.stop_gradient(scores), overlaps, distances, classes)
+    # A cell that several objects claim goes to the one that it fits best.
+    fits = tf.where(claims, overlaps, -1.0)
+    owners, is_claimed = tf.argmax(fits, 1), tf.reduce_any(claims, 1)
 
-    wanted = quality[..., None] * tf.one_hot(
-        tf.gather(classes, owners, batch_dims=1), logits.shape[-1]
-    )
+    own_class = tf.one_hot(tf.gather(classes, owners, batch_dims=1), logits.shape[-1])
+    wanted = own_class * tf.nn.relu(tf.reduce_max(fits, 1))[..., None]
     within = tf.reduce_all(2 * tf.abs(offsets) <= sizes, -1)
-    unsure = tf.reduce_any(within & (classes == IGNORED)[..., None], 1) & (weights == 0)
+    unsure = tf.reduce_any(within & (classes == IGNORED)[..., None], 1) & ~is_claimed
     # The quality focal loss (Li et al., 2020), which spends nothing on easy background.
     focus = tf.where(unsure[..., None], 0.0, (scores - wanted) ** 2)
     mistakes = tf.reduce_sum(focus * tf.nn.sigmoid_cross_entropy_with_logits(wanted, logits), -1)
-    misfit = weights * giou_loss(found, tf.gather(boxes, owners, batch_dims=1))
+    misfit = tf.where(is_claimed, giou_loss(found, tf.gather(boxes, owners, batch_dims=1)), 0.0)
 
-    objects = tf.reduce_sum(tf.cast(classes >= 0, tf.float32), -1)
-    scale = CELLS_PER_OBJECT * tf.maximum(objects, 1) ** CROWDING
-    return tuple(tf.reduce_mean(tf.reduce_sum(each, -1) / scale) for each in (mistakes, misfit))
+    # A crowded image counts for more than others, but not for as much as its objects.
+    objects = tf.reduce_sum(tf.cast(classes >= 0, tf.float32), -1, keepdims=True)
+    scale = CELLS_PER_OBJECT * tf.sqrt(tf.maximum(objects, 1))
+    of_images = tf.reduce_sum(tf.stack([mistakes, misfit]) / scale, -1)
+    return tf.unstack(tf.reduce_mean(of_images, -1))
 
 
-def _assign(found, scores, distances, boxes, classes):
-    overlaps = iou(boxes[:, :, None], found[:, None], tf)
+def _claims(
+    scores: tf.Tensor, overlaps: tf.Tensor, distances: tf.Tensor, classes: tf.Tensor
+) -> tf.Tensor:
+    """Returns `[N, objects, cells]`: the cells near each object that already answer it best.
+
+    This is task-aligned assignment (Feng et al., 2021).
+    """
     own_scores = tf.gather(tf.transpose(scores, [0, 2, 1]), tf.maximum(classes, 0), batch_dims=1)
-    merit = (
-        0.5 * tf.math.log(own_scores + TINY)
-        + OVERLAP_POWER * tf.math.log(overlaps + 0.01)
-        - distances / 2
-    )
-    best = tf.math.top_k(merit, min(CELLS_PER_OBJECT, merit.shape[-1])).values
-    chosen = (merit >= best[..., -1:]) & (classes >= 0)[..., None]
-    owners = tf.argmax(tf.where(chosen, overlaps, -1.0), 1)
-    quality = tf.reduce_max(tf.where(chosen, overlaps, 0.0), 1)
-    return owners, quality, tf.cast(tf.reduce_any(chosen, 1), tf.float32)
+    merit = SCORE_POWER * tf.math.log(own_scores + TINY) - distances / 2
+    merit += OVERLAP_POWER * tf.math.log(overlaps + LEAST_OVERLAP)
+    least = tf.math.top_k(merit, CELLS_PER_OBJECT).values[..., -1:]
+    return (merit >= least) & (classes >= 0)[..., None]
 
 
 def giou_loss(a: tf.Tensor, b: tf.Tensor) -> tf.Tensor:
