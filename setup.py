@@ -73,7 +73,7 @@ setup(
         "webencodings",
     ],
     extras_require={
-        "benchmarks": ["timm", "torch", "torchvision"],
+        "benchmarks": ["timm", "torch", "torchvision", "ultralytics"],
         "compress": COMPRESS,
         "detect": DETECT,
         "dev": [*COMPRESS, *DETECT, *DEVELOPMENT, *OTHER_BACK_ENDS, f"{MICRO}; {MICRO_HAS_WHEELS}"],

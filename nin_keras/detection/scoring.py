@@ -146,7 +146,7 @@ class DetectionScores:
         return Threshold(min_score, f1, hits / max(kept, 1), recall)
 
     def _interval(self) -> list[float]:
-        """Returns a bootstrap's interval round `map50`. It draws photos, whose objects are alike."""
+        """Returns the bootstrap interval of `map50`. It draws photos, whose objects are alike."""
         count, generator = len(self.objects), np.random.default_rng(0)
         photos = np.repeat(np.arange(count), [len(each.scores) for each in self.detections])
         by_class = {c: (self._outcomes[rows, 0], photos[rows]) for c, rows in self._ranked.items()}

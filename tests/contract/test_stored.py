@@ -3,6 +3,7 @@
 import json
 import shutil
 from dataclasses import replace
+from itertools import product
 from pathlib import Path
 
 import keras
@@ -17,6 +18,7 @@ STORED = Path(__file__).with_name("stored")
 SHAPES = f"--data={STORED / 'shapes'}"
 DETECTORS = {
     "v1-detector": ["--image_size=64", "--learning_rate=0.005"],
+    "dense": ["--image_size=64"],
     "v1-rcnn": ["--recipe=rcnn", "--image_size=24", "--learning_rate=0.01"],
 }
 
@@ -88,7 +90,7 @@ def test_a_compressed_run_is_found_finished_and_scores_as_it_did(command, stored
 
 
 @pytest.mark.parametrize(
-    ("run", "kind"), [("v1-detector", "keras"), ("v1-detector", "tflite"), ("v1-rcnn", "keras")]
+    ("run", "kind"), [*product(["v1-detector", "dense"], ["keras", "tflite"]), ("v1-rcnn", "keras")]
 )
 def test_a_detector_scores_as_it_did(command, run, kind):
     found = command(
@@ -97,14 +99,42 @@ def test_a_detector_scores_as_it_did(command, run, kind):
     assert found.json["map50"] == pytest.approx(metrics(STORED / run)[kind]["map50"], abs=0.03)
 
 
-@pytest.mark.parametrize("run", DETECTORS)
+def train_again(command, run, folder, *more):
+    flags = [SHAPES, "--width=0.125", "--last_module=3a", "--precision=float32", *DETECTORS[run]]
+    return command("detector", "train", *flags, *more, f"--output_dir={folder}", "--json")
+
+
+@pytest.mark.parametrize("run", ["v1-rcnn", "dense"])
 def test_a_detectors_run_goes_on(command, run, tmp_path):
     folder = shutil.copytree(STORED / run, tmp_path / run)
     before = metrics(folder)["history"]
-    flags = [SHAPES, "--width=0.125", "--last_module=3a", "--precision=float32", "--epochs=31"]
-    outcome = command(
-        "detector", "train", *flags, *DETECTORS[run], f"--output_dir={folder}", "--json"
-    )
+    outcome = train_again(command, run, folder, "--epochs=31", "--export=false")
     *earlier, added = outcome.json["history"]
     assert earlier == before
     assert added["loss"] < before[0]["loss"] / 2
+
+
+def test_an_unfinished_two_stage_run_is_opened_as_its_newest_checkpoint(command, tmp_path):
+    folder = shutil.copytree(STORED / "v1-detector", tmp_path / "run")
+    for name in ("model.keras", "model.tflite", "metrics.json"):
+        (folder / name).unlink()
+    record = json.loads((folder / "run.json").read_text())
+    (folder / "run.json").write_text(json.dumps(record | {"steps": 120}))
+    outcome = train_again(command, "v1-detector", folder, "--epochs=40")
+    assert "no longer trained, so its model is the one after step 90 of 120" in outcome.stderr
+    before = metrics(STORED / "v1-detector")
+    assert outcome.json["history"] == before["history"]
+    assert outcome.json["tflite"]["map50"] == pytest.approx(before["tflite"]["map50"], abs=0.03)
+    ours, stored = (
+        keras.models.load_model(f / "model.keras") for f in (folder, STORED / "v1-detector")
+    )
+    for found, expected in zip(ours.get_weights(), stored.get_weights(), strict=True):
+        np.testing.assert_array_equal(found, expected)
+
+    written = (folder / "model.keras").stat().st_mtime_ns
+    assert train_again(command, "v1-detector", folder, "--epochs=50").json == outcome.json
+    assert (folder / "model.keras").stat().st_mtime_ns == written
+    (folder / "report.html").unlink()
+    shutil.rmtree(folder / "checkpoints")
+    again = train_again(command, "v1-detector", folder, "--export=false")
+    assert again.json["keras"] == outcome.json["keras"]

@@ -16,11 +16,10 @@ COMMAND = re.compile(
 DETECTOR_LACKS = re.compile(r"A detector takes the flags of `train`, except these:.*?\n\n", re.S)
 # For the sections that show no command line, and are not about the page's opening ones.
 SECTION_COMMANDS = {
-    ("docs/detection.md", "The backbone"): ["detector train"],
+    ("docs/detection.md", "Training"): ["detector train"],
     ("docs/detection.md", "The two methods"): ["detector train"],
     ("docs/detection.md", "Scoring"): ["evaluate"],
     ("docs/detection.md", "Predicting"): ["predict"],
-    ("docs/detection.md", "Data"): ["detector train"],
 }
 
 

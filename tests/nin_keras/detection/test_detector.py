@@ -20,7 +20,7 @@ from tflite.detection.runtime import TFLiteDetector
 pytestmark = pytest.mark.slow
 
 TINY = ["--width=0.25", "--last_module=3a", "--precision=float32"]
-FAST = [*TINY, "--image_size=64", "--epochs=10", "--learning_rate=0.004"]
+FAST = [*TINY, "--image_size=64", "--epochs=30"]
 
 
 @pytest.fixture(scope="module")
@@ -45,6 +45,16 @@ def test_it_learns_and_the_phone_file_keeps_up(run):
     assert metrics["tflite"]["agreement"] > 0.9
     assert metrics["tflite"]["fp16_agreement"] > 0.9
     assert metrics["tflite"]["fp16_map50"] == pytest.approx(metrics["tflite"]["map50"], abs=0.02)
+
+
+def test_a_run_that_has_learnt_little_says_why(command, run, shapes, tmp_path):
+    flags = [f"--data={shapes}", f"--output_dir={tmp_path}", *TINY, "--image_size=96x64"]
+    outcome = command("detector", "train", *flags, "--max_steps=2", "--export=false")
+    assert "Input: 96x64 px, as given" in outcome.stderr
+    assert "has learnt little. The run had 0.2% of the usual length" in outcome.stdout
+    top = (tmp_path / "report.html").read_text(encoding="utf-8").split("</header>")[0]
+    assert "0.2% of the usual length" in top
+    assert "diagnosis" not in json.loads((run / "metrics.json").read_text())
 
 
 def test_the_report_shows_curves_and_keeps_names_as_text(run):
@@ -116,7 +126,7 @@ def test_mediapipe_finds_the_same_objects(mediapipe, run, photos):
     ours = TFLiteDetector(run / "model.tflite")
     ours.resize_rule = ResizeRule(ours.resize_rule.height, ours.resize_rule.width, stretch=True)
     for theirs, found in zip(seen["answers"], ours.detect(pixels), strict=True):
-        assert len(theirs) == pytest.approx(len(found.scores), abs=3)
+        assert len(theirs) == len(found.above(ours.min_score).scores)
         for name, score, box in theirs[:2]:
             left, top = box["origin_x"], box["origin_y"]
             corners = [left, top, left + box["width"], top + box["height"]]
@@ -171,7 +181,7 @@ def test_the_papers_method_and_its_ensembles(command, run, shapes, photos, tmp_p
 
 def test_mobilenet_v4_learns_as_a_backbone_and_keeps_up_in_int8(command, shapes, tmp_path):
     flags = ["--arch=mobilenet_v4", "--width=0.25", "--last_module=4a", "--precision=float32"]
-    flags += ["--image_size=64", "--epochs=10", "--learning_rate=0.004", "--json"]
+    flags += ["--image_size=64", "--epochs=30", "--json"]
     outcome = command("detector", "train", f"--data={shapes}", f"--output_dir={tmp_path}", *flags)
     assert min(outcome.json[kind]["map50"] for kind in ("keras", "tflite")) > 0.8
 

@@ -102,6 +102,16 @@ def test_a_depthwise_convolution_equals_keras(size, kernel, strides, depth, padd
     )
 
 
+@pytest.mark.parametrize(("kernel", "strides"), [(5, 1), (3, 2)])
+def test_a_depthwise_convolution_in_bfloat16_is_near_float32(kernel, strides):
+    x = np.random.default_rng(0).normal(size=(2, 9, 9, 8)).astype(np.float32)
+    ours = DepthwiseConv2D(kernel, strides, dtype="mixed_bfloat16")
+    stock = keras.layers.DepthwiseConv2D(kernel, strides)
+    for found, expected in zip(results(ours, x, True), results(stock, x, True), strict=True):
+        tolerance = 0.02 * np.abs(expected).max()
+        np.testing.assert_allclose(np.asarray(found, np.float32), expected, atol=tolerance)
+
+
 @pytest.mark.parametrize("value_cost", [32, 64])
 @pytest.mark.parametrize(
     ("shape", "filters", "kernel", "is_direct"),

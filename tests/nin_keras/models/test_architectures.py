@@ -7,7 +7,8 @@ import numpy as np
 import pytest
 
 from nin_keras import NIN, GoogLeNet, InputError, Labels
-from nin_keras.detection.networks import Detector, tapped_stages
+from nin_keras.detection.networks import DenseDetector
+from nin_keras.detection.networks.detector import tapped_stages
 from nin_keras.models import cost_table, load_classifier
 from nin_keras.models.backbones import ARCHITECTURES, Architecture, Stage
 from nin_keras.models.backbones.blueprint import Blueprint, layout_field
@@ -90,7 +91,7 @@ def test_published_weights_record_no_network():
 
 
 @pytest.mark.parametrize(
-    ("last_module", "taps"), [(None, "3b 4e"), ("3a", "3a"), ("4b", "3b 4b"), ("5a", "3b 4e 5a")]
+    ("last_module", "taps"), [(None, "3b 4e 5b"), ("3a", "3a"), ("4b", "3b 4b"), ("5a", "3b 4e 5a")]
 )
 def test_a_detector_taps_the_last_stage_at_each_stride(last_module, taps):
     assert [stage.name for stage in tapped_stages("googlenet", last_module)] == taps.split()
@@ -98,7 +99,7 @@ def test_a_detector_taps_the_last_stage_at_each_stride(last_module, taps):
 
 def test_a_detector_refuses_a_backbone_without_coarse_stages():
     with pytest.raises(InputError, match=r"stride of 16.*`arch=nin`.*googlenet"):
-        Detector(LABELS, 64, arch="nin")
+        DenseDetector(LABELS, 64, arch="nin")
 
 
 # In no alphabetical order.
@@ -141,12 +142,6 @@ class TestANewEntry:
         with pytest.raises(InputError, match="`last_module=mid`"):
             build_classifier(STRIDED, weights=path)
 
-    def test_makes_a_detector_whose_trained_gains_are_kept(self, tmp_path):
-        trained, successor = (Detector(LABELS, 32, arch="strided", width=0.5) for _ in range(2))
-        trained.save(tmp_path / "detector.keras")
-        successor.start_from(trained)
-        for model in (successor, keras.saving.load_model(tmp_path / "detector.keras")):
-            model.adapt(IMAGES)
-            assert model.gains.numpy().tolist() == [1, 1]
-        trained.adapt(IMAGES)
-        assert trained.gains.numpy().tolist() != [1, 1]
+    def test_makes_a_detector(self):
+        boxes, scores = DenseDetector(LABELS, 32, arch="strided", width=0.5)(IMAGES)
+        assert (boxes.shape, scores.shape) == ((2, 16, 4), (2, 16, 2))

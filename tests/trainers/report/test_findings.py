@@ -2,6 +2,7 @@ import numpy as np
 import pytest
 
 from nin_keras.evaluation import Evaluation
+from nin_keras.evaluation.statistics import interval
 from nin_keras.labels import numbered_labels
 from trainers.report.findings import TOO_FEW
 from trainers.tasks.classification.report import findings as of_classifier
@@ -24,10 +25,14 @@ def classifier(matrix, score=None):
     return Evaluation(numbered_labels(len(matrix)), targets, answers[:, None], scores).to_json()
 
 
-def detector(objects, *precisions):
+def detector(objects, *precisions, recall=0.7, empty=50, alarms=1):
     rows = [{"label": str(n), "objects": objects, "ap50": ap} for n, ap in enumerate(precisions)]
+    rows = [row | {"recall": 0.7 if n else recall} for n, row in enumerate(rows)]
+    map50 = np.mean(precisions)
     best = {"min_score": 0.35, "f1": 0.75, "precision": 0.8, "recall": 0.7}
-    return {"images": 20, "map50": np.mean(precisions), "best_threshold": best, "per_class": rows}
+    scores = {"images": 20, "map50": map50, "best_threshold": best, "per_class": rows}
+    scores["map50_interval"] = interval(map50, objects * len(rows))
+    return scores | {"background": {"images": empty, "with_boxes": alarms}}
 
 
 @pytest.mark.parametrize(
@@ -80,6 +85,21 @@ def detector(objects, *precisions):
             "Weak detector",
             ["Few validation objects: 30", "2 classes fail"],
         ),
+        (
+            detector(100, 0.9, 0.8, recall=0.1),
+            "Good detector, but the minimum score loses a class",
+            ["The minimum score loses a class"],
+        ),
+        (
+            detector(100, 0.9, 0.8, alarms=15),
+            "Good detector",
+            ["False alarms on 15 of 50 photos with no objects"],
+        ),
+        (
+            detector(100, 0.9, 0.8, empty=3),
+            "Good detector",
+            ["False alarms on other scenes are not known"],
+        ),
         (detector(4, 1.0, 1.0), TOO_FEW, ["Few validation objects: 8"]),
     ],
 )
@@ -91,7 +111,7 @@ def test_there_is_always_a_verdict_and_no_problem_is_invented(scores, verdict, f
 
 
 def test_the_worst_classes_are_named_first():
-    check = findings(detector(100, 0.4, 0.9, 0.1, 0.3, 0.2, 0.45), classes=6).checks[-1]
+    check = findings(detector(100, 0.4, 0.9, 0.1, 0.3, 0.2, 0.45), classes=6).checks[1]
     assert ([name for name, _ in check.classes], check.more) == (["2", "4", "3"], 2)
 
 

@@ -82,9 +82,9 @@ def crop_side(train: Split, size: int | str) -> int:
 
 
 def crop_shape(recipe: Recipe) -> tuple[int, int]:
-    assert recipe.image_size and recipe.crop_side
+    assert recipe.image_size
     height, width = height_and_width(recipe.image_size)
-    return min(height, recipe.crop_side), min(width, recipe.crop_side)
+    return min(height, recipe.crop_side or height), min(width, recipe.crop_side or width)
 
 
 def crops_in_epoch(recipe: Recipe, photos: int) -> int:

@@ -76,8 +76,8 @@ class DetectionJob(Job):
                 )
         if crowded := sum(each.counted.sum() > MOST_DETECTIONS for each in dataset.train.targets):
             log.warning(
-                f"The detector finds at most {MOST_DETECTIONS} objects in a photo, and {crowded:,} of "
-                "the photos have more. Cut them into tiles."
+                f"The detector finds at most {MOST_DETECTIONS} objects in a photo, and "
+                f"{crowded:,} of the photos have more. Cut them into tiles."
             )
         self.dataset = dataset
 

@@ -140,7 +140,8 @@ def test_workers_that_disagree_both_say_how(workers, tiny, tmp_path, monkeypatch
 )
 def test_two_workers_do_the_other_jobs_as_one_process_does(workers, command, name, flags, tmp_path):
     flags = [*flags, "--max_steps=2", "--batch_size=4"]
-    flags += ["--image_size=32", "--batch_norm=false", "--precision=float32"] * (name == "detector")
+    if name == "detector":
+        flags += ["--image_size=32", "--batch_norm=synchronized", "--precision=float32"]
     flags += ["--min_agreement=0"]  # two steps are too few to recover from pruning
     both = workers(*[[*flags, f"--output_dir={tmp_path}/two"]] * 2, module=f"trainers.{name}")
     for status, stderr in map(ending, both):
