@@ -134,15 +134,18 @@ def _collect(found: Labelling) -> Collection:
     """Checks the photos, and orders them by split and then, if each has one, by class."""
     source = found.source
     annotations, held_out = _with_usual_spellings(found)
+    photos, classes = [a.photo for a in annotations], [a.classes for a in annotations]
     is_multi = source.reading.multi_label
     if is_multi is None:
-        is_multi = any(len(each.classes) > 1 for each in annotations)
-    keys = [in_path_order(a.photo) if is_multi else ",".join(a.classes) for a in annotations]
+        is_multi = any(len(names) > 1 for names in set(classes))
+    keys = list(map(in_path_order, photos) if is_multi else map(",".join, classes))
     for each in (each for each, key in zip(annotations, keys, strict=True) if not key):
         found.leave_out(each.name, f"{each.photo_names[0]!r} has no label")
+    annotations.clear()  # ImageNet's take 200 MB, which checking the photos needs
+    found.annotations.clear()
     rows = np.array(sorted(filter(keys.__getitem__, range(len(keys))), key=keys.__getitem__), int)
     rows = rows[np.argsort(held_out[rows], kind="stable")]
-    index = index_files(source.named or source.root, [annotations[row].photo for row in rows])
+    index = index_files(source.named or source.root, [photos[row] for row in rows])
     found.unusable += index.unreadable
     usable = rows[index.files]
     if held_out.any() and not held_out.all() and not held_out[usable].any():
@@ -151,8 +154,8 @@ def _collect(found: Labelling) -> Collection:
             + lines(found.unusable)
         )
     if is_multi:
-        labels = Labels.from_names(sorted({name for each in annotations for name in each.classes}))
-        targets: Any = LabelSets.from_ids((annotations[row].classes for row in usable), labels)
+        labels = Labels.from_names(sorted({name for names in classes for name in names}))
+        targets: Any = LabelSets.from_ids((classes[row] for row in usable), labels)
     else:
         labels = Labels.from_names(sorted(set(keys) - {""}))
         targets = [keys[row] for row in usable]

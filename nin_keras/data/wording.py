@@ -27,9 +27,13 @@ def fold(text: str) -> str:
     return " ".join(caseless.replace("_", " ").split())
 
 
-def some(texts: Sequence[str], limit: int = 5) -> str:
+def listed(texts: Sequence[str], limit: int = 50) -> str:
     more = f" and {len(texts) - limit:,} more" if len(texts) > limit else ""
-    return ", ".join(map(repr, texts[:limit])) + more
+    return ", ".join(texts[:limit]) + more
+
+
+def some(texts: Sequence[str], limit: int = 5) -> str:
+    return listed(list(map(repr, texts)), limit)
 
 
 def lines(items: Sequence[object], limit: int = 50) -> str:

@@ -123,6 +123,10 @@ class Labelling:
     certainty: Certainty = Certainty.STATED
     declared: dict[str, Role] = field(default_factory=dict)
     """Each photo's split, if a file such as data.yaml has the last word on them."""
+    splits: dict[str, tuple[Role | None, Path]] = field(default_factory=dict)
+    """Each photo's split in a table that has no labels, and that table."""
+    rivals_folders: bool = False
+    """Whether it may be meant in place of class folders, however sure those are."""
     lists: Sequence[Path] = ()
     """Text files that may list the photos of each split, and that the reader has not applied."""
     omits_empty_photos: bool = False
@@ -187,6 +191,7 @@ def own_photo_names(file: Path, stated: str = "") -> tuple[str, ...]:
 
 def uploaded_names(path: str) -> tuple[str, ...]:
     """Label Studio puts eight digits before a photo's name, which the user's own copy lacks."""
+    path = re.sub(r".*[?&]d=|\?.*", "", path)  # /data/local-files/?d=PATH, or a signed address
     return path, re.sub(r"(?<![^/\\])[\da-f]{8}(-|__)(?=[^/\\]+$)", "", path)
 
 

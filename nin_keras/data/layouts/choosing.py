@@ -1,6 +1,7 @@
 """Reads every layout that a source has, and keeps the one reading that they allow."""
 
 from collections.abc import Iterator
+from contextlib import suppress
 from dataclasses import replace
 
 from nin_keras.data.layouts.agreement import difference_between
@@ -47,6 +48,11 @@ def read_labels(source: Source) -> Labelling:
         raise InputError(f"{errors[0]}{_way_round(best)}")
     for other in readings[1:]:
         _join(best, other)
+    splits = {photo: split for found in tried for photo, split in found.splits.items()}
+    for each in best.annotations if splits else ():
+        if each.photo in splits and not each.role:
+            each.role, table = splits[each.photo]
+            best.used.add(table)
     _note_failures(best, tried)
     best.unused += unconfirmed.unused
     best.repaired |= unconfirmed.repaired
@@ -102,9 +108,11 @@ def holds_boxes(source: Source) -> bool:
 
 def has_class_folders(source: Source) -> bool:
     found = Labelling(source)
-    if files := folders.recognise(source, []):
-        folders.read(files, found)
-    return bool(found.annotations) and found.certainty == Certainty.STATED
+    with suppress(InputError):
+        if files := folders.recognise(source, []):
+            folders.read(files, found)
+            return bool(found.annotations) and found.certainty == Certainty.STATED
+    return False
 
 
 def _layouts(source: Source) -> list[Layout]:
@@ -196,7 +204,10 @@ def _join(best: Labelling, other: Labelling) -> None:
         difference = f"only the second has {example.photo} ({both})"
     else:
         difference = difference_between(best, other)
-    if difference and other.certainty == best.certainty:
+    is_rival = other.certainty == best.certainty or (
+        other.rivals_folders and best.name == "folders"
+    )
+    if difference and is_rival:
         raise InputError(
             f"{best.source.root} has labels as {best.title} and as {other.title}, and "
             f"{difference}. Choose one with `format={best.name}` or `format={other.name}`."

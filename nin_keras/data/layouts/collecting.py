@@ -1,5 +1,6 @@
 """Takes the splits to use from the labels that were read, and accounts for every other file."""
 
+import os
 import re
 from collections import Counter, defaultdict
 from collections.abc import Iterable
@@ -14,7 +15,7 @@ from nin_keras.data.layouts.archives import ARCHIVE_SUFFIXES, PAPERWORK
 from nin_keras.data.layouts.folder_tree import parent_of
 from nin_keras.data.layouts.image_files import has_picture_suffix
 from nin_keras.data.layouts.naming import class_key, is_named_as_labels, role_in, usual_spellings
-from nin_keras.data.wording import lines, some
+from nin_keras.data.wording import listed, some
 from nin_keras.errors import InputError
 from nin_keras.files import peek
 from nin_keras.logs import get_logger
@@ -126,25 +127,25 @@ def report(found: Labelling) -> None:
     source = found.source
     used = found.used | {each.file for each in found.annotations}
     files = [file for file in used if file.is_file() and not has_picture_suffix(file.name)]
-    said = f", from:{_listed(files)}" if files else "."
+    said = f", from {_named(files, source.root, 6)}." if files else "."
     log.info(f"Reading {source.named or source.root} as {found.title}{said}")
     for note in dict.fromkeys(found.notes):
         log.info(note)
     used |= {Path(each.path) for each in found.unused + found.unusable}
     rest = [file for file in source.files if file not in used and not PAPERWORK.match(file.name)]
     if rest:
-        log.info(f"Files that may hold labels, and are not used:{_listed(rest)}")
+        log.info(f"Files that may hold labels, and are not used: {_named(rest, source.root)}.")
     if not found.packed:
         source.walker.log_others()
 
 
-def _listed(files: list[Path]) -> str:
+def _named(files: list[Path], root: Path, limit: int = 50) -> str:
     """Names the files, or counts those of one kind in one folder if they are many."""
     entries: list[object] = []
     for (folder, suffix), group in groupby(sorted(files, key=_kind), _kind):
         alike = sorted(group)
         entries += alike if len(alike) <= MOST_NAMED else [f"{folder}/*{suffix} ({len(alike):,})"]
-    return lines(entries)
+    return listed([str(each).removeprefix(f"{root}{os.sep}") for each in entries], limit)
 
 
 def _kind(file: Path) -> tuple[Path, str]:
@@ -170,4 +171,4 @@ def log_counts(dataset: Dataset) -> None:
         f"{name}: {train[n]:,} + {scored[n]:,}" for n, name in enumerate(dataset.labels.names)
     ]
     total = " + ".join(f"{len(split):,}" for split in splits)
-    log.info(f"Photos for training + validation: {total}{lines(counts)}")
+    log.info(f"Photos for training + validation: {total} ({listed(counts)}).")

@@ -18,6 +18,7 @@ Wanted = tuple[str, Role | None]
 """A photo's name or path as it is written, and its split if that is known."""
 
 SUFFIXES = (*PICTURE_SUFFIXES, ".xml")
+COPY_NUMBER = re.compile(r"_\((\d+)\)")
 
 
 def stem_of(name: str) -> str:
@@ -25,7 +26,7 @@ def stem_of(name: str) -> str:
     stem = as_text(name.replace("\\", "/").rpartition("/")[2]).casefold().strip()
     while stem.endswith(SUFFIXES):
         stem = stem.rpartition(".")[0]
-    return "_".join(stem.split())  # as uploading does
+    return COPY_NUMBER.sub(r"_\1", "_".join(stem.split()))  # as uploading does
 
 
 def under(paths: list[str], folder: Path) -> list[str]:

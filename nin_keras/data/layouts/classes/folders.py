@@ -9,7 +9,7 @@ from nin_keras.data.layouts.annotations import Annotation, Certainty, Labelling
 from nin_keras.data.layouts.folder_tree import FolderTree, name_of, parent_of
 from nin_keras.data.layouts.image_files import children, hidden_folders
 from nin_keras.data.layouts.masks import IMAGES, MASKS, masks_among
-from nin_keras.data.layouts.naming import Role, as_text, role_and_rest, role_of
+from nin_keras.data.layouts.naming import Role, as_text, role_of
 from nin_keras.data.layouts.source import Source
 from nin_keras.data.layouts.split_lists import split_lists
 from nin_keras.data.wording import some
@@ -21,6 +21,7 @@ BATCH = re.compile(
     r"(?i)(.*[\W_])?(batch|part|chunk|shard|folder|set|day|session|cam(era)?|task|job)[\W_]*\d+"
     rf"|\d{{4}}\W\d\d\W\d\d.*|{IMAGES.pattern}"
 )
+UNLABELLED = re.compile(r"(?i)unlabell?ed")
 MOST_SPLITS = 4
 LAYOUT = (
     "Give each class a folder of its own, as in photos/cats/1.jpg and photos/dogs/2.jpg, or add a "
@@ -58,7 +59,13 @@ def read(files: list[Path], found: Labelling) -> None:
         found.certainty = Certainty.POSSIBLE
     if None in parts:
         found.lists = lists if len(lists := split_lists(found.source.files)) > 1 else []
-        found.doubts += _misplaced_splits(tree, root)
+    if None in parts and found.certainty > Certainty.DOUBTFUL:
+        splits = _inner_splits(tree, root)
+        for each in found.annotations if splits else ():
+            inner = each.photo.find(os.sep, len(str(each.file)) + 1)
+            each.role = splits.get(each.photo[:inner], "train")
+        if found.certainty == Certainty.STATED:
+            _check_classes(root, sorted(names), found)
 
 
 def _unwrapped(tree: FolderTree, folder: str) -> str:
@@ -145,25 +152,35 @@ def _without_masks(folder: str, found: Labelling) -> list[str]:
     return photos
 
 
-def _misplaced_splits(tree: FolderTree, root: str) -> list[str]:
-    """Returns signs of splits among the classes. A "train" alone may well be a vehicle."""
-    classes, signs = tree.subfolders(root), []
-    roles = {name: role for name in map(name_of, classes) if (role := role_and_rest(name)[0])}
-    named = [name for name in roles if role_of(name) not in (None, "train")]
-    if len(set(roles.values())) > 1 and "train" in roles.values():
-        named = named or list(roles)
-    if named:
-        signs.append(f"In {root}, {some(named)} is read as a class, not as a split. {SPLITS}")
-    inner = (folder for each in classes for folder in tree.subfolders(each))
-    if nested := [folder for folder in inner if role_of(name_of(folder)) not in (None, "train")]:
-        signs.append(
-            f"Folders inside a class, such as {nested[0]}, are not read as splits: all of "
-            f"{parent_of(nested[0])} is pooled. {SPLITS}"
+def _inner_splits(tree: FolderTree, root: str) -> dict[str, Role]:
+    """Returns the splits inside the classes, as cats/train and cats/val."""
+    classes, splits = tree.subfolders(root), dict[str, Role]()
+    for each in classes:
+        inner = {f: role for f, role in tree.splits_in(each).items() if any(tree.under(f))}
+        is_divided = each in tree.photos or len(tree.subfolders(each)) > 1
+        # A lone "train" may be a vehicle, and test1 beside test2 are two experiments.
+        if is_divided and {*inner.values()} - {"train"} and len({*inner.values()}) == len(inner):
+            splits |= inner
+    if 0 < 2 * len(set(map(parent_of, splits))) < len(classes):
+        raise InputError(
+            f"{max(splits)} may be a split, but most classes have none. If it is, give them one "
+            "too. If it is not, rename it."
         )
-    elif 1 < len(classes) <= MOST_SPLITS and len(shared := tree.shared_names(classes)) > 1:
-        signs.append(
-            f"The classes of {root} are {some([*map(name_of, classes)])}, and each holds the "
-            f"folders {some(shared)}. If those are the classes instead, call the folders above "
-            "them train and val."
+    return splits
+
+
+def _check_classes(root: str, names: list[str], found: Labelling) -> None:
+    """Refuses a class that is named as a split, unless `format` says that it is a class."""
+    odd = [n for n in names if role_of(n) not in (None, "train") or UNLABELLED.fullmatch(n)]
+    if odd and not found.source.reading.format:
+        raise InputError(
+            f"In {root}, {odd[0]!r} may be a class, or hold photos of any class. If it is a class, "
+            f"set `format=folders`. If it is not, move it away. {SPLITS}"
         )
-    return signs
+    tree = found.source.tree
+    shared = [name for name in tree.shared_names(tree.subfolders(root)) if not role_of(name)]
+    if len(names) <= MOST_SPLITS and len(shared) > 1:
+        found.doubts.append(
+            f"The classes of {root} are {some(names)}, and each holds the folders {some(shared)}. "
+            "If those are the classes instead, call the folders above them train and val."
+        )

@@ -4,7 +4,13 @@ import re
 from functools import cache
 from pathlib import Path
 
-from nin_keras.data.layouts.annotations import Annotation, Certainty, Labelling, StrayTableError
+from nin_keras.data.layouts.annotations import (
+    Annotation,
+    Certainty,
+    Labelling,
+    StrayTableError,
+    uploaded_names,
+)
 from nin_keras.data.layouts.classes import columns
 from nin_keras.data.layouts.classes.columns import MAX_CLASSES_PER_PHOTO
 from nin_keras.data.layouts.classes.label_lists import labels_in, slips
@@ -28,6 +34,11 @@ NOT_TABLES = (".json", ".xml", ".yaml", ".yml")
 # Such a table has a row for each photo, and its labels are placeholders or guesses.
 NOT_LABELS = re.compile(r"submission|prediction", re.IGNORECASE)
 HEADED_AS_LABELS = re.compile(r"label|class|species|breed|diagnos|disease|tags?$", re.IGNORECASE)
+# Beside class folders, such a column describes the photos, and is no second set of labels.
+ABOUT_PHOTOS = re.compile(
+    r"(?i)author|photographer|credit|owner|licen[cs]e|copyright|source|url|camera|device|date|time"
+    r"|caption|text|note|comment|width|height|size|format|fold|group|batch|patient|subject|user"
+)
 MANY_PHOTOS = 20
 
 
@@ -54,8 +65,10 @@ def read(files: list[Path], found: Labelling) -> None:
             labels = _label_columns(table, path, roles[file], is_label, found)
         except InputError as error:
             is_stray = isinstance(error, StrayTableError)
-            if is_known and not is_stray and _is_meant_as_labels(file, source):
+            if is_known and not is_stray and _is_meant_as_labels(file):
                 raise
+            if is_known and _note_splits(table, path, found):
+                continue
             is_list = is_known and is_stray and file.suffix.lower() == ".txt"
             is_split = is_named_as_labels(file) and roles[file] != "test" and not is_list
             found.fail(file, roles[file] if is_split else None, error)
@@ -63,17 +76,30 @@ def read(files: list[Path], found: Labelling) -> None:
         annotations = _read(table, path, labels, roles[file], found)
         cells += annotations if len(labels) == 1 else []
         found.annotations += annotations
+        given = [each.classes for each in annotations]
+        if source.folders and len(given) > max(len(source.photos) / 2, len(set(given))):
+            found.rivals_folders |= not ABOUT_PHOTOS.search(table.name(labels[0]))
         known = {heading(text): column in labels for column, text in enumerate(table.header)}
         is_label = known | is_label
     if cells:
-        _part_cells(cells, found)
+        _part_cells(cells, any(map(is_label.get, ("labels", "tags"))), found)
     if not any(each.role for each in found.annotations) and not source.named:
         found.lists = split_lists(each.file for each in found.failures)
 
 
-def _is_meant_as_labels(file: Path, source: Source) -> bool:
-    is_named = bool(source.reading.label_column) or is_named_as_labels(file)
-    return is_named and role_in(file.name) != "test"
+def _is_meant_as_labels(file: Path) -> bool:
+    return is_named_as_labels(file) and role_in(file.name) != "test"
+
+
+def _note_splits(table: Table, path: int, found: Labelling) -> bool:
+    """Keeps the splits of a table that has nothing else, and returns whether it is one."""
+    splits = SplitColumns.of(table, [path]) if len(table.unused([path])) == 1 else None
+    if not (splits and splits.columns):
+        return False
+    rows = [(row.cell(path), splits.role(row)) for row in table.body()]
+    for (_, role), photos in found.source.finder.find(table.path, rows, anywhere=True).items():
+        found.splits |= dict.fromkeys(photos, (role, table.path))
+    return True
 
 
 def _with_photos(file: Path, source: Source) -> tuple[Table, int]:
@@ -85,7 +111,7 @@ def _with_photos(file: Path, source: Source) -> tuple[Table, int]:
     is_photo = has_picture_suffix if has_names else cache(source.finder.knows)
     table = columns.with_header(table, is_photo)
     path = columns.path_column(table, is_photo)
-    names = [(name, None) for row in table.opening if (name := row.cell(path))]
+    names = [(name, None) for row in table.opening for name in _names(row.cell(path)) if name]
     if names and not any(source.finder.find(file, names, anywhere=True).values()):
         raise StrayTableError(
             f"None of the listed images exists, such as {file.parent / names[0][0]}. Put "
@@ -115,7 +141,7 @@ def _label_columns(
     is_unconfirmed = table.header and not (is_stated or is_label.get(heading(name)))
     if role == "test" and is_unconfirmed and table.holds_only(labels[0], _is_number_or_flag):
         raise InputError(f'If {name!r} in {table.path} holds labels, call it "label".')
-    if is_stated or HEADED_AS_LABELS.search(name) or _is_meant_as_labels(table.path, source):
+    if is_stated or HEADED_AS_LABELS.search(name) or _is_meant_as_labels(table.path):
         found.certainty = Certainty.STATED
     return labels
 
@@ -146,11 +172,16 @@ def _read(
         has_split = splits.named is None or row.cell(splits.named)
         if name and classes is not None and (classes or has_split):
             own = splits.role(row) or role
-            annotations.append(Annotation(table.path, (name,), None, (), own, classes, row.line))
+            each = Annotation(table.path, _names(name), None, (), own, classes, row.line)
+            annotations.append(each)
         else:
             cause = f"{name or row.cells[-1]!r} has no {'label' if name else 'path'}"
             found.leave_out(table.place(row), cause)
     return annotations
+
+
+def _names(path: str) -> tuple[str, ...]:
+    return uploaded_names(path) if path.startswith("/data/") else (path,)  # Label Studio's CSV
 
 
 def _classes(table: Table, row: Row, labels: list[int]) -> tuple[str, ...] | None:
@@ -167,12 +198,11 @@ def _classes(table: Table, row: Row, labels: list[int]) -> tuple[str, ...] | Non
     return None if names == ("Unlabeled",) else tuple(name for name in names if name != "Unlabeled")
 
 
-def _part_cells(annotations: list[Annotation], found: Labelling) -> None:
+def _part_cells(annotations: list[Annotation], is_plural: bool, found: Labelling) -> None:
     """Replaces each cell by its labels, with the evidence of all the tables."""
     file, reading = annotations[0].file, found.source.reading
-    lists = labels_in(
-        {cell for each in annotations for cell in each.classes}, reading.multi_label, file
-    )
+    cells = {cell for each in annotations for cell in each.classes}
+    lists = labels_in(cells, reading.multi_label, file, is_plural)
     names = {name for labels in lists.values() for name in labels}
     # One empty cell makes pandas write a column of whole numbers as 1.0 and 2.0.
     are_whole = all(re.fullmatch(r"-?[0-9]+(\.0+)?", name) for name in names)

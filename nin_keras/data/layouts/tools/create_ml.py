@@ -1,5 +1,6 @@
 """Create ML's JSON: a list of photos with their classes, or boxes given by their centres."""
 
+import re
 from pathlib import Path
 from typing import Any
 
@@ -19,7 +20,7 @@ from nin_keras.files import UnreadableError
 
 
 def recognise(source: Source, files: list[Path]) -> list[Path]:
-    lists = marked(files, r'(?is)\A[^\w{]*\[\s*\{.*?"image(filename)?"\s*:\s*"', ".json")
+    lists = marked(files, r'(?is)\A[^\w{]*\[\s*\{.*?"image(_?filename|url)?"\s*:\s*"', ".json")
     return marked(lists, r'(?i)"annotations?"\s*:\s*\[|"label"\s*:\s*"', ".json")
 
 
@@ -35,7 +36,7 @@ def read(files: list[Path], found: Labelling) -> None:
 def _annotation(file: Path, entry: Any, is_own: bool) -> Annotation:
     # Apple's examples, and the tools that follow them, spell the keys in several ways.
     keys = entry if isinstance(entry, dict) else {}
-    values = {key.lower().removesuffix("s").removesuffix("filename"): entry[key] for key in keys}
+    values = {re.sub("(s|_?filename|url)$", "", key.lower()): entry[key] for key in keys}
     photo, items = values.get("image"), values.get("annotation", [values.get("label")])
     if not (isinstance(photo, str) and isinstance(items, list)):
         raise UnreadableError("it lacks an image, or a list of annotations")

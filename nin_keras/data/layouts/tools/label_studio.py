@@ -2,7 +2,6 @@
 
 import cmath
 import math
-import re
 from pathlib import Path
 from typing import Any
 
@@ -75,8 +74,7 @@ def _annotations(
 
 def _photo_names(data: Any) -> tuple[str, ...]:
     values = [data.get("image"), *data.values()] if isinstance(data, dict) else []
-    # A local file is /data/local-files/?d=PATH, and a signed address ends in a query.
-    paths = [re.sub(r".*[?&]d=|\?.*", "", value) for value in values if isinstance(value, str)]
+    paths = [uploaded_names(value)[0] for value in values if isinstance(value, str)]
     if not (path := next(filter(has_picture_suffix, paths), "".join(paths[:1]))):
         raise UnreadableError("its data names no photo")
     return uploaded_names(path)

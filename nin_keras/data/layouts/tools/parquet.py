@@ -16,7 +16,7 @@ from nin_keras.data.layouts.archives import MAX_BYTES, MAX_FILES, cached
 from nin_keras.data.layouts.boxes import hugging_face
 from nin_keras.data.layouts.classes import tables
 from nin_keras.data.layouts.image_files import has_picture_suffix
-from nin_keras.data.layouts.naming import role_in
+from nin_keras.data.layouts.naming import role_in, role_of
 from nin_keras.data.layouts.source import Source, with_suffix
 from nin_keras.data.wording import some
 from nin_keras.errors import InputError
@@ -40,7 +40,8 @@ def read(files: list[Path], found: Labelling) -> None:
     if not splits:
         return
     for shards in splits.values():
-        if len(folders := sorted({str(file.parent) for file in shards})) > 1:
+        homes = {file.parents[bool(role_of(file.parent.name))] for file in shards}
+        if len(folders := sorted(map(str, homes))) > 1:
             raise InputError(f"{some(folders)} hold different data sets. Give one of them.")
     found.used.update(used := [file for shards in splits.values() for file in shards])
     folder = cached(used, "-".join(splits), partial(_unpack, splits))
@@ -100,6 +101,8 @@ def _rows(file: Path, image: str | None) -> Iterator[dict[Any, Any]]:
             for row in batch.to_pylist():
                 # Other columns that name photos, as the one that they were made from, are stale.
                 row = {k: v for k, v in _named(row, features).items() if not _is_photos_name(v)}
+                # A class's name is one label, whatever its commas and spaces.
+                row |= {key: [row[key]] for key in classes if isinstance(row.get(key), str)}
                 yield {"label": row.get(classes[0])} | row if len(classes) == 1 else row
     except (pyarrow.ArrowException, ValueError, AttributeError, TypeError, OSError) as error:
         raise InputError(f"{file} is damaged ({error}). Download it again.") from error

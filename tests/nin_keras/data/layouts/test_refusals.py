@@ -65,6 +65,28 @@ FLAGS = {
         FOLDERS | {"more/labels.csv": BY_NUMBER},
         {"format=folders": "cat dog", "format=csv": "x y"},
     ),
+    "folders or a table with an unknown heading": (
+        load_classes,
+        FOLDERS | {"liste.csv": BY_NUMBER.replace("path,label", "Bild,Art")},
+        {"format=folders": "cat dog", "format=csv": "x y"},
+    ),
+    "a class called test": (
+        load_classes,
+        FOLDERS | photos("test/"),
+        {"format=folders": "cat dog test"},
+    ),
+    "an unclear table beside one of sizes": (
+        load_classes,
+        photos()
+        | {"meta.csv": table("file,dx,site", "a,p", "b,p", "a,q", "b,q")}
+        | {"sizes.csv": table("file,weight", "0.5", "0.7")},
+        {"label_column=dx": "a b"},
+    ),
+    "folders and a table of other photos": (
+        load_classes,
+        FOLDERS | photos() | {"labels.csv": table("file,label", "emu")},
+        {"format=folders": "cat dog", "format=csv": "emu", "format=folders,csv": "cat dog emu"},
+    ),
     "batches and an unclear table": (
         load_classes,
         {f"batch_{n // 2}/{n}.png": None for n in range(4)}
@@ -73,7 +95,7 @@ FLAGS = {
     ),
     "names or lists": (
         load_classes,
-        photos() | {"a.csv": table("file,label", "red car", "red bus", "blue car", "blue bus")},
+        photos() | {"a.csv": table("file,tags", "red car", "red bus", "blue car", "blue bus")},
         {
             "multi_label=false": "blue bus blue car red bus red car",
             "multi_label=true": "blue bus car red",
@@ -202,6 +224,92 @@ EDITS = {
         "If it is a class, rename it",
         lambda root: (root / "train").rename(root / "railway"),
         "bus railway",
+    ),
+    "a split in few classes": (
+        load_classes,
+        FOLDERS | photos("emu/", "emu/test/"),
+        "If it is not, rename it",
+        lambda root: (root / "emu/test").rename(root / "emu/more"),
+        "cat dog emu",
+    ),
+    "photos that nobody labelled": (
+        load_classes,
+        FOLDERS | photos("Unlabeled/"),
+        "If it is not, move it away",
+        lambda root: shutil.rmtree(root / "Unlabeled"),
+        "cat dog",
+    ),
+    "a workbook": (
+        load_classes,
+        photos() | {"labels.xlsx": "PK"},
+        'Save it as "CSV UTF-8"',
+        lambda root: (root / "labels.csv").write_text(table("file,label", "a", "b"), "utf-8-sig"),
+        "a b",
+    ),
+    "an unknown split": (
+        load_classes,
+        photos() | {"a.csv": table("file,label,set", "a,train", "b,train", "a,x", "b,x")},
+        "Write train, val or test",
+        replacing("a.csv", ",x", ",val"),
+        "a b",
+    ),
+    "a delimiter in a cell": (
+        load_classes,
+        photos() | {"a.csv": table("file,label", "a", "b,c")},
+        "put quotation marks around a cell",
+        replacing("a.csv", "b,c", '"b,c"'),
+        "a b,c",
+    ),
+    "a repeated heading": (
+        load_classes,
+        photos() | {"a.csv": table("file,label,Label", "a,x", "b,y")},
+        "Remove or rename one",
+        replacing("a.csv", "Label", "old"),
+        "a b",
+    ),
+    "a list that is not closed": (
+        load_classes,
+        photos() | {"a.csv": table("file,label", "['a]", "['b']")},
+        "Write them as",
+        replacing("a.csv", "'a]", "'a']"),
+        "a b",
+    ),
+    "a word among 0 and 1": (
+        load_classes,
+        photos() | {"a.csv": table("file,a,b", "1,0", "0,1", "#N/A,1", "1,0")},
+        "Write 0 or 1",
+        replacing("a.csv", "#N/A", "0"),
+        "a b",
+    ),
+    "a thousands separator": (
+        load_boxes,
+        photos() | {"a.csv": table("file,x1,y1,x2,y2", "8.000,6,40,30")},
+        "one or two decimals at most",
+        replacing("a.csv", "8.000", "8.0"),
+        "object 8 6 40 30",
+    ),
+    "unknown headings of boxes": (
+        load_boxes,
+        photos() | {"a.csv": table("filename,class,l,t,r,b", "cat,8,6,40,30")},
+        "name its columns filename, class, and either xmin, ymin, xmax, ymax",
+        replacing("a.csv", "l,t,r,b", "xmin,ymin,xmax,ymax"),
+        "cat 8 6 40 30",
+    ),
+    "two lists of names": (
+        load_boxes,
+        photos()
+        | for_each("txt", "0 0.5 0.5 0.5 0.5")
+        | {"a.yaml": "names: [cat]", "b.yaml": "names: [dog]"},
+        "Keep one of them",
+        lambda root: (root / "b.yaml").unlink(),
+        "cat 20 15 60 45",
+    ),
+    "YOLO in pixels": (
+        load_boxes,
+        photos() | {"0.txt": "0 40 30 40 30"},
+        "divide by the photo's width and height",
+        replacing("0.txt", "40 30 40 30", "0.5 0.5 0.5 0.5"),
+        "0 20 15 60 45",
     ),
     "two folders for one split": (
         load_classes,

@@ -221,6 +221,28 @@ def test_lists_beside_class_folders_give_the_splits(tmp_path, write_photos, cont
     assert list(contents(load_dataset(tmp_path), tmp_path)) == splits
 
 
+@pytest.mark.parametrize("has_labels_table", [False, True])
+def test_a_table_of_only_the_splits(tmp_path, write_photos, contents, has_labels_table):
+    mark = "-" if has_labels_table else "/"
+    splits = [{f"{kind}{mark}{n}.png": kind for kind in KINDS} for n in range(2)]
+    write_photos(tmp_path, *splits[0], *splits[1])
+    rows = [(photo, ("train", "val")[n]) for n in range(2) for photo in splits[n]]
+    save(tmp_path / "splits.csv", [("file", "split"), *rows])
+    if has_labels_table:
+        save(tmp_path / "labels.csv", [("file", "label"), *(splits[0] | splits[1]).items()])
+    dataset = load_dataset(tmp_path)
+    assert (list(contents(dataset, tmp_path)), dataset.has_own_splits) == (splits, True)
+
+
+def test_label_studios_csv_beside_the_photos_as_they_were_uploaded(tree):
+    cells = ["a", "b", '"{""choices"": [""a"", ""b""]}"']
+    rows = [f"{n},{cells[n]},/data/upload/3/0a1b2c3{n}-IMG_{n}.png,1.5" for n in range(3)]
+    text = "\n".join(["annotation_id,choice,image,lead_time", *rows])
+    root = tree({f"IMG ({n}).png": None for n in range(3)} | {"project-3.csv": text})
+    targets = load_dataset(root, validation_fraction=None).validation.targets
+    assert targets.tolist() == [[1, 0], [0, 1], [1, 1]]
+
+
 def test_folders_that_only_divide_the_photos_yield_to_a_table(tmp_path, write_photos):
     write_photos(tmp_path, "skin_images_part_1/1.png", "skin_images_part_2/2.png")
     save(tmp_path / "meta.csv", [("image_id", "diagnosis"), (1, "a"), (2, "b")])

@@ -42,8 +42,8 @@ def test_one_split_alone(tmp_path, write_photos):
 
 
 def test_a_train_among_vehicles_is_a_class(tmp_path, write_photos):
-    write_photos(tmp_path, "bus/1.jpg", "train/1.jpg", "test/1.jpg")
-    assert load_dataset(tmp_path).labels.ids == ("bus", "test", "train")
+    write_photos(tmp_path, "bus/1.jpg", "train/1.jpg", "toy_train/1.jpg", "test_tube/1.jpg")
+    assert load_dataset(tmp_path).labels.ids == ("bus", "test_tube", "toy_train", "train")
 
 
 def test_clutter_is_neither_image_nor_class(tmp_path, write_photos, contents, caplog):
@@ -61,7 +61,7 @@ def test_clutter_is_neither_image_nor_class(tmp_path, write_photos, contents, ca
     assert caplog.messages == [
         f"Reading {tmp_path} as class folders.",
         "Passing over files that are not images: .mov (1).",
-        "Photos for training + validation: 0 + 3\n  cat: 0 + 2\n  dog: 0 + 1",
+        "Photos for training + validation: 0 + 3 (cat: 0 + 2, dog: 0 + 1).",
     ]
 
 
@@ -121,18 +121,22 @@ def test_an_unclear_layout_is_refused(tmp_path, write_photos, names, message):
         load_dataset(write_photos(tmp_path, *names))
 
 
-@pytest.mark.parametrize(
-    ("photos", "words"),
-    [
-        (["cat/1.jpg", "dog/1.jpg", "test/1.jpg"], "is read as a class"),
-        (["cat/train/1.jpg", "cat/val/1.jpg", "dog/train/1.jpg"], "not read as splits"),
-        (["toy_train/1.jpg", "test_tube/1.jpg"], "is read as a class"),
-        ([*two_classes("entrenamiento"), *two_classes("prueba")], "holds the folders 'cat', 'dog'"),
-    ],
-)
-def test_splits_in_the_wrong_place_are_reported(tmp_path, write_photos, caplog, photos, words):
-    load_dataset(write_photos(tmp_path, *photos))
-    assert words in caplog.text
+def test_classes_that_may_be_splits_are_reported(tmp_path, write_photos, caplog):
+    load_dataset(write_photos(tmp_path, *two_classes("entrenamiento"), *two_classes("prueba")))
+    assert "holds the folders 'cat', 'dog'" in caplog.text
+
+
+@pytest.mark.parametrize(("train", "scored"), [("train/", "val/"), ("", "Test/May/")])
+def test_splits_inside_the_classes(tmp_path, write_photos, contents, caplog, train, scored):
+    expected = tuple({f"{k}/{split}1.jpg": k for k in ("cat", "dog")} for split in (train, scored))
+    write_photos(tmp_path, *expected[0], *expected[1])
+    assert contents(load_dataset(tmp_path), tmp_path) == expected
+    assert not [each for each in caplog.records if each.levelno > logging.INFO]
+
+
+def test_numbered_experiments_are_no_splits(tmp_path, write_photos):
+    write_photos(tmp_path, *(f"{kind}/test{n}/1.jpg" for kind in "ab" for n in range(2)))
+    assert not load_dataset(tmp_path).has_own_splits
 
 
 def test_a_folder_called_sample_is_not_passed_over_silently(tmp_path, monkeypatch, caplog):

@@ -24,8 +24,14 @@ TAGS = ("glass", "metal", "old paper")
         ["golden retriever", "labrador retriever", "toy poodle", "toy terrier", "border collie"],
         ["[unknown]", "cat"],
         imagenet_labels().names,
+        ["fresh apple", "rotten pear", "fresh pear"],
+        [f"{a} {b}" for a in ("fresh", "rotten") for b in ("apple", "pear", "plum")],
+        [f"{a} of {b}" for a in ("ace", "two", "king") for b in ("clubs", "hearts")],
+        [f"{a} {b}" for a in ("Tomato", "Potato") for b in ("Early blight", "Late blight", "ok")],
+        ["Pepper,_bell_spot", "Pepper,_bell_healthy", *(f"Tomato_{n}" for n in range(12))],
+        ["apple", "green apple", "pear", "rotten pear"],
     ],
-    ids=range(6),
+    ids=range(12),
 )
 def test_names_stay_whole(cells):
     assert labels_in(set(cells), None, "a.csv") == {cell: [cell] for cell in cells}
@@ -39,6 +45,16 @@ def test_a_mark_parts_labels_that_recur(mark):
     assert labels_in(cells, False, "a.csv")[f"scab{mark}rust"] == [f"scab{mark}rust"]
 
 
+def test_many_combinations_of_few_words_are_lists():
+    lists = [
+        [sky, "forest", *np.compress(shown, ["road", "water", "farm", "mine"])]
+        for sky in ("clear", "haze")
+        for shown in np.ndindex(2, 2, 2, 2)
+    ]
+    cells = {" ".join(each): each for each in lists}
+    assert labels_in(cells, None, "a.csv") == cells
+
+
 def test_only_the_marks_that_part_lists_do():
     lists = labels_in(["tench, Tinca; hen", "hen", "tench, Tinca", "sheep dog;hen"], None, "a.csv")
     assert sorted(set().union(*lists.values())) == ["hen", "sheep dog", "tench, Tinca"]
@@ -50,6 +66,8 @@ def test_only_the_marks_that_part_lists_do():
     [
         ["apple, fresh", "apple, rotten", "pear, fresh", "pear, rotten"],
         ["sheep dog", "sheep", "dog"],
+        ["rust scab", "scab spot", "rust spot"],
+        ["sunny field", "sunny field pond", "sunny field track", "misty field", "misty field rock"],
         ["sunny field", "sunny field pond", "sunny field track", "misty field", "misty field pond"],
     ],
 )
