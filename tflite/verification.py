@@ -5,6 +5,7 @@ from collections import defaultdict
 from collections.abc import Callable, Sequence
 from concurrent.futures import ThreadPoolExecutor
 from dataclasses import dataclass, replace
+from itertools import product
 from typing import Any
 
 import numpy as np
@@ -62,8 +63,7 @@ class Verification:
 
 def score_keys(metrics: Sequence[Metric]) -> list[tuple[str, Metric]]:
     """Returns the run and the metric of each score that is reported."""
-    every = [(run, metric) for run in (FILE, KERAS) for metric in metrics]
-    return [*every, (PHONE, metrics[0]), (FP16, metrics[0])]
+    return list(product((FILE, KERAS, PHONE, FP16), metrics))
 
 
 def verify(

@@ -95,6 +95,17 @@ def test_the_example_finds_the_same_boxes_in_a_turned_photo(files, tmp_path, mon
         assert capsys.readouterr().out == f"{paths[0]}: {boxes}\n{paths[1]}: nothing\n"
 
 
+def test_the_example_runs_a_stored_file_that_has_no_threshold():
+    path, photo = (
+        STORED / "v1-detector/model.tflite",
+        Image.open(min(STORED.glob("shapes/**/*.png"))),
+    )
+    found = runpy.run_path(str(EXAMPLE))["PhotoDetector"](str(path)).detect(photo)
+    expected = TFLiteDetector(path).predict(np.asarray(photo), min_score=0.5)
+    assert found
+    assert found == [(x.label, x.score, pytest.approx(x.box)) for x in expected]
+
+
 def test_only_the_second_form_is_closed_to_older_releases(files, monkeypatch):
     monkeypatch.setattr(archive, "DETAILS_FORMAT", 2)
     assert TFLiteDetector(files[0]).min_score == 0.3
@@ -113,7 +124,7 @@ def test_the_commands_take_the_second_form(model, command, tmp_path):
         np.savetxt(data / f"{index}.txt", rows, "%g")
     result = api.export(path, model=model, data=data, raw_boxes=True, validation_fraction=0.5)
     assert (result.quantization, result.verification.agreement) == ("float16", 1)
-    assert (result.verification.map, result.verification.fp16_map50) == (1, 1)
+    assert [result.to_json()[key] for key in ("map", "fp16_map50", "fp16_map")] == [1, 1, 1]
     assert api.evaluate(data, model=path)["map"] == 1
     for given in (path, model):
         assert len(api.predict(PHOTOS[0], model=given)["annotations"]) == 3

@@ -179,6 +179,7 @@ def test_the_detectors_export_names_a_layer_that_overflows(tmp_path, monkeypatch
         DetectorExport(model), tmp_path / "m.tflite", data, quantization="float16"
     ).to_json()
     assert found["fp16_map50"] < found["map50"] - 0.1
+    assert found["fp16_map"] < found["map"] - 0.05
     assert "The layer fragile" in found["warnings"][0]
 
 
