@@ -16,6 +16,7 @@ from nin_keras.detection.rcnn import selective_search
 from nin_keras.detection.rcnn.region_batches import LabelledRegions, label_regions
 from nin_keras.detection.suppression import detections_of
 from nin_keras.detection.warping import warp_region
+from nin_keras.resizing import ResizeRule
 from tflite.detection.exporting import compare_boxes
 
 LABELS = Labels.from_names(["a", "b"])
@@ -77,6 +78,8 @@ def test_suppression_is_greedy_within_each_class(seed):
 
 def test_fusion_averages_boxes_whatever_the_order_of_classes():
     class Fixed:
+        resize_rule = ResizeRule(32, 32)
+
         def __init__(self, names, answer):
             self.labels, self.detect = Labels.from_names(names), lambda photos: [answer]
 
