@@ -1,5 +1,6 @@
 """Reads and writes videos a frame at a time, with PyAV."""
 
+import math
 from collections.abc import Callable, Generator, Iterator
 from contextlib import contextmanager
 from fractions import Fraction
@@ -51,7 +52,9 @@ def read_frames(path: Path) -> Generator[Frame, None, None]:
         convert, first, rate = None, Fraction(0), stream.guessed_rate or USUAL_RATE
         try:
             for frame in _decoded(container, stream):
-                time = end + first if frame.pts is None else frame.pts * stream.time_base
+                # AVI stores only the order of decoding, from which FFmpeg guesses `pts` wrongly.
+                stamp = frame.dts if container.format.name == "avi" else frame.pts
+                time = end + first if stamp is None else stamp * stream.time_base
                 if convert is None:
                     convert, first = _converter(frame, stream.sample_aspect_ratio), time
                 duration = frame.duration * stream.time_base or 1 / rate
@@ -68,15 +71,26 @@ def read_frames(path: Path) -> Generator[Frame, None, None]:
 def _decoded(container: Any, stream: Any) -> Iterator[Any]:
     """Raises `EOFError` where FFmpeg would paint over the damage, or just stop."""
     stream.codec_context.options = {"err_detect": "explode"}
-    reached = 0
+    reached, first_key, has_begun = 0, math.inf, False
     for packet in container.demux():  # the sound may be the longer
         if packet.pts is not None:
             reached = max(reached, (packet.pts + (packet.duration or 0)) * packet.time_base)
-        if packet.stream is stream:
-            for frame in packet.decode():
-                if frame.is_corrupt or packet.is_corrupt:
-                    raise EOFError
-                yield frame
+        if packet.stream is not stream:
+            continue
+        if packet.is_keyframe:
+            first_key = min(first_key, packet.pts or 0)
+        try:
+            frames = packet.decode()
+        except pyav().InvalidDataError:
+            # A lossless cut leaves pictures before the first keyframe, which no player can show.
+            if has_begun or (packet.pts or 0) >= first_key:
+                raise
+            continue
+        for frame in frames:
+            if frame.is_corrupt or packet.is_corrupt:
+                raise EOFError
+            has_begun = True
+            yield frame
     stated = (container.duration or 0) / pyav().time_base
     if container.format.name.startswith(STATE_THEIR_LENGTH) and reached < stated - MISSING_SECONDS:
         raise EOFError

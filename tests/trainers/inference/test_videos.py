@@ -107,6 +107,33 @@ def test_other_containers_give_every_frame_from_time_zero(tmp_path, name, codec)
     assert [float(frame.start) for frame in frames] == pytest.approx(np.arange(12) / 10)
 
 
+def panning(path):
+    """Has frames that are stored out of order, and some that refer back across a keyframe."""
+
+    def prepare(stream):
+        stream.options = {"x264-params": "open-gop=1:keyint=20:scenecut=0:b-adapt=0"}
+
+    frames = [np.roll(SCENES[0], shift, 1) for shift in range(60)]
+    return film(path, frames, prepare=prepare, pixels="yuv420p")
+
+
+def test_an_avi_with_reordered_frames_keeps_its_times(tmp_path):
+    times = [float(frame.start) for frame in read_frames(panning(tmp_path / "v.avi"))]
+    assert times == pytest.approx(np.arange(60) / 10)
+
+
+@pytest.mark.parametrize(("suffix", "dropped"), [(".mp4", 17), (".ts", 10)])
+def test_a_lossless_cut_begins_at_its_first_keyframe(tmp_path, suffix, dropped):
+    whole, cut = panning(tmp_path / f"whole{suffix}"), tmp_path / f"cut{suffix}"
+    with av.open(str(whole)) as source, av.open(str(cut), "w") as target:
+        stream = target.add_stream_from_template(source.streams[0])
+        for packet in list(source.demux())[dropped:-1]:
+            packet.stream = stream
+            target.mux(packet)
+    found, expected = ([frame.pixels for frame in read_frames(path)] for path in (cut, whole))
+    np.testing.assert_array_equal(found, expected[20:])
+
+
 def test_a_classifier_labels_each_frame_of_an_odd_size(
     command, models, tmp_path, read_table, monkeypatch
 ):
