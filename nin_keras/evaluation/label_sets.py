@@ -103,8 +103,12 @@ class MultiLabelEvaluation:
         }
 
 
-def bootstrap_interval(values: np.ndarray) -> list[float]:
-    return np.nanquantile(values, [(1 - CONFIDENCE) / 2, (1 + CONFIDENCE) / 2]).tolist()
+def bootstrap_interval(values: np.ndarray, least: float = 0) -> list[float]:
+    """Returns the interval of the first value, from those of the bootstrap samples after it."""
+    ends = np.nanquantile(values, [(1 - CONFIDENCE) / 2, (1 + CONFIDENCE) / 2])
+    # Samples flatter a rare label, and over many labels they can all lie above the first value.
+    bias, slight = np.nanmedian(values) - values[0], np.nanstd(values) / 2
+    return np.clip(ends - (bias - np.clip(bias, -slight, slight)), least, 1).tolist()
 
 
 def mean_scores(targets: np.ndarray, scores: np.ndarray, counts: np.ndarray) -> np.ndarray:

@@ -108,3 +108,12 @@ def test_only_a_small_move_across_the_threshold_is_a_near_tie():
     before = np.array([[0.52, 0.9], [0.52, 0.9], [0.9, 0.1]])
     after = np.array([[0.48, 0.6], [0.48, 0.4], [0.1, 0.1]])
     assert MULTI_LABEL.near_ties(before, after, 1.5).tolist() == [True, False, False]
+
+
+def test_an_interval_holds_its_score_with_many_rare_labels():
+    random = np.random.default_rng(0)
+    truth, scores = random.random((200, 100)) < 0.02, random.random((200, 100))
+    found = MultiLabelEvaluation(numbered_labels(100), truth.astype(np.uint8), scores).to_json()
+    for key in ("map", "f1"):
+        low, high = found[f"{key}_interval"]
+        assert low < found[key] < high

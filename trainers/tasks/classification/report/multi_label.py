@@ -41,20 +41,27 @@ def parts(
         ]
 
     weakest = [row["index"] for row in rows[:LABELS_PICTURED]]
+    surest = [example(int((scores[:, x] + truth[:, x]).argmax()), x) for x in present]
     return {
         "template": "multi_label.html",
         "curves": {"map": "mAP", "f1": "Mean F1"},
         "findings": assess(metrics["keras"]),
-        "surest": [example(int((scores[:, x] + truth[:, x]).argmax()), x) for x in present],
+        "surest": [x for x in surest if not wrong[x.image, x.true]] or surest[:1],
         "classes": rows,
         "mistakes": {x: found for x in weakest if (found := worst(x, 1) + worst(x, 0))},
     }
 
 
+def guessed_ap(positives: np.ndarray, images: int) -> np.ndarray:
+    """Returns the expected average precision of a random order. Luck adds most to a rare label."""
+    share, luck = positives / images, np.sum(1 / np.arange(2, images + 1)) / max(images - 1, 1)
+    return share + (1 - share) * luck
+
+
 def assess(scores: Scores) -> Assessment:
     images, rows = scores["images"], sorted(scores["per_class"], key=lambda row: row["f1"])
     (low, high), least = scores["map_interval"], scores["min_score"]
-    chance = np.mean([row["images"] / images for row in rows])
+    chance = guessed_ap(np.array([row["images"] for row in rows]), images).mean()
     detail = (
         f"Its mAP is {scores['map']:.1%} on {images:,} images ({100 * low:.1f}–{high:.1%}), where "
         f"guessing gives about {chance:.1%}. Its mean F1 is {scores['f1']:.1%}."
