@@ -51,9 +51,9 @@ class Labels:
     def with_unknown(self) -> "Labels":
         return Labels((*self.ids, UNKNOWN), (*self.names, UNKNOWN), has_unknown=True)
 
-    def marked_like(self, *others: "Labels") -> "Labels":
-        """Returns these classes, as multi-label ones if any of the others are."""
-        return replace(self, multi_label=True) if any(x.multi_label for x in others) else self
+    def marked_like(self, other: "Labels") -> "Labels":
+        """Returns these classes, as multi-label ones if the others are."""
+        return replace(self, multi_label=True) if other.multi_label else self
 
     def to_json(self) -> dict[str, Any]:
         stored: dict[str, Any] = {"ids": list(self.ids), "names": list(self.names)}

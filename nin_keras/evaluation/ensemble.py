@@ -59,7 +59,13 @@ class Ensemble:
             raise InputError("An ensemble needs at least one model. Received none.")
         if batch_size is not None and batch_size < 1:
             raise InputError(f"`batch_size` must be above 0. Received {batch_size}.")
-        self.labels: Labels = self.members[0].labels.marked_like(*(m.labels for m in self.members))
+        if len({member.labels.multi_label for member in self.members}) > 1:
+            raise InputError(
+                "Only some of the ensemble's models are multi-label, so their scores cannot be "
+                "averaged. Run them apart. A model from elsewhere that ends in sigmoids becomes "
+                "multi-label if you export it with multi-label data."
+            )
+        self.labels: Labels = self.members[0].labels
         if not self.labels.has_unknown and any(m.labels.has_unknown for m in self.members):
             if UNKNOWN in self.labels.ids:
                 raise InputError(
@@ -75,8 +81,8 @@ class Ensemble:
         """For each member, its output for each of the real classes in `labels`."""
         self.warnings: list[str] = []
         """What may make the average wrong, as far as has been seen. Each is logged too."""
-        self.multi_label: set[int] = set()
-        """The members that have given scores that do not sum to 1, as a sigmoid's need not."""
+        self.sigmoids: set[int] = set()
+        """The members that are multi-label, or have given scores that do not sum to 1."""
         self._check_class_orders()
 
     def __call__(self, photo: np.ndarray) -> np.ndarray:
@@ -109,16 +115,16 @@ class Ensemble:
             starts = range(0, len(images), self.batch_size)
             outputs = np.concatenate([member(images[i : i + self.batch_size]) for i in starts])
             _check_probabilities(outputs, self._name(number).capitalize())
-            if not sums_to_one(outputs):
-                self.multi_label.add(number)
+            if self.labels.multi_label or not sums_to_one(outputs):
+                self.sigmoids.add(number)
             by_photo = outputs.reshape(len(photos), self.crops, -1).mean(axis=1, dtype=np.float64)
             if member.labels.has_unknown:
                 with_unknown.append(by_photo[:, [*self.columns[number], -1]])
             else:
                 without.append(by_photo[:, self.columns[number]])
-        if 0 < len(self.multi_label) < len(self.members):
+        if 0 < len(self.sigmoids) < len(self.members):
             self.warn(
-                f"The scores of {self._name(min(self.multi_label))} do not sum to 1, and another's "
+                f"The scores of {self._name(min(self.sigmoids))} do not sum to 1, and another's "
                 "do. An average of sigmoids and softmaxes is no probability: run them apart."
             )
         if with_unknown:

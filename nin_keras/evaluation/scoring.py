@@ -172,7 +172,7 @@ def evaluate_classes(ensemble: Ensemble, split: "Split", data_labels: Labels) ->
     answers = chain.from_iterable(ensemble.stream(range(len(split)), split.image))
     for row, probabilities in enumerate(progress(answers, "Scoring", total=len(split))):
         ranked[row], scores[row] = rank(probabilities)
-    warnings = [MULTI_LABEL_WARNING] if ensemble.multi_label else []
+    warnings = [MULTI_LABEL_WARNING] if ensemble.sigmoids else []
     if misordered := class_order_warning(data_labels, ensemble.labels, targets, ranked[:, 0]):
         warnings.append(misordered)
     warnings += _misspelling_warnings(foreign, ensemble.labels, targets)

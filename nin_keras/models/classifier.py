@@ -233,7 +233,8 @@ class Classifier(keras.Model):
         if labels and labels.multi_label and output_activation(self.outputs[0]) == "softmax":
             raise InputError(
                 f"The model '{self.name}' ends in a softmax, which gives each image one class, and "
-                "its labels are multi-label. End it in a sigmoid."
+                "its labels are multi-label. End it in a sigmoid. To train on from a run's model, "
+                "give it as `weights`."
             )
         if not 0 < crop_fraction <= 1:
             raise InputError(f"`crop_fraction` must be in (0, 1]. Received: {crop_fraction}")

@@ -57,10 +57,9 @@ def resolve_recipe(
         base = defaults.for_camera(base)
     if multi_label and not options.recipe:
         base = defaults.for_several_labels(base)
-        if camera:
-            side = architecture(overrides.get("arch", base.arch)).image_size
-            if not defaults.small_size((side, side)):
-                base = replace(base, image_size=defaults.detailed_size(side, native_size))
+        side = architecture(overrides.get("arch", base.arch)).image_size
+        if camera and not defaults.small_size((side, side)):
+            base = replace(base, image_size=defaults.detailed_size(side, native_size))
     recipe = check_network(with_overrides(base, overrides, replicas), overrides)
     network = architecture(recipe.arch)
     if options.has_budget and not (options.weights and network.takes("last_module")):

@@ -22,8 +22,17 @@ def run_lines(metrics: Document) -> list[str]:
     return [
         f"Keras:        {headline(scores)} on {scores['images']:,} validation images",
         *(f"{'':<14}{line}" for line in _unknown_scores(scores)),
-        *tflite_lines(metrics["tflite"], metrics_of(objective_in(scores), 0)[0]),
+        *file_lines(metrics["tflite"]),
     ]
+
+
+def file_lines(tflite: Document | None) -> list[str]:
+    """Describes a run's TFLite file, with each metric but top-5."""
+    if not tflite:
+        return []
+    main, *others = (x for x in metrics_of(objective_in(tflite), 0) if x.is_shown)
+    first, *rest = tflite_lines(tflite, main)
+    return [first, *(f"{'':<14}{x.title} {x.text(tflite[x.key])}" for x in others), *rest]
 
 
 def scores_text(scores: Document, models: int) -> str:

@@ -19,8 +19,8 @@ from tflite.gate import Candidate, Gate
 from tflite.lowering import Function, to_file
 from tflite.runtime import TFLitePredictor
 from tflite.verification import verify
-from trainers.report.text import Document, file_size, tflite_lines
-from trainers.tasks.classification.summary import heading
+from trainers.report.text import Document, file_size
+from trainers.tasks.classification.summary import file_lines, heading
 
 log = get_logger(__name__)
 
@@ -98,5 +98,5 @@ def stage_lines(metrics: Document) -> list[str]:
         f"The download is {last['gzip_bytes'] / first['gzip_bytes']:.0%} of plain int8's, and "
         f"{title} changes by {100 * (last[key] - first[key]):+.1f} points.",
         f"Agreement is with the original model. Latency is for one thread of {tflite['cpu']}.",
-        *tflite_lines(tflite, metric),
+        *file_lines(tflite),
     ]

@@ -1,6 +1,8 @@
 """Any number of labels for an image, through every command."""
 
 import csv
+import json
+from itertools import permutations
 
 import keras
 import numpy as np
@@ -10,10 +12,13 @@ from sklearn.metrics import average_precision_score, f1_score
 import nin_keras
 from nin_keras import InputError
 from nin_keras.data.arrays import from_arrays
+from nin_keras.evaluation import Ensemble, KerasPredictor
 from tflite.runtime import load
 from trainers import api
 from trainers.options.run import RunOptions
 from trainers.tasks.classification.planning import resolve_recipe
+from trainers.tasks.classification.report.multi_label import guessed_ap
+from trainers.tasks.classification.summary import run_lines
 
 NAMES = ["red", "green", "blue"]
 TINY = {"width": 0.5, "batch_size": 12, "precision": "float32", "mirror": True}
@@ -39,11 +44,19 @@ def painted(*channels):
 def detector_of_colours(activation="sigmoid", order=(0, 1, 2)):
     """A plain Keras model that is always right, with `NAMES` in `order`."""
     images = keras.Input((16, 16, 3))
-    kernel, bias = np.eye(3)[:, list(order)] * 0.3, np.full(3, -18.0)
-    top = keras.layers.Dense(3, activation)
+    kernel, bias = np.eye(3)[:, list(order)] * 0.3, np.full(len(order), -18.0)
+    top = keras.layers.Dense(len(order), activation)
     model = keras.Model(images, top(keras.layers.GlobalAveragePooling2D()(images)))
     top.set_weights([kernel, bias])
     return model
+
+
+def named(order, names=NAMES, activation="sigmoid"):
+    """Its outputs have `names`, and see the colours in `order`."""
+    plain = detector_of_colours(activation, order)
+    ids = tuple(names)
+    labels = nin_keras.Labels(ids, ids, multi_label=activation == "sigmoid")
+    return nin_keras.Classifier(plain.input, plain.output, labels=labels)
 
 
 @pytest.fixture(scope="module")
@@ -69,6 +82,7 @@ def test_a_run_learns_every_label_and_reports_scikit_learns_scores(run, data):
     assert run.metrics["tflite"]["agreement"] == same.mean()
     assert len(run.metrics["calibration"]["thresholds"]) == 3
     assert run.metrics["warnings"] == []
+    assert run_lines(run.metrics)[2].strip() == f"mean F1 {run.metrics['tflite']['f1']:.3f}"
     page = (run.folder / "report.html").read_text()
     assert "Keep every label that scores 0.5 or more" in page
     assert "top-1" not in page.lower()
@@ -110,6 +124,45 @@ def test_a_sigmoid_model_from_elsewhere_is_scored_compared_and_exported(run, dat
     assert api.evaluate(data, **logits) == found
     softmax = api.evaluate(data, **foreign | {"model": detector_of_colours("softmax")})
     assert "sum to 1" in softmax["warnings"][0]
+
+
+def test_models_with_different_labels_are_compared_on_those_that_they_share(data):
+    older, newer = named((1, 0), ["green", "red"]), named((0, 1, 0))  # wrong about blue
+    found = api.evaluate(data, model=newer, compare=older)
+    test = found["comparison"]
+    assert found["map"] < test["second"]["map"] == 1
+    assert (test["difference"], test["significant"]) == (0, False)
+    assert [row["label"] for row in test["second"]["per_class"]] == ["green", "red"]
+    with pytest.raises(InputError, match="does not know 1 of the classes in the data: 'blue'"):
+        api.evaluate(data, model=older, compare=older)
+
+
+@pytest.mark.parametrize("odd", ["a;b", "=1+1"])
+def test_a_table_keeps_odd_names_apart_and_inert(odd, tmp_path):
+    names = ["<b>é, è</b>", odd]
+    data, table = ([painted(0, 1), painted()], [names, []]), tmp_path / "rows.csv"
+    api.evaluate(data, model=named((0, 1), names), validation_fraction=1, output=table)
+    rows = list(csv.DictReader(table.read_text("utf-8-sig").splitlines()))
+    for column in ("label", "true_label"):
+        assert [json.loads(row[column]) for row in rows] == [names, []]
+
+
+def test_an_ensemble_goes_by_its_members_kind_and_not_by_their_scores():
+    one, two = (KerasPredictor(named(order)) for order in [(0, 1, 2), (0, 0, 2)])
+    ensemble = Ensemble([one, two])
+    # The first member's scores happen to sum to 1.
+    assert ensemble(np.full((16, 16, 3), [200, 0, 0], np.uint8)) == pytest.approx(
+        [1, 0.5, 0], abs=1e-3
+    )
+    assert ensemble.warnings == []
+    with pytest.raises(InputError, match="Only some of the ensemble's models are multi-label"):
+        Ensemble([KerasPredictor(named((0, 1, 2), activation="softmax")), one])
+
+
+def test_guessing_scores_the_mean_of_every_order():
+    orders = set(permutations([1, 1, 0, 0, 0, 0]))
+    mean = np.mean([average_precision_score(order, range(6)) for order in orders])
+    assert guessed_ap(np.array([2, 6]), 6) == pytest.approx([mean, 1])
 
 
 def test_a_model_is_scored_on_classes_as_on_sets_of_one(run):
