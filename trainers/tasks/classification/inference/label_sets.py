@@ -12,7 +12,7 @@ from nin_keras.data import Dataset, Split
 from nin_keras.data.targets import LabelSets
 from nin_keras.evaluation import MultiLabelEvaluation
 from nin_keras.evaluation.label_sets import bootstrap_interval
-from nin_keras.evaluation.matching import has_classes
+from nin_keras.evaluation.matching import has_classes, match_classes
 from nin_keras.evaluation.objectives import MULTI_LABEL
 from nin_keras.predictor import Predictor
 from trainers.inference.output_file import COLUMNS, write_table
@@ -33,7 +33,7 @@ def score_label_sets(
     split, labels = dataset.validation, replace(dataset.labels, multi_label=True)
     truth = MULTI_LABEL.truth(split, labels, labels)
     has = np.array([has_classes(labels, side[0].labels) for side in sides])
-    shared = has.all(axis=0)
+    shared = np.logical_and.reduce(has)
     if not truth[:, shared].any():
         has[:] = True  # so that the error names the labels that a model lacks
 
@@ -62,7 +62,11 @@ def score_label_sets(
         ]
     if output:
         columns = [map(split.name, range(len(split))), *(x for y in results for x in _cells(y))]
-        columns.insert(HEADER.index("true_label"), _lists(labels.names, truth))
+        # In the first model's order, so that a right answer reads the same.
+        places = match_classes(labels, results[0].labels, np.flatnonzero(has[0] & truth.any(0)))
+        order = sorted(range(len(labels)), key=lambda index: places.get(index, np.inf))
+        true_labels = _lists([labels.names[index] for index in order], truth[:, order])
+        columns.insert(HEADER.index("true_label"), true_labels)
         write_table(output, None, HEADER[: len(columns)], zip(*columns, strict=True))
     scores["warnings"] = [warning for each in results for warning in each.warnings]
     return Result(scores, "\n".join(lines))
