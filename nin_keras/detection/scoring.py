@@ -106,7 +106,7 @@ class DetectionScores:
             "map": self.map,
             "best_threshold": asdict(best),
             "per_class": rows,
-            "per_size": [row for size in range(len(SIZES)) if (row := self._of_size(size))],
+            "per_size": list(filter(None, map(self._of_size, range(len(SIZES))))),
             "background": self._background(best.min_score),
         }
 

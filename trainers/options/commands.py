@@ -82,7 +82,7 @@ COMMANDS = {
     "train": _options(CLASSIFICATION, "config", data=_DATA),
     "imagenet": _options(CLASSIFICATION, "config"),
     "detector train": _options(
-        (*ANY_TASK, run.Background),
+        (*ANY_TASK, run.Background, run.Budget),
         "config precision format label_column box_format box_frame",
         data=_required(
             "a folder, .zip or .tar with photos and their boxes (YOLO, Pascal VOC, COCO, CSV or "

@@ -1,6 +1,5 @@
 """Pooling, suppression and R-CNN's regions, each against a plain version."""
 
-
 import numpy as np
 import pytest
 import tensorflow as tf

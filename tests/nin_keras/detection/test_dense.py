@@ -18,7 +18,7 @@ from nin_keras.detection.data.targets import Boxes
 from nin_keras.detection.networks import DenseDetector
 from nin_keras.detection.networks.dense import anchors
 from nin_keras.resizing import ResizeRule
-from trainers.tasks.detection.defaults import crop_shape, crops_in_epoch, detection
+from trainers.tasks.detection.defaults import crop_shape, crops_in_epoch, detection, input_size
 from trainers.tasks.detection.losses import detection_losses, giou_loss
 
 LABELS = Labels.from_names("ab")
@@ -156,6 +156,16 @@ def test_crops_favour_objects_and_rare_classes_at_the_scale_of_the_input():
 def test_the_input_follows_the_photos_and_the_boxes(shape, sides, size, crop):
     recipe = detection(photos(shape, sides, [0, 1] * 5), "mobilenet_v4", True)
     assert (recipe.image_size, crop_shape(recipe)) == (size, crop)
+
+
+def test_background_photos_do_not_change_the_input():
+    data = photos((900, 1200), [0.02], [0, 1])
+    empty = Objects(np.zeros((0, 4)), np.zeros(0, int), *np.zeros((2, 0), bool))
+    pixels = [*data._images.pixels, *np.zeros((9, 160, 90, 3), np.uint8)]
+    more = Split(
+        ArrayImages(pixels, ()), np.arange(11), Boxes(np.append(data.targets, [empty] * 9))
+    )
+    assert input_size(more) == input_size(data)
 
 
 def test_the_length_follows_the_photos_and_the_classes():

@@ -3,9 +3,12 @@
 import json
 import shutil
 import sys
+from dataclasses import replace
+from types import SimpleNamespace
 
 import numpy as np
 import pytest
+from ai_edge_litert.interpreter import Interpreter
 from PIL import Image
 from pycocotools.coco import COCO
 from pycocotools.cocoeval import COCOeval
@@ -14,6 +17,7 @@ from nin_keras.data import read_image
 from nin_keras.detection.boxes import object_count
 from nin_keras.detection.data.load_detection_dataset import load_detection_dataset
 from nin_keras.errors import InputError
+from nin_keras.models.backbones import ARCHITECTURES
 from nin_keras.resizing import ResizeRule
 from tflite.detection.runtime import TFLiteDetector
 
@@ -47,14 +51,42 @@ def test_it_learns_and_the_phone_file_keeps_up(run):
     assert metrics["tflite"]["fp16_map50"] == pytest.approx(metrics["tflite"]["map50"], abs=0.02)
 
 
-def test_a_run_that_has_learnt_little_says_why(command, run, shapes, tmp_path):
+def test_a_run_that_has_learnt_little_says_why(command, run, shapes, tmp_path, caplog):
     flags = [f"--data={shapes}", f"--output_dir={tmp_path}", *TINY, "--image_size=96x64"]
     outcome = command("detector", "train", *flags, "--max_steps=2", "--export=false")
-    assert "Input: 96x64 px, as given" in outcome.stderr
+    assert "Input: 96x64 px, as given" in caplog.text
     assert "has learnt little. The run had 0.2% of the usual length" in outcome.stdout
     top = (tmp_path / "report.html").read_text(encoding="utf-8").split("</header>")[0]
     assert "0.2% of the usual length" in top
     assert "diagnosis" not in json.loads((run / "metrics.json").read_text())
+
+
+def test_a_budget_takes_the_deepest_cut_that_fits(command, shapes, tmp_path, monkeypatch):
+    family = ARCHITECTURES["mobilenet_v4"]
+    monkeypatch.setitem(ARCHITECTURES, "mobilenet_v4", replace(family, stages=family.stages[:3]))
+    # In place of a clock: a millisecond for 1,000 pixels.
+    monkeypatch.setattr("trainers.tasks.budget.latency", pixels_as_latency)
+    flags = [f"--data={shapes}", f"--output_dir={tmp_path}", "--arch=mobilenet_v4", "--width=0.25"]
+    flags += ["--max_steps=1", "--mirror", "--photometric=0", "--quantization=none", "--json"]
+    flags += ["--max_latency_ms=13", "--max_size_mb=0.11"]
+    metrics = command("detector", "train", *flags).json
+    tried = [
+        (c["last_module"], c["image_size"], c["fits"]) for c in metrics["budget"]["candidates"]
+    ]
+    assert tried == [
+        ("3a", "160x96", False),
+        ("3a", "128x64", True),
+        ("4a", "128x64", True),
+        ("4b", "128x64", False),
+    ]
+    assert [metrics["settings"][key] for key in ("last_module", "image_size")] == ["4a", "128x64"]
+    assert metrics["tflite"]["size_bytes"] <= 110_000
+    assert command("detector", "train", *flags).json == metrics
+
+
+def pixels_as_latency(content):
+    _, height, width, _ = Interpreter(model_content=content).get_input_details()[0]["shape"]
+    return SimpleNamespace(median_ms=int(height * width) / 1000)
 
 
 def test_the_report_shows_curves_and_keeps_names_as_text(run):

@@ -1,9 +1,8 @@
-"""Chooses where to cut a network, and at what image size, for a latency and a file size."""
+"""Chooses where to cut a classifier, and at what image size, for a latency and a file size."""
 
 import itertools
-import math
-from collections.abc import Callable, Iterator, Sequence
-from dataclasses import asdict, dataclass, replace
+from collections.abc import Callable, Sequence
+from dataclasses import asdict, replace
 from operator import attrgetter
 from typing import Any
 
@@ -13,7 +12,6 @@ import numpy as np
 from nin_keras import Classifier
 from nin_keras.data import Dataset, Split
 from nin_keras.data.copies import distinct
-from nin_keras.errors import InputError
 from nin_keras.evaluation.objectives import objective_of
 from nin_keras.logs import get_logger
 from nin_keras.models.backbones import Architecture
@@ -21,10 +19,10 @@ from nin_keras.models.parts import top_features
 from nin_keras.models.unknown import unknown_layer, with_unknown
 from nin_keras.progress import progress
 from nin_keras.threads import parallel_map
-from tflite.benchmark.latency import cpu_name, latency
 from tflite.converter import convert
 from trainers.options.recipe import Recipe
 from trainers.options.run import RunOptions
+from trainers.tasks.budget import Candidate, budget_record, try_cuts
 from trainers.tasks.classification.probe import BATCH_SIZE, out_of_fold_logits, run_on_batch
 from trainers.tasks.networks import architecture, build_network
 
@@ -34,27 +32,10 @@ IMAGE_SIZES = tuple(range(224, 63, -16))
 IMAGES_FOR_ESTIMATE = 1_000
 
 
-@dataclass
-class Candidate:
-    last_module: str
-    image_size: int
-    latency_ms: float
-    size_mb: float
-    probe: float | None = None
-    fits: bool = False
-    chosen: bool = False
-
-    def __str__(self) -> str:
-        return (
-            f"cut after {self.last_module} at {self.image_size} px: "
-            f"{self.latency_ms:.2f} ms, {self.size_mb:.2f} MB"
-        )
-
-
 def search_budget(options: RunOptions, dataset: Dataset, recipe: Recipe) -> dict[str, Any]:
     """Times real TFLite files on this machine, then probes those that fit on training images."""
 
-    def network(module: str, size: int) -> Classifier:
+    def network(module: str, size: int | str) -> Classifier:
         cut = replace(recipe, last_module=module, image_size=size, aux_heads=False)
         return build_network(cut, dataset.labels, options.weights)
 
@@ -65,25 +46,19 @@ def search_budget(options: RunOptions, dataset: Dataset, recipe: Recipe) -> dict
             kernel = unknown_layer(model := with_unknown(model)).kernel
             kernel.assign(np.random.default_rng(0).normal(0, 0.1, kernel.shape))
         content = convert(model, options.quantization or "int8", [dataset.train.image(0)])
-        return Candidate(module, size, latency(content).median_ms, len(content) / 1e6)
+        return Candidate.of(module, size, content)
 
-    log.info("Looking for the most accurate network within the budget.")
     given = options.overrides
     # The weights may be of a network that was cut already.
     whole = architecture(recipe.arch)
     stages = whole.stages_to(recipe.last_module) if recipe.last_module else whole.stages
     modules = [stage.name for stage in stages]
-    walk = largest_that_fit(
+    candidates = try_cuts(
+        options,
         [given["last_module"]] if "last_module" in given else modules,
         [given["image_size"]] if "image_size" in given else IMAGE_SIZES,
         measure,
-        options.max_latency_ms or math.inf,
-        options.max_size_mb or math.inf,
     )
-    candidates = []
-    for candidate in walk:
-        candidates.append(candidate)
-        log.info("  %s%s", candidate, "" if candidate.fits else ", over the budget")
     fitting = [candidate for candidate in candidates if candidate.fits]
     sample = distinct(dataset.train).sample(IMAGES_FOR_ESTIMATE, options.seed)
     classes, objective = len(dataset.labels), objective_of(dataset.labels)
@@ -94,20 +69,16 @@ def search_budget(options: RunOptions, dataset: Dataset, recipe: Recipe) -> dict
     best = max(fitting, key=lambda candidate: (candidate.probe, -candidate.latency_ms))
     best.chosen = True
     log.info(f"Chose the {best}. Its probe's {objective.metrics[key]} is {best.probe:.1%}.")
-    return {
-        "max_latency_ms": options.max_latency_ms,
-        "max_size_mb": options.max_size_mb,
-        "cpu": cpu_name(),
-        "candidates": [
-            {f"probe_{key}" if name == "probe" else name: x for name, x in asdict(each).items()}
-            for each in candidates
-        ],
-    }
+    rows = [
+        {f"probe_{key}" if name == "probe" else name: x for name, x in asdict(each).items()}
+        for each in candidates
+    ]
+    return budget_record(options, rows)
 
 
 def _features(
     candidates: Sequence[Candidate],
-    network: Callable[[str, int], Classifier],
+    network: Callable[[str, int | str], Classifier],
     family: Architecture,
     split: Split,
 ) -> list[np.ndarray]:
@@ -136,56 +107,3 @@ def _features(
         batches = map(np.stack, zip(*resized, strict=True))
         rows.append(np.hstack(list(map(run_on_batch, models, batches))))
     return np.split(np.concatenate(rows), np.cumsum(widths)[:-1], axis=1)
-
-
-def chosen_cut(budget: dict[str, Any]) -> dict[str, Any]:
-    """The fields of `Recipe` that a search settled."""
-    chosen = next(candidate for candidate in budget["candidates"] if candidate["chosen"])
-    return {name: chosen[name] for name in ("last_module", "image_size")}
-
-
-def largest_that_fit(
-    modules: Sequence[str],
-    sizes: Sequence[int],
-    measure: Callable[[str, int], Candidate],
-    max_latency_ms: float,
-    max_size_mb: float,
-) -> Iterator[Candidate]:
-    """Yields what it measures on the way to each module's largest size within the budget.
-
-    A deeper cut is slower and larger, so it starts at the size where the one before it ended.
-
-    Args:
-        modules: Shallowest first.
-        sizes: Largest first.
-    """
-    size = sizes[0]
-    for module in modules:
-        while True:
-            candidate = measure(module, size)
-            too_large = candidate.size_mb > max_size_mb
-            candidate.fits = not too_large and candidate.latency_ms <= max_latency_ms
-            yield candidate
-            if candidate.fits:
-                break
-            if too_large or size == sizes[-1]:
-                if module == modules[0]:
-                    least = candidate if size == sizes[-1] else measure(module, sizes[-1])
-                    raise _impossible(least, max_latency_ms, max_size_mb)
-                return
-            # Latency grows with the area, so skip the sizes that are sure to be too slow.
-            promising = 1.05 * size * math.sqrt(max_latency_ms / candidate.latency_ms)
-            size = next((s for s in sizes if s < size and s <= promising), sizes[-1])
-
-
-def _impossible(least: Candidate, max_latency_ms: float, max_size_mb: float) -> InputError:
-    remedies = []
-    if least.latency_ms > max_latency_ms:
-        # With some room, since timings vary.
-        remedies.append(f"`max_latency_ms={math.ceil(least.latency_ms * 11) / 10:g}`")
-    if least.size_mb > max_size_mb:
-        remedies.append(f"`max_size_mb={math.ceil(least.size_mb * 100) / 100:g}`")
-    return InputError(
-        f"No network fits this budget. The smallest and fastest is the {least} on this machine. "
-        f"The nearest possible budget is {' '.join(remedies)}."
-    )

@@ -27,7 +27,8 @@ from trainers.runs.job import Job, Phase
 from trainers.runs.lineage import Origin
 from trainers.runs.outputs import Outputs
 from trainers.runs.plan import Plan, training_inputs
-from trainers.tasks.classification.budget import chosen_cut, search_budget
+from trainers.tasks.budget import chosen_cut
+from trainers.tasks.classification.budget import search_budget
 from trainers.tasks.classification.calibration import calibrated, set_aside, with_calibration
 from trainers.tasks.classification.feeds import LiveFeed, split_model
 from trainers.tasks.classification.invariance import check_classes

@@ -18,7 +18,7 @@ SMALL_OBJECT = 24
 # Of a square with the input's area. Beyond the second, the file is slower than GoogLeNet.
 LEAST_SIDE, MOST_SIDE = 256, 400
 MOST_ASPECT = 3
-LEAST_CROP = 128
+LEAST_CROP, SMALL_CROP = 128, 192
 EPOCHS_FOR_ONE_CLASS = 16
 MANY_PHOTOS = 500
 FEWEST_EPOCHS, MOST_EPOCHS = 12, 100
@@ -28,17 +28,20 @@ FEWEST_CROPS = 8000
 def detection(train: Split, arch: str, pretrained: bool, size: int | str | None = None) -> Recipe:
     """Returns the recipe for these photos, at the user's `size` if there is one."""
     size = size or input_size(train)
+    side = crop_side(train, size)
+    # With small crops, much of a step's time does not depend on their number.
+    has_small_crops = side <= SMALL_CROP and side < min(height_and_width(size))
     from_scratch = Recipe(
         arch=arch,
         image_size=size,
         batch_norm=True,
-        crop_side=crop_side(train, size),
+        crop_side=side,
         stretch=True,
         crop="area",
         min_area=0.4,
         mirror=True,
         photometric=0.6,
-        batch_size=8,
+        batch_size=16 if has_small_crops else 8,
         optimizer="muon",
         learning_rate=4e-3,
         clip_norm=10.0,
@@ -62,14 +65,19 @@ def detection(train: Split, arch: str, pretrained: bool, size: int | str | None 
 
 
 def input_size(train: Split) -> int | str:
-    """Returns a size in the photos' usual shape, at which small objects can still be found."""
-    heights, widths = image_sizes(train).T
+    """Returns a size in the shape of the photos with objects, at which small ones can be found."""
+    heights, widths = image_sizes(train)[[each.counted.any() for each in train.targets]].T
     aspect = np.clip(np.exp(np.log(widths / heights).mean()), 1 / MOST_ASPECT, MOST_ASPECT)
     by_class = (np.sqrt(sides.prod(1)) for sides in object_sides(train))
     small = min(np.percentile(sides, SMALL_PERCENTILE) for sides in by_class)
     side = np.clip(SMALL_OBJECT / small, LEAST_SIDE, MOST_SIDE)
     # Enlarging a photo shows nothing new.
     side = min(side, max(np.median(np.sqrt(heights * widths)), LEAST_CROP))
+    return size_of(side, aspect)
+
+
+def size_of(side: float, aspect: float) -> int | str:
+    """Returns the input that has about the area of a square of `side`, at that aspect."""
     return image_size(*(_rounded(side * aspect**power) for power in (-0.5, 0.5)))
 
 

@@ -42,9 +42,8 @@ class DenseDetection(DetectionTask):
         self._predictor = KerasDetector(model)
 
     @staticmethod
-    def build(recipe: Recipe, labels: Labels, weights: str | None) -> DenseDetector:
+    def build(recipe: Recipe, labels: Labels, weights: str | Detector | None) -> DenseDetector:
         assert recipe.image_size
-        earlier = stored_detector(weights or "")
         model = DenseDetector(
             labels,
             recipe.image_size,
@@ -52,10 +51,10 @@ class DenseDetection(DetectionTask):
             last_module=recipe.last_module,
             width=recipe.width,
             batch_norm=recipe.batch_norm,
-            weights=None if earlier else weights,
+            weights=None if isinstance(weights, Detector) else weights,
         )
-        if earlier:
-            model.start_from(earlier)
+        if isinstance(weights, Detector):
+            model.start_from(weights)
         return model
 
     def batches(self, start: int, shard: int, shards: int) -> tf.data.Dataset:
@@ -75,8 +74,10 @@ class DenseDetection(DetectionTask):
         # Batches are padded for the most crowded photo of all, and the loss costs in proportion.
         places = tf.range(batch.classes.shape[1]) * tf.cast(batch.classes != PADDING, tf.int32)
         used = tf.reduce_max(places) + 1
+        logits, deltas = self.model.maps(batch.images, training=True)
         mistakes, misfit = detection_losses(
-            *self.model.maps(batch.images, training=True),
+            logits,
+            deltas,
             tf.constant(anchors(*batch.images.shape[1:3])),
             batch.boxes[:, :used],
             batch.classes[:, :used],

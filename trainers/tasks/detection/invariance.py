@@ -8,6 +8,7 @@ import numpy as np
 from nin_keras.data import Dataset
 from nin_keras.data.copies import copy_groups, first_of_each
 from nin_keras.data.dataset import places_in_class
+from nin_keras.detection.networks import Detector
 from nin_keras.detection.warping import warp_region
 from nin_keras.threads import parallel_map
 from trainers.options.recipe import Recipe
@@ -18,7 +19,7 @@ from trainers.tasks.invariance.features import Features, pooled
 
 
 def check_objects(
-    dataset: Dataset, recipe: Recipe, options: RunOptions, weights: str | None
+    dataset: Dataset, recipe: Recipe, options: RunOptions, weights: str | Detector | None
 ) -> list[dict[str, Any]]:
     """As `check_augmentation`, on objects that are cut out of the photos."""
     train, generator = dataset.train, np.random.default_rng(options.seed)

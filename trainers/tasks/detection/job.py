@@ -30,6 +30,8 @@ from trainers.runs.job import Job, Phase
 from trainers.runs.outputs import Outputs
 from trainers.runs.plan import Plan, training_inputs
 from trainers.tasks import pretrained
+from trainers.tasks.budget import chosen_cut
+from trainers.tasks.detection.budget import search_budget
 from trainers.tasks.detection.defaults import crop_shape, crops_in_epoch, detection
 from trainers.tasks.detection.dense import DenseDetection, stored_detector
 from trainers.tasks.detection.diagnosis import likeliest_cause
@@ -57,6 +59,10 @@ class DetectionJob(Job):
                 raise InputError(
                     "`recipe=rcnn` gives no TFLite file, since selective search cannot run in one. "
                     "Drop `quantization` and `min_agreement`, or the recipe."
+                )
+            if options.has_budget:
+                raise InputError(
+                    "`recipe=rcnn` gives no TFLite file to keep to a budget. Drop one."
                 )
             if "min_area" in options.overrides:
                 raise InputError("`recipe=rcnn` trains on regions, not on crops. Drop `min_area`.")
@@ -92,6 +98,7 @@ class DetectionJob(Job):
 
     def plan(self, replicas: int, budget: dict[str, Any] | None) -> Plan:
         options, train, overrides = self.options, self.dataset.train, self.options.overrides
+        chosen = chosen_cut(budget) if budget else {}
         if options.recipe:
             base, examples = papers.RCNN, REGIONS_PER_FOREGROUND * object_count(train.targets)
         else:
@@ -101,6 +108,9 @@ class DetectionJob(Job):
             arch = overrides.get("arch", pretrained.PAPERS_NETWORK)
             if weights:
                 arch = pretrained.network_for(weights, overrides, pretrained.PHONES_NETWORK)
+            if not architecture(arch).takes("last_module"):
+                chosen.pop("last_module", None)
+            overrides = {**overrides, **chosen}
             base = detection(train, arch, bool(weights), overrides.get("image_size"))
             examples = crops_in_epoch(base, len(train))
             if "batch_size" not in overrides:
@@ -111,16 +121,31 @@ class DetectionJob(Job):
         if options.recipe and "x" in str(recipe.image_size):
             raise InputError("`recipe=rcnn` warps regions to a square. Give one `image_size`.")
         inputs = {"detector": options.recipe or "dense"} | training_inputs(options, self.dataset)
-        return Plan(recipe, examples, inputs)
+        return Plan(recipe, examples, inputs, budget=budget, chosen=chosen)
+
+    def search(self, plan: Plan) -> dict[str, Any] | None:
+        options, dataset = self.options, self.dataset
+        if not options.has_budget:
+            return None
+        given = {**(self._stored_layout if self._earlier else {}), **options.overrides}
+        build = partial(DenseDetection.build, labels=dataset.labels, weights=self._weights(plan))
+        return search_budget(options, dataset.train, plan.recipe, given, build)
+
+    @cached_property
+    def _earlier(self) -> Detector | None:
+        """The detector in `weights`, if that is one."""
+        return None if self.options.recipe else stored_detector(self.options.weights or "")
+
+    def _weights(self, plan: Plan) -> str | Detector | None:
+        return self._earlier or pretrained.starting_weights(self.options, plan)
 
     @cached_property
     def _stored_layout(self) -> dict[str, Any]:
         """The options that build the network in `weights`, if that is a file which records one."""
-        weights = self.options.weights or ""
-        if earlier := stored_detector(weights):
-            layout = earlier._description.arguments
+        if self._earlier:
+            layout = self._earlier._description.arguments
             arch = layout["arch"]
-        elif stored := stored_network(weights):
+        elif stored := stored_network(self.options.weights or ""):
             arch, layout = stored.arch, stored.layout
         else:
             return {}
@@ -130,13 +155,11 @@ class DetectionJob(Job):
         return {"arch": arch} | {name: layout[name] for name in taken}
 
     def check_augmentation(self, plan: Plan) -> list[dict[str, Any]]:
-        weights = pretrained.starting_weights(self.options, plan)
-        return check_objects(self.dataset, plan.recipe, self.options, weights)
+        return check_objects(self.dataset, plan.recipe, self.options, self._weights(plan))
 
     def build(self, plan: Plan) -> None:
         self._plan, recipe = plan, plan.recipe
-        weights = pretrained.starting_weights(self.options, plan)
-        self.model = self.kind.build(recipe, self.dataset.labels, weights)
+        self.model = self.kind.build(recipe, self.dataset.labels, self._weights(plan))
         backbone = getattr(self.model, "backbone", self.model)
         freeze_through(backbone, architecture(recipe.arch).stages, recipe.frozen_stage)
         if recipe.frozen_statistics:
@@ -149,9 +172,11 @@ class DetectionJob(Job):
         log.info(
             f"Training {'R-CNN' if options.recipe else 'a detector'} "
             f"({self.model.count_params():,} parameters, {plan.recipe.image_size} px) on "
-            f"{object_count(dataset.train.targets):,} objects of {len(dataset.labels)} classes in "
+            f"{object_count(dataset.train.targets):,} objects in "
             f"{len(dataset.train):,} images, with {len(dataset.validation):,} for validation."
         )
+        if isinstance(self._earlier, TwoStageDetector):
+            log.info("Of the two-stage detector in `weights`, only the backbone is kept.")
         if not options.recipe:
             log.info(_choices(plan, options.overrides))
         task = self.kind(self.model, dataset, plan.recipe, options.seed)
@@ -194,9 +219,8 @@ class DetectionJob(Job):
 def _choices(plan: Plan, overrides: Mapping[str, Any]) -> str:
     """Says what input and length the run has, and where they come from."""
     height, width = crop_shape(plan.recipe)
-    size = (
-        "as given" if "image_size" in overrides else "from the photos' shape and the boxes' sizes"
-    )
+    usual = "for the budget" if plan.budget else "from the photos' shape and the boxes' sizes"
+    size = "as given" if "image_size" in overrides else usual
     is_given = overrides.keys() & {"epochs", "max_steps"}
     length = "as given" if is_given else "from the numbers of photos and classes"
     return (

@@ -51,7 +51,7 @@ def detection_losses(
     objects = tf.reduce_sum(tf.cast(classes >= 0, tf.float32), -1, keepdims=True)
     scale = CELLS_PER_OBJECT * tf.sqrt(tf.maximum(objects, 1))
     of_images = tf.reduce_sum(tf.stack([mistakes, misfit]) / scale, -1)
-    return tf.unstack(tf.reduce_mean(of_images, -1))
+    return tf.reduce_mean(of_images[0]), tf.reduce_mean(of_images[1])
 
 
 def _claims(

@@ -21,5 +21,5 @@ class DetectionTask(Task):
 
     @staticmethod
     @abstractmethod
-    def build(recipe: Recipe, labels: Labels, weights: str | None) -> Any:
+    def build(recipe: Recipe, labels: Labels, weights: Any) -> Any:
         """The model, under the current strategy and precision."""

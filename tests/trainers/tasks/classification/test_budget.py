@@ -14,7 +14,8 @@ from nin_keras.models.build import build_classifier
 from trainers.options.recipe import Recipe
 from trainers.options.run import RunOptions
 from trainers.tasks.classification import budget
-from trainers.tasks.classification.budget import IMAGE_SIZES, Candidate, largest_that_fit
+from trainers.tasks.budget import Candidate, largest_that_fit
+from trainers.tasks.classification.budget import IMAGE_SIZES
 from trainers.tasks.classification.probe import features
 
 GOOGLENET_MODULES = [stage.name for stage in ARCHITECTURES["googlenet"].stages]

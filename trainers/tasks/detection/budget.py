@@ -1,0 +1,70 @@
+"""Chooses where to cut a detector's backbone, and its input, for a latency and a file size."""
+
+import math
+from collections.abc import Callable, Mapping
+from dataclasses import asdict, replace
+from typing import Any
+
+import numpy as np
+
+from nin_keras.data import Split
+from nin_keras.detection.networks import Detector
+from nin_keras.detection.networks.detector import COARSEST_STRIDE, STRIDE
+from nin_keras.logs import get_logger
+from nin_keras.resizing import height_and_width
+from tflite.detection.exporting import DetectorExport
+from trainers.options.recipe import Recipe
+from trainers.options.run import RunOptions
+from trainers.tasks.budget import Candidate, budget_record, try_cuts
+from trainers.tasks.detection.defaults import size_of
+from trainers.tasks.networks import architecture
+
+log = get_logger(__name__)
+
+LEAST_SIDE = 96
+
+
+def search_budget(
+    options: RunOptions,
+    train: Split,
+    recipe: Recipe,
+    given: Mapping[str, Any],
+    build: Callable[[Recipe], Detector],
+) -> dict[str, Any]:
+    """Takes the deepest cut that fits, with the largest input that it allows, up to the recipe's.
+
+    Args:
+        given: The fields of the recipe that must stay.
+    """
+    assert recipe.image_size
+    height, width = height_and_width(recipe.image_size)
+    usual = round(math.sqrt(height * width))
+
+    def measure(module: str, side: int) -> Candidate:
+        size = size_of(side, width / height) if side < usual else recipe.image_size
+        assert size
+        model, generator = (
+            build(replace(recipe, last_module=module, image_size=size)),
+            np.random.default_rng(0),
+        )
+        # The converter stores equal arrays once, and a trained model has none.
+        model.set_weights([x + generator.uniform(0, 1e-3, x.shape) for x in model.get_weights()])
+        model.min_score = 0.5
+        content = DetectorExport(model).convert(options.quantization or "int8", [train.image(0)])
+        return Candidate.of(module, size, content)
+
+    whole = architecture(recipe.arch)
+    stages = whole.stages_to(recipe.last_module) if recipe.last_module else whole.stages
+    modules = [stage.name for stage in stages if STRIDE <= stage.stride <= COARSEST_STRIDE]
+    smaller = (
+        ()
+        if "image_size" in given
+        else range(usual - COARSEST_STRIDE, LEAST_SIDE - 1, -COARSEST_STRIDE)
+    )
+    is_cut = "last_module" in given or not whole.takes("last_module")
+    candidates = try_cuts(options, modules[-1:] if is_cut else modules, [usual, *smaller], measure)
+    best = [candidate for candidate in candidates if candidate.fits][-1]
+    best.chosen = True
+    log.info(f"Chose the {best}.")
+    rows = [{k: v for k, v in asdict(each).items() if k != "probe"} for each in candidates]
+    return budget_record(options, rows)
