@@ -49,7 +49,8 @@ def read_labels(source: Source) -> Labelling:
     for other in readings[1:]:
         _join(best, other)
     splits = {photo: split for found in tried for photo, split in found.splits.items()}
-    for each in best.annotations if splits else ():
+    # One list alone, as Kaggle's test.csv, may name other photos with the same numbers.
+    for each in best.annotations if len({role for role, _ in splits.values()}) > 1 else ():
         if each.photo in splits and not each.role:
             each.role, table = splits[each.photo]
             best.used.add(table)
@@ -171,8 +172,9 @@ def _nothing_read(source: Source, tried: list[Labelling]) -> InputError:
     whose = "a detector's" if source.wants_boxes else "a model's"
     for file in filter(is_own_table, walker.kept):
         causes.append(LeftOut(str(file), f"it holds {whose} predictions: give it as `data`"))
-    if source.wants_boxes and tried and not source.photos:
-        what = "has annotations but no photos. Give the folder that holds both."
+    is_described = any(source.wants_boxes or found.unusable for found in tried)
+    if is_described and not source.photos:
+        what = "has annotations but no photos. Put both in one folder, and give that."
     elif source.wants_boxes:
         what = f"has no usable annotations, and {len(source.photos):,} photos. {BOX_LAYOUTS}"
     elif source.named:

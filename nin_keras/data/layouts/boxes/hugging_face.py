@@ -13,11 +13,12 @@ from nin_keras.errors import InputError
 from nin_keras.files import UnreadableError, required
 from nin_keras.text_files import read_text
 
-CLASS_KEYS = ("category", "categories", "label", "labels", "category_id")
+CLASS_KEYS = ("category", "categories", "label", "labels", "category_id", "class", "classes")
+BOX_KEYS = ("bboxes", "boxes")
 
 
 def recognise(source: Source, files: list[Path]) -> list[Path]:
-    return marked(files, r'"objects"\s*:[^\n]*"bbox"', *JSON_SUFFIXES)
+    return marked(files, r'"objects"\s*:[^\n]*"bbox"|"b?box(es)?"\s*:\s*\[\s*\[', *JSON_SUFFIXES)
 
 
 def read(files: list[Path], found: Labelling) -> None:
@@ -27,7 +28,7 @@ def read(files: list[Path], found: Labelling) -> None:
             text = read_text(file, MAX_BYTES)
         for line, entry in json_lines(file, text):
             with found.reading(f"{file}, line {line}"):
-                photos.append((file, line, entry, _objects(entry.get("objects"))))
+                photos.append((file, line, entry, _objects(entry.get("objects", entry))))
     everything = [each for *_, objects in photos for each in objects]
     if not (form := found.source.reading.box_format or _form(everything)):
         raise InputError(f"The bbox in {files[0]} can be read in several ways. {CHOOSE}")
@@ -42,8 +43,9 @@ def read(files: list[Path], found: Labelling) -> None:
 
 def _objects(objects: Any) -> list[tuple[Any, list[float], float | None]]:
     """Returns the class, the four numbers and any area of each, from a list or from columns."""
-    if isinstance(objects, dict):
-        columns = {key: value for key, value in objects.items() if isinstance(value, list)}
+    if isinstance(objects, dict) and (not objects or objects.keys() & {"bbox", *BOX_KEYS}):
+        lists = (key for key in objects if isinstance(objects[key], list))
+        columns = {"bbox" if key in BOX_KEYS else key: objects[key] for key in lists}
         count = len(columns.get("bbox", ()))
         objects = [{k: v[n] for k, v in columns.items() if len(v) == count} for n in range(count)]
     if not isinstance(objects, list):

@@ -19,7 +19,7 @@ from nin_keras.own_files import holds_own_files
 # Folders that may only divide the photos, as batch_2, 2024-05-01 or images_2.
 BATCH = re.compile(
     r"(?i)(.*[\W_])?(batch|part|chunk|shard|folder|set|day|session|cam(era)?|task|job)[\W_]*\d+"
-    rf"|\d{{4}}\W\d\d\W\d\d.*|{IMAGES.pattern}"
+    rf"|(task|job|project|export)[_-].*|\d{{4}}\W\d\d\W\d\d.*|{IMAGES.pattern}"
 )
 UNLABELLED = re.compile(r"(?i)unlabell?ed")
 MOST_SPLITS = 4

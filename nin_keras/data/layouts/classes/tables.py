@@ -17,6 +17,7 @@ from nin_keras.data.layouts.classes.label_lists import labels_in, slips
 from nin_keras.data.layouts.headings import CLASS_PATH, LABEL, heading
 from nin_keras.data.layouts.image_files import has_picture_suffix
 from nin_keras.data.layouts.naming import Role, as_text, is_named_as_labels, role_in, role_of
+from nin_keras.data.layouts.photo_finder import Wanted
 from nin_keras.data.layouts.source import Source, with_suffix
 from nin_keras.data.layouts.split_columns import SplitColumns, is_flag
 from nin_keras.data.layouts.split_lists import split_lists
@@ -67,8 +68,8 @@ def read(files: list[Path], found: Labelling) -> None:
             is_stray = isinstance(error, StrayTableError)
             if is_known and not is_stray and _is_meant_as_labels(file):
                 raise
-            if is_known and _note_splits(table, path, found):
-                continue
+            if is_known and file.suffix.lower() != ".txt":
+                _note_splits(table, path, found)
             is_list = is_known and is_stray and file.suffix.lower() == ".txt"
             is_split = is_named_as_labels(file) and roles[file] != "test" and not is_list
             found.fail(file, roles[file] if is_split else None, error)
@@ -91,15 +92,16 @@ def _is_meant_as_labels(file: Path) -> bool:
     return is_named_as_labels(file) and role_in(file.name) != "test"
 
 
-def _note_splits(table: Table, path: int, found: Labelling) -> bool:
-    """Keeps the splits of a table that has nothing else, and returns whether it is one."""
-    splits = SplitColumns.of(table, [path]) if len(table.unused([path])) == 1 else None
-    if not (splits and splits.columns):
-        return False
-    rows = [(row.cell(path), splits.role(row)) for row in table.body()]
+def _note_splits(table: Table, path: int, found: Labelling) -> None:
+    """Keeps the splits of a table that has nothing else, such as splits.csv or a bare val.csv."""
+    if len(others := table.unused([path])) > 1:
+        return
+    splits, role = SplitColumns.of(table, [path]), None if others else role_of(table.path.stem)
+    rows: list[Wanted] = [
+        (row.cell(path), own) for row in table.body() if (own := splits.role(row) or role)
+    ]
     for (_, role), photos in found.source.finder.find(table.path, rows, anywhere=True).items():
         found.splits |= dict.fromkeys(photos, (role, table.path))
-    return True
 
 
 def _with_photos(file: Path, source: Source) -> tuple[Table, int]:
@@ -131,7 +133,8 @@ def _label_columns(
     if not (source.named or role_of(table.path.stem)) and _only_counts(table, path, source):
         raise StrayTableError(f"{table.path} numbers something else than the photos.")
     labels = labels or columns.possible_columns(table, path, spare)
-    if len(labels) == 1 and not (wanted or source.named) and table.has_scores():
+    is_chosen = wanted or source.named or found.name == "parquet"
+    if len(labels) == 1 and not is_chosen and table.has_scores():
         raise InputError(
             f"{table.path} has scores, as predictions do. To use it, name its column of labels "
             "with `label_column`, or give it as the data."
@@ -213,8 +216,12 @@ def _part_cells(annotations: list[Annotation], is_plural: bool, found: Labelling
     for each in annotations:
         each.classes = parted.get(each.classes, ())
     if MANY_PHOTOS <= len(annotations) < len(names) / MAX_CLASSES_PER_PHOTO:
-        found.doubts.append(
-            f"{file} gives nearly every image a class of its own, such as {min(names)[:80]!r}. If "
-            "these are captions or measurements, name the classes' column with `label_column`."
+        doubt = (
+            f"{file} gives nearly every image a class of its own, such as {min(names)[:80]!r}. "
+            "These may be captions or measurements: name the classes' column with `label_column`."
         )
+        found.doubts.append(doubt)
+        if found.certainty < Certainty.STATED:
+            found.annotations.clear()
+            found.fail(file, None, InputError(doubt))
     found.doubts += slips({name for each in parted.values() for name in each}, file)

@@ -18,10 +18,14 @@ from nin_keras.data.layouts.naming import role_in
 from nin_keras.data.layouts.source import Source, marked
 from nin_keras.files import UnreadableError
 
+# Turi Create, its forerunner, calls the photo "path".
+BY_PATH = r'(?s)\A[^\w{]*\[(?=.*?"path"\s*:).*?"coordinates"\s*:\s*\{'
+
 
 def recognise(source: Source, files: list[Path]) -> list[Path]:
     lists = marked(files, r'(?is)\A[^\w{]*\[\s*\{.*?"image(_?filename|url)?"\s*:\s*"', ".json")
-    return marked(lists, r'(?i)"annotations?"\s*:\s*\[|"label"\s*:\s*"', ".json")
+    found = marked(lists, r'(?i)"annotations?"\s*:\s*\[|"label"\s*:\s*"', ".json")
+    return list(dict.fromkeys(found + marked(files, BY_PATH, ".json")))
 
 
 def read(files: list[Path], found: Labelling) -> None:
@@ -37,7 +41,8 @@ def _annotation(file: Path, entry: Any, is_own: bool) -> Annotation:
     # Apple's examples, and the tools that follow them, spell the keys in several ways.
     keys = entry if isinstance(entry, dict) else {}
     values = {re.sub("(s|_?filename|url)$", "", key.lower()): entry[key] for key in keys}
-    photo, items = values.get("image"), values.get("annotation", [values.get("label")])
+    photo = values.get("image", values.get("path"))
+    items = values.get("annotation", [values.get("label")])
     if not (isinstance(photo, str) and isinstance(items, list)):
         raise UnreadableError("it lacks an image, or a list of annotations")
     boxes = [_box(item) for item in items if isinstance(item, dict)]

@@ -37,6 +37,8 @@ def read(files: list[Path], found: Labelling) -> None:
     for file, document in documents(files, found):
         questions: set[str] = set()
         for position, task in enumerate(_entries(document), 1):
+            if isinstance(task.get("task"), dict):  # a cloud storage gets each annotation's file
+                task = task["task"] | {"annotations": [task]}
             with found.reading(f"{file}, task {task.get('id', position)}"):
                 given = _entries(task.get("annotations") or task.get("completions"))
                 given = [each for each in given if not each.get("was_cancelled")]

@@ -37,6 +37,8 @@ def read(files: list[Path], found: Labelling) -> None:
         else:
             error = InputError(f"{file} holds no photos. If it lists some, save it as CSV.")
             found.fail(file, None, error)
+    if "train" in splits:  # a split with another name, such as "ood", is not for training
+        splits.pop("other", None)
     if not splits:
         return
     for shards in splits.values():

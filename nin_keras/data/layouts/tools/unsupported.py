@@ -12,6 +12,9 @@ MARKS = {
     (r'(?s)"annotation_id"\s*:.*?"lead_time"', ".json"): (
         "is Label Studio's JSON-MIN. In Label Studio, export it as JSON."
     ),
+    (r'""(rectangle|polygon)labels""', ".csv", ".tsv"): (
+        "is Label Studio's table of regions. In Label Studio, export it as JSON."
+    ),
 }
 
 

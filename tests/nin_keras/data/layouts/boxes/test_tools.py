@@ -149,3 +149,27 @@ def test_background_photos_move_no_other_photo(tmp_path, write_photo, write_voc,
     assert (after.fingerprint != before.fingerprint, after.left_out) == (True, ())
     with pytest.raises(InputError, match="must be a folder of photos"):
         load(tmp_path / "data", background=folder / "9.png")
+
+
+DRAWN = {"x": 12.5, "y": 20, "width": 37.5, "height": 50, "rectanglelabels": ["cat"]}
+CENTRED = {"label": "cat", "coordinates": {"x": 25, "y": 27, "width": 30, "height": 30}}
+COLUMNS = {"bboxes": [[10, 12, 30, 30]], "classes": ["cat"], "area": [900]}
+
+
+@pytest.mark.parametrize(
+    ("name", "document"),
+    [
+        ("7.json", {"result": [{"value": DRAWN}], "task": {"data": {"image": "s3://b/1.png"}}}),
+        ("a.json", [{"path": "1.png", "annotations": [CENTRED]}]),
+        ("a.json", [{"imageURL": "1.png", "annotations": [CENTRED]}]),
+        ("metadata.jsonl", {"file_name": "1.png", "objects": COLUMNS}),
+        ("metadata.jsonl", {"file_name": "1.png"} | COLUMNS),
+    ],
+)
+def test_other_spellings_of_the_tools_files(tree, name, document):
+    root = tree({"1.png": None, name: json.dumps(document)})
+    dataset = load_detection_dataset(root, None)
+    assert dataset.labels.names == ("cat",)
+    assert (dataset.validation.targets[0].boxes * (80, 60, 80, 60)).round().tolist() == [
+        [10, 12, 40, 42]
+    ]

@@ -234,6 +234,15 @@ def test_a_table_of_only_the_splits(tmp_path, write_photos, contents, has_labels
     assert (list(contents(dataset, tmp_path)), dataset.has_own_splits) == (splits, True)
 
 
+def test_bare_tables_beside_class_folders_give_the_splits(tmp_path, write_photos, contents):
+    splits = [{f"{kind}/{n}.png": kind for kind in KINDS} for n in range(2)]
+    write_photos(tmp_path, *splits[0], *splits[1])
+    for name, photos in zip(("train.csv", "val.csv"), splits, strict=True):
+        (tmp_path / name).write_text("\n".join(photos))
+    dataset = load_dataset(tmp_path)
+    assert (list(contents(dataset, tmp_path)), dataset.has_own_splits) == (splits, True)
+
+
 def test_label_studios_csv_beside_the_photos_as_they_were_uploaded(tree):
     cells = ["a", "b", '"{""choices"": [""a"", ""b""]}"']
     rows = [f"{n},{cells[n]},/data/upload/3/0a1b2c3{n}-IMG_{n}.png,1.5" for n in range(3)]
