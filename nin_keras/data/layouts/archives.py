@@ -25,8 +25,8 @@ from nin_keras.progress import progress
 log = get_logger(__name__)
 
 ARCHIVE = re.compile(r"(.+?)\.(zip|tar|tgz|tbz2?|txz|tar\.(gz|bz2|xz))", re.IGNORECASE)
-ARCHIVE_SUFFIXES = (".zip", ".tar", ".tgz", ".tbz", ".tbz2", ".txz", ".gz", ".bz2", ".xz")
-ARCHIVE_SUFFIXES += (".zst", ".7z", ".rar")
+ARCHIVE_SUFFIXES: tuple[str, ...] = (".zip", ".tar", ".tgz", ".tbz", ".tbz2", ".txz", ".gz")
+ARCHIVE_SUFFIXES += (".bz2", ".xz", ".zst", ".7z", ".rar")
 PAPERWORK = re.compile(r"readme|licen[cs]e|citation", re.IGNORECASE)
 MAX_BYTES = 200_000_000_000
 # Photos hardly compress, so a large archive that swells more than this holds something else.

@@ -56,7 +56,7 @@ def in_use(found: Labelling) -> tuple[list[Annotation], np.ndarray]:
 
 def _with_classes(found: Labelling) -> list[Annotation]:
     """Leaves out the splits that nobody labelled, though their rows are there."""
-    classes = defaultdict(set)
+    classes = defaultdict[str, set[str]](set)
     for each in found.annotations:
         classes[each.role or "train"].update(each.classes)
     trained, tested = (set(map(class_key, classes.get(role, ()))) for role in ("train", "test"))

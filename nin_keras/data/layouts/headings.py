@@ -9,8 +9,8 @@ PATH = (
 )
 # In a table of boxes, "id" numbers the boxes.
 CLASS_PATH, BOX_PATH = (*PATH, "id"), (*PATH, "frame")
-LABEL = ("label", "labels", "class", "classname", "labelname", "category", "target")
-LABEL += ("classid", "choice", "klasse", "classe", "clase", "etiqueta")
+LABEL: tuple[str, ...] = ("label", "labels", "class", "classname", "labelname", "category")
+LABEL += ("target", "classid", "choice", "klasse", "classe", "clase", "etiqueta")
 BOX_LABEL = (
     *("classname", "labelname", "class", "label", "labels", "categoryname", "category"),
     *("name", "classid", "categoryid"),

@@ -3,9 +3,11 @@
 import math
 import os
 from collections import defaultdict
+from collections.abc import Callable, Sequence
 from dataclasses import replace
 from itertools import product
 from pathlib import Path, PureWindowsPath
+from typing import Any
 from urllib.parse import unquote
 
 from nin_keras.data.layouts.annotations import Annotation, Labelling
@@ -18,6 +20,7 @@ from nin_keras.data.layouts.split_lists import listed_roles
 from nin_keras.data.wording import some
 from nin_keras.errors import InputError
 
+DECODINGS: tuple[Callable[[str], str], ...] = (str, unquote)
 Claims = dict[str, list[tuple[int, Annotation]]]
 """Each photo's annotations, after the position of the name by which they found it."""
 
@@ -36,7 +39,8 @@ def pair(found: Labelling) -> None:
         claims = _claims(found, anywhere=bool(source.named) or not is_of_boxes)
         found.claimed.update(claims)
         settle = _one_set_of_boxes if is_of_boxes else _one_set_of_classes
-        order = sorted(claims, key=in_walk_order if is_of_boxes else in_path_order)
+        key: Callable[[str], Any] = in_walk_order if is_of_boxes else in_path_order
+        order = sorted(claims, key=key)
         found.annotations = [each for photo in order for each in settle(claims[photo], found)]
     roles = found.declared or listed_roles(found.lists, source.finder, "photo", found)
     if found.omits_empty_photos:
@@ -53,7 +57,7 @@ def pair(found: Labelling) -> None:
             found.repaired[what].append(f"{each.name}: {each.photo}")
 
 
-def _take_roles_from_folders(found: Labelling, paths: list[Path] | list[str]) -> None:
+def _take_roles_from_folders(found: Labelling, paths: Sequence[str | Path]) -> None:
     pairs = list(zip(found.annotations, paths, strict=True))
     roles = [each.role or found.source.tree.role(path) for each, path in pairs]
     # A folder called "train" with nothing to score beside it may hold trains.
@@ -68,7 +72,7 @@ def _claims(found: Labelling, anywhere: bool) -> Claims:
         groups[each.file.parent if each.has_own_file else each.file].append(each)
     for group in groups.values():
         lost, names = group, max(len(each.photo_names) for each in group)
-        for choice, decode in product(range(names), (str, unquote)):
+        for choice, decode in product(range(names), DECODINGS):
             wanted = [(decode(each.photo_names[: choice + 1][-1]), each.role) for each in lost]
             matches = found.source.finder.find(group[0].file, wanted, anywhere)
             # A second try may only find a photo where the first found the others.
@@ -117,10 +121,10 @@ def _one_set_of_classes(claims: list[tuple[int, Annotation]], found: Labelling) 
             )
     classes = tuple(dict.fromkeys(name for each in annotations for name in each.classes))
     # The tables of single splits may have been cut from a whole one.
-    by_role = {each.role: each for each in annotations if each.role} or {None: first}
-    for each in by_role.values():
+    kept = list({each.role: each for each in annotations if each.role}.values()) or [first]
+    for each in kept:
         each.classes = classes if found.source.reading.multi_label else first.classes or classes
-    return list(by_role.values())
+    return kept
 
 
 def _one_set_of_boxes(claims: list[tuple[int, Annotation]], found: Labelling) -> list[Annotation]:

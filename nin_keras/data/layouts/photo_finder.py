@@ -4,7 +4,7 @@ import os
 import re
 from bisect import bisect_left
 from collections import Counter, defaultdict
-from collections.abc import Callable, Iterable, Sequence
+from collections.abc import Callable, Iterable
 from functools import cached_property
 from pathlib import Path
 
@@ -64,7 +64,7 @@ class PhotoFinder:
         written = {each: self._as_written(file, each[0], anywhere) for each in wanted}
         if all(written.values()):
             return {each: [path] for each, path in written.items()}
-        by_depth, found = defaultdict(dict), {}
+        by_depth, found = defaultdict[int, dict[Wanted, Parts]](dict), dict[Wanted, list[str]]()
         for each in written:
             parts = self._parts(each[0])
             by_depth[len(parts)][each] = parts
@@ -159,7 +159,7 @@ def in_path_order(path: str) -> str:
     return as_text(path).replace(os.sep, "\0")
 
 
-def in_walk_order(path: str) -> Sequence[str]:
+def in_walk_order(path: str) -> list[str]:
     """Returns a key that sorts as a walk lists: a folder's own files before its subfolders."""
     *folders, name = in_path_order(path).split("\0")
     return [*(f"1{folder}" for folder in folders), f"0{name}"]

@@ -204,4 +204,4 @@ def _within_photo(annotation: Annotation, boxes: np.ndarray, found: Labelling) -
     }.items():
         for box in compress(annotation.boxes, concerned):
             found.repaired[what].append(f"{annotation.name}: {box.name}")
-    return list(compress(zip(annotation.boxes, clipped, strict=True), kept))
+    return list(compress(zip(annotation.boxes, clipped, strict=True), np.asarray(kept)))

@@ -24,8 +24,8 @@ CHOOSE = (
 # Pairs of headings, which may start with "bbox" or "box".
 FIRST = ("xmin ymin", "minx miny", "left top", "xtl ytl")
 LAST = ("xmax ymax", "maxx maxy", "right bottom", "xbr ybr")
-CENTRE = ("xcenter ycenter", "xcentre ycentre", "centerx centery", "centrex centrey")
-CENTRE += ("cx cy", "xc yc")
+CENTRE: tuple[str, ...] = ("xcenter ycenter", "xcentre ycentre", "centerx centery")
+CENTRE += ("centrex centrey", "cx cy", "xc yc")
 SIZE = ("w h", "width height")
 OWN_SIZE = ("bboxwidth bboxheight", "boxwidth boxheight", "bboxw bboxh", "boxw boxh", "bw bh")
 

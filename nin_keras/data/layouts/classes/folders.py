@@ -48,10 +48,8 @@ def read(files: list[Path], found: Labelling) -> None:
         if classes[role] or (not names and len(tree.subfolders(folder)) == 1):
             _add_classes(folder, role, found)
         if role == "train" or (role == "validation" and tree.subfolders(folder)):
-            error = InputError(
-                f"{folder} holds images, but none in a class folder or a table. {LAYOUT}"
-            )
-            found.fail(folder, role, error)
+            cause = f"{folder} holds images, but none in a class folder or a table. {LAYOUT}"
+            found.fail(folder, role, InputError(cause))
     wrapper = name_of(root) if None in parts and name_of(root) != name_of(tree.root) else ""
     if len(names) < 2 or IMAGES.fullmatch(wrapper) or len(set(map(role_of, names)) - {None}) > 1:
         found.certainty = Certainty.DOUBTFUL
@@ -59,7 +57,7 @@ def read(files: list[Path], found: Labelling) -> None:
         found.certainty = Certainty.POSSIBLE
     if None in parts:
         found.lists = lists if len(lists := split_lists(found.source.files)) > 1 else []
-    if None in parts and found.certainty > Certainty.DOUBTFUL:
+    if None in parts and found.certainty and not any(map(BATCH.fullmatch, names)):
         splits = _inner_splits(tree, root)
         for each in found.annotations if splits else ():
             inner = each.photo.find(os.sep, len(str(each.file)) + 1)

@@ -209,7 +209,7 @@ def _part_cells(annotations: list[Annotation], is_plural: bool, found: Labelling
     names = {name for labels in lists.values() for name in labels}
     # One empty cell makes pandas write a column of whole numbers as 1.0 and 2.0.
     are_whole = all(re.fullmatch(r"-?[0-9]+(\.0+)?", name) for name in names)
-    parted = {
+    parted: dict[tuple[str, ...], tuple[str, ...]] = {
         (cell,): tuple(as_text(name.partition(".")[0] if are_whole else name) for name in labels)
         for cell, labels in lists.items()
     }

@@ -73,7 +73,7 @@ def _unpack(splits: dict[str, list[Path]], folder: Path) -> None:
     size, count = 0, 0
     for role, files in splits.items():
         (folder / role).mkdir()
-        lines, taken = [], set[str]()
+        lines, taken = list[str](), set[str]()
         for file in files:
             column = _image_column(file)
             for row in _rows(file, column):

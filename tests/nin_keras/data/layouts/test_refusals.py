@@ -365,14 +365,6 @@ def test_an_archive_of_a_split_is_not_passed_over(tree, picture):
     assert (len(dataset.train), len(dataset.validation), dataset.left_out) == (8, 1, ())
 
 
-def test_captions_are_classes_only_on_request(tree):
-    text = "file,text\n" + "".join(f"{n}.png,photo{n}\n" for n in range(20))
-    root = tree({f"{n}.png": None for n in range(20)} | {"metadata.csv": text})
-    with pytest.raises(InputError, match=r"captions.*`label_column`"):
-        load_classes(root)
-    assert len(load_classes(root, label_column="text").labels.ids) == 20
-
-
 REGION = {"shape_attributes": {"name": "rect"}, "region_attributes": {}}
 
 

@@ -150,5 +150,7 @@ def test_a_spreadsheets_error_in_any_language_is_no_class(load, root, contents, 
 def test_captions_are_reported(tmp_path, write_photos, caplog):
     write_photos(tmp_path, *(f"{n}.png" for n in range(20)))
     (tmp_path / "metadata.csv").write_text("".join(f"{n}.png,photo no. {n}\n" for n in range(20)))
-    load_dataset(tmp_path)
+    with pytest.raises(InputError, match="may be captions"):
+        load_dataset(tmp_path)
+    load_dataset(tmp_path, label_column="2")
     assert "nearly every image a class of its own" in caplog.text
