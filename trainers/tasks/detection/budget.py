@@ -21,7 +21,7 @@ from trainers.tasks.networks import architecture
 
 log = get_logger(__name__)
 
-LEAST_SIDE = 96
+LEAST_SIDE = 64
 
 
 def search_budget(

@@ -48,7 +48,7 @@ def test_an_impossible_budget_is_refused_with_one_that_works():
 
 
 def test_the_size_includes_the_class_unknown(colours, monkeypatch):
-    monkeypatch.setattr(budget, "latency", lambda file: SimpleNamespace(median_ms=1))
+    monkeypatch.setattr("trainers.tasks.budget.latency", lambda file: SimpleNamespace(median_ms=1))
     options = RunOptions(max_size_mb=9, overrides={"image_size": 32, "last_module": "3a"})
     recipe = Recipe(arch="googlenet", width=0.5, batch_size=1, learning_rate=1)
     plain, added = (
@@ -65,7 +65,9 @@ def test_the_search_chooses_the_most_accurate_cut_that_fits_and_then_the_faster(
     accuracy = {"3a": 0.6, "3b": 0.9, "4a": 0.9, "4b": 0.7, "4c": 1.0}
     monkeypatch.setattr(budget, "build_network", lambda cut, *_: cut.last_module)
     monkeypatch.setattr(budget, "convert", lambda cut, *_: bytes(1 + [*accuracy].index(cut)))
-    monkeypatch.setattr(budget, "latency", lambda file: SimpleNamespace(median_ms=len(file)))
+    monkeypatch.setattr(
+        "trainers.tasks.budget.latency", lambda file: SimpleNamespace(median_ms=len(file))
+    )
 
     def stand_in(candidates, network, family, split):
         assert len(set(map(split.name, range(len(split))))) == len(split), "a copy is probed"
