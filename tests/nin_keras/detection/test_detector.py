@@ -20,6 +20,7 @@ from nin_keras.errors import InputError
 from nin_keras.models.backbones import ARCHITECTURES
 from nin_keras.resizing import ResizeRule
 from tflite.detection.runtime import TFLiteDetector
+from trainers import api
 
 pytestmark = pytest.mark.slow
 
@@ -68,7 +69,7 @@ def test_a_budget_takes_the_deepest_cut_that_fits(command, shapes, tmp_path, mon
     monkeypatch.setattr("trainers.tasks.budget.latency", pixels_as_latency)
     flags = [f"--data={shapes}", f"--output_dir={tmp_path}", "--arch=mobilenet_v4", "--width=0.25"]
     flags += ["--max_steps=1", "--mirror", "--photometric=0", "--quantization=none", "--json"]
-    flags += ["--max_latency_ms=13", "--max_size_mb=0.11"]
+    flags += ["--max_latency_ms=13", "--max_size_mb=0.088"]
     metrics = command("detector", "train", *flags).json
     tried = [
         (c["last_module"], c["image_size"], c["fits"]) for c in metrics["budget"]["candidates"]
@@ -80,8 +81,29 @@ def test_a_budget_takes_the_deepest_cut_that_fits(command, shapes, tmp_path, mon
         ("4b", "128x64", False),
     ]
     assert [metrics["settings"][key] for key in ("last_module", "image_size")] == ["4a", "128x64"]
-    assert metrics["tflite"]["size_bytes"] <= 110_000
+    assert metrics["tflite"]["size_bytes"] <= 88_000
     assert command("detector", "train", *flags).json == metrics
+
+
+def test_a_run_resumes_exactly(shapes, tmp_path):
+    def train(name, **more):
+        tiny = {"width": 0.1, "last_module": "3a", "image_size": "192x160", "max_steps": 8}
+        settled = {"batch_size": 20, "mirror": True, "photometric": 0.5, "export": False}
+        return api.train_detector(
+            str(shapes), output_dir=tmp_path / name, **tiny, **settled, **more
+        )
+
+    def interrupt(row):
+        raise KeyboardInterrupt
+
+    with pytest.raises(KeyboardInterrupt):
+        train("resumed", on_epoch=interrupt)
+    resumed, straight = train("resumed"), train("straight")
+    assert len(resumed.metrics["history"]) == 2
+    for ours, expected in zip(
+        resumed.model.get_weights(), straight.model.get_weights(), strict=True
+    ):
+        np.testing.assert_array_equal(ours, expected)
 
 
 def pixels_as_latency(content):
