@@ -86,7 +86,7 @@ def crop_side(train: Split, size: int | str) -> int:
     pixels = height_and_width(size)[::-1]
     by_class = ((sides * pixels).max(1) for sides in object_sides(train))
     large = max(np.percentile(sides, LARGE_PERCENTILE) for sides in by_class)
-    return max(_rounded(large), LEAST_CROP)
+    return max(COARSEST_STRIDE * math.ceil(large / COARSEST_STRIDE), LEAST_CROP)
 
 
 def crop_shape(recipe: Recipe) -> tuple[int, int]:
