@@ -3,7 +3,6 @@
 from collections.abc import Iterator
 from contextlib import contextmanager
 from dataclasses import replace
-from functools import cache
 from pathlib import Path
 from typing import Any
 
@@ -13,16 +12,15 @@ from nin_keras.data.dataset import Dataset
 from nin_keras.data.images.index import index_files
 from nin_keras.data.images.storage import EncodedImages
 from nin_keras.data.layouts import choosing
-from nin_keras.data.layouts.annotations import Annotation, Labelling
+from nin_keras.data.layouts.annotations import Labelling
 from nin_keras.data.layouts.archives import ARCHIVE_SUFFIXES
 from nin_keras.data.layouts.classes import kaggle, records, sample, tfds
-from nin_keras.data.layouts.collecting import in_use, log_counts, report, spellings
+from nin_keras.data.layouts.collecting import in_use, log_counts, report, spellings, usable_split
 from nin_keras.data.layouts.image_files import has_picture_suffix
 from nin_keras.data.layouts.photo_finder import in_path_order
 from nin_keras.data.layouts.source import Reading, Source
 from nin_keras.data.splits import Collection, assemble
 from nin_keras.data.targets import LabelSets, Targets
-from nin_keras.data.wording import lines
 from nin_keras.errors import InputError
 from nin_keras.labels import Labels
 from nin_keras.logs import get_logger
@@ -127,14 +125,19 @@ def _read(data: str, reading: Reading) -> Collection:
     if not found.packed:
         return _collect(found)
     report(found)
-    return replace(found.packed, warnings=found.warnings())
+    return found.added_to(found.packed)
 
 
 def _collect(found: Labelling) -> Collection:
     """Checks the photos, and orders them by split and then, if each has one, by class."""
     source = found.source
-    annotations, held_out = _with_usual_spellings(found)
+    annotations, held_out = in_use(found)
     photos, classes = [a.photo for a in annotations], [a.classes for a in annotations]
+    if found.is_of_boxes:
+        classes = [tuple(box.name for box in each.boxes) for each in annotations]
+    usual = spellings(classes, held_out, found)
+    respelt = {names: tuple(dict.fromkeys(usual[name] for name in names)) for names in set(classes)}
+    classes = [respelt[names] for names in classes]
     is_multi = source.reading.multi_label
     if is_multi is None:
         is_multi = any(len(names) > 1 for names in set(classes))
@@ -148,44 +151,17 @@ def _collect(found: Labelling) -> Collection:
     index = index_files(source.named or source.root, [photos[row] for row in rows])
     found.unusable += index.unreadable
     usable = rows[index.files]
-    if held_out.any() and not held_out.all() and not held_out[usable].any():
-        raise InputError(
-            f"None of the validation images in {source.root} is readable. Replace or remove them:"
-            + lines(found.unusable)
-        )
+    held_out = usable_split(found, held_out, usable)
     if is_multi:
         labels = Labels.from_names(sorted({name for names in classes for name in names}))
         targets: Any = LabelSets.from_ids((classes[row] for row in usable), labels)
     else:
         labels = Labels.from_names(sorted(set(keys) - {""}))
         targets = [keys[row] for row in usable]
-    collection = Collection(
-        index.images,
-        targets,
-        held_out[usable],
-        labels,
-        found.unusable,
-        found.unused,
-        found.warnings(),
-    )
+    collection = found.added_to(Collection(index.images, targets, held_out, labels))
     if is_multi and found.name == "folders":
         return _with_copies_joined(collection, index.images, targets)
     return collection
-
-
-def _with_usual_spellings(found: Labelling) -> tuple[list[Annotation], np.ndarray]:
-    """Like `in_use`, with one spelling for each class, and with boxes turned into labels."""
-    annotations, held_out = in_use(found)
-    if found.is_of_boxes:
-        held_out &= ~held_out.all()  # as for a detector, a validation split alone is divided
-        for each in annotations:
-            each.classes = tuple(box.name for box in each.boxes)
-    pairs = zip(annotations, held_out.tolist(), strict=True)
-    usual = spellings(((name, side) for each, side in pairs for name in each.classes), found)
-    respelt = cache(lambda names: tuple(dict.fromkeys(usual[name] for name in names)))
-    for each in annotations:
-        each.classes = respelt(each.classes)
-    return annotations, held_out
 
 
 def _with_copies_joined(found: Collection, images: EncodedImages, truth: LabelSets) -> Collection:

@@ -5,7 +5,7 @@ from contextlib import suppress
 from dataclasses import replace
 
 from nin_keras.data.layouts.agreement import difference_between
-from nin_keras.data.layouts.annotations import DETECTOR, Certainty, Labelling, StrayTableError
+from nin_keras.data.layouts.annotations import DETECTOR, Certainty, Labelling, RivalTableError
 from nin_keras.data.layouts.boxes.unconfirmed import set_aside_unconfirmed
 from nin_keras.data.layouts.classes import folders
 from nin_keras.data.layouts.headings import heading
@@ -36,12 +36,15 @@ def read_labels(source: Source) -> Labelling:
     readings = _best_first(tried)
     best = readings[0] if readings else None
     errors = [found.error for found in tried if found.error]
-    is_sure = best and (best.name != "folders" or best.certainty == Certainty.STATED)
-    if not (source.wants_boxes or source.reading.format or is_sure):
+    failures = [failure for found in tried for failure in found.failures]
+    is_settled = source.wants_boxes or source.reading.format or (best and best.name != "folders")
+    if not is_settled and best and best.certainty == Certainty.STATED:
+        errors += [each.error for each in failures if isinstance(each.error, RivalTableError)]
+    elif not is_settled:
         # Folders that may be no classes do not stand in for boxes, or for an unreadable file.
         if not source.reading.multi_label and holds_boxes(source):
             errors = [InputError(f"{source.named or source.root} holds boxes. {DETECTOR}")]
-        errors += [each.error for found in tried for each in found.failures if each.is_grave]
+        errors += [each.error for each in failures if each.file.is_file() and not each.is_stray]
     if not best:
         raise errors[0] if errors else _nothing_read(source, tried)
     if errors:
@@ -85,13 +88,14 @@ def _note_failures(best: Labelling, tried: list[Labelling]) -> None:
     """Names the files that could not be read, and refuses to lose a split with one of them."""
     roles = {each.role or "train" for each in best.annotations}
     for found in tried:
-        for file, role, error in found.failures:
-            is_stray = isinstance(error, StrayTableError)
-            if role and role not in roles and not best.packed and (found is best or not is_stray):
+        for failure in found.failures:
+            file, role, error = failure
+            is_needed = found is best or not failure.is_stray
+            if role and role not in roles and not best.packed and is_needed:
                 raise error if found is best else InputError(f"{error}{_way_round(best)}")
             if file.is_dir() or file in best.used:
                 continue
-            if is_stray:
+            if failure.is_stray:
                 best.notes.append(f"Not used: {error}")
             else:
                 best.leave_out(file, error)
@@ -116,15 +120,9 @@ def has_class_folders(source: Source) -> bool:
     return False
 
 
-def _layouts(source: Source) -> list[Layout]:
-    kinds = {"both", "boxes" if source.wants_boxes else "classes"}
-    kinds |= {"boxes"} if source.reading.multi_label else set()
-    return [layout for layout in LAYOUTS if layout.holds in kinds]
-
-
-def _chosen(source: Source) -> set[str]:
+def _chosen(source: Source, layouts: list[Layout]) -> set[str]:
     """Returns the names of the layouts to read."""
-    names = {heading(layout.name): layout.name for layout in _layouts(source)}
+    names = {heading(layout.name): layout.name for layout in layouts}
     if not source.reading.format:
         return set(names.values())
     asked = [heading(name) for name in source.reading.format.split(",")]
@@ -136,8 +134,10 @@ def _chosen(source: Source) -> set[str]:
 
 def _readings(source: Source, pairs: bool = True) -> Iterator[Labelling]:
     """Yields what each layout of the source says, or why it cannot be read."""
-    left, chosen = source.files, _chosen(source)
-    for layout in _layouts(source):
+    unwanted = "classes" if source.wants_boxes else "" if source.reading.multi_label else "boxes"
+    layouts = [layout for layout in LAYOUTS if layout.holds != unwanted]
+    left, chosen = source.files, _chosen(source, layouts)
+    for layout in layouts:
         files = layout.reader.recognise(source, left)
         taken = set(files)
         left = [file for file in left if file not in taken]

@@ -4,7 +4,6 @@ import os
 import re
 from collections import Counter, defaultdict
 from collections.abc import Iterable
-from itertools import groupby
 from pathlib import Path
 
 import numpy as np
@@ -15,7 +14,7 @@ from nin_keras.data.layouts.archives import ARCHIVE_SUFFIXES, PAPERWORK
 from nin_keras.data.layouts.folder_tree import parent_of
 from nin_keras.data.layouts.image_files import has_picture_suffix
 from nin_keras.data.layouts.naming import class_key, is_named_as_labels, role_in, usual_spellings
-from nin_keras.data.wording import listed, some
+from nin_keras.data.wording import lines, listed, some
 from nin_keras.errors import InputError
 from nin_keras.files import peek
 from nin_keras.logs import get_logger
@@ -51,7 +50,19 @@ def in_use(found: Labelling) -> tuple[list[Annotation], np.ndarray]:
         _note_archives(found, {role or "train" for role in roles})
         _require_splits(found, {role or "train" for role in roles})
     report(found)
-    return used, np.array([each.role == scored for each in used], bool)
+    is_scored = np.array([each.role == scored for each in used], bool)
+    # With boxes, a validation split alone is divided.
+    return used, is_scored & ~(is_scored.all() & found.is_of_boxes)
+
+
+def usable_split(found: Labelling, is_scored: np.ndarray, usable: np.ndarray) -> np.ndarray:
+    """Returns which of the `usable` rows are scored, and refuses to lose all of those."""
+    if is_scored.any() and len(usable) and not is_scored[usable].any():
+        raise InputError(
+            f"None of the validation images in {found.source.root} is usable. Replace or remove "
+            f"them:{lines(found.unusable)}"
+        )
+    return is_scored[usable]
 
 
 def _with_classes(found: Labelling) -> list[Annotation]:
@@ -141,22 +152,21 @@ def report(found: Labelling) -> None:
 
 def _named(files: list[Path], root: Path, limit: int = 50) -> str:
     """Names the files, or counts those of one kind in one folder if they are many."""
-    entries: list[object] = []
-    for (folder, suffix), group in groupby(sorted(files, key=_kind), _kind):
-        alike = sorted(group)
-        entries += alike if len(alike) <= MOST_NAMED else [f"{folder}/*{suffix} ({len(alike):,})"]
+    kinds, entries = defaultdict(list), list[object]()
+    for file in sorted(files, key=lambda file: (file.parent, file.suffix, file)):
+        kinds[f"{file.parent}/*{file.suffix}"].append(file)
+    for kind, alike in kinds.items():
+        entries += alike if len(alike) <= MOST_NAMED else [f"{kind} ({len(alike):,})"]
     return listed([str(each).removeprefix(f"{root}{os.sep}") for each in entries], limit)
 
 
-def _kind(file: Path) -> tuple[Path, str]:
-    return file.parent, file.suffix
-
-
-def spellings(names: Iterable[tuple[str, bool]], found: Labelling) -> dict[str, str]:
-    """Returns the class of each name, given each use of one and whether it is in a scored photo."""
+def spellings(
+    photos: Iterable[Iterable[str]], held_out: np.ndarray, found: Labelling
+) -> dict[str, str]:
+    """Returns the class of each name, given the names in each photo."""
     trained, scored = Counter[str](), Counter[str]()
-    for name, is_scored in names:
-        (scored if is_scored else trained)[name] += 1
+    for names, is_scored in zip(photos, held_out.tolist(), strict=True):
+        (scored if is_scored else trained).update(names)
     usual = usual_spellings(trained, scored)
     merged = [f"{name!r} into {usual[name]!r}" for name in usual if usual[name] != name]
     found.repaired["Class names that differ only in case or spacing, merged"] += merged

@@ -20,7 +20,7 @@ def documents(files: list[Path], found: Labelling) -> Iterator[tuple[Path, Any]]
     """Yields each file's contents. A broken one stops the run, unless it is one photo's."""
     for file in with_progress(files):
         try:
-            yield file, parse_xml(file) if file.suffix.lower() == ".xml" else parse_json(file)
+            yield file, parse_xml(file) if file.suffix.lower() == ".xml" else _parse_json(file)
         except UnreadableError as error:
             if found.source.named or not found.source.has_photo(file):
                 fault = str(error).removeprefix("it ")
@@ -32,7 +32,7 @@ def with_progress(files: list[Path]) -> Iterable[Path]:
     return progress(files, "Reading annotations", unit=" files")
 
 
-def parse_json(file: Path) -> Any:
+def _parse_json(file: Path) -> Any:
     try:
         return json.loads(read_text(file, LARGEST_JSON), object_hook=_without_bulk)
     except (ValueError, RecursionError) as error:

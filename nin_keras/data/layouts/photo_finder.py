@@ -6,7 +6,7 @@ from bisect import bisect_left
 from collections import Counter, defaultdict
 from collections.abc import Callable, Iterable
 from functools import cached_property
-from pathlib import Path
+from pathlib import Path, PureWindowsPath
 
 from nin_keras.data.layouts.folder_tree import name_of, parent_of
 from nin_keras.data.layouts.image_files import PICTURE_SUFFIXES, has_picture_suffix
@@ -27,6 +27,20 @@ def stem_of(name: str) -> str:
     while stem.endswith(SUFFIXES):
         stem = stem.rpartition(".")[0]
     return COPY_NUMBER.sub(r"_\1", "_".join(stem.split()))  # as uploading does
+
+
+def own_photo_names(file: Path, stated: str = "") -> tuple[str, ...]:
+    """Returns the file's own name as a photo's, and then the `stated` one, which is often stale."""
+    own = str(file.with_suffix(""))
+    if not has_picture_suffix(own):
+        own += PureWindowsPath(stated).suffix if has_picture_suffix(stated) else ".jpg"
+    return (own, stated) if stated else (own,)
+
+
+def uploaded_names(path: str) -> tuple[str, ...]:
+    """Label Studio puts eight digits before a photo's name, which the user's own copy lacks."""
+    path = re.sub(r".*[?&]d=|\?.*", "", path)  # /data/local-files/?d=PATH, or a signed address
+    return path, re.sub(r"(?<![^/\\])[\da-f]{8}(-|__)(?=[^/\\]+$)", "", path)
 
 
 def under(paths: list[str], folder: Path) -> list[str]:

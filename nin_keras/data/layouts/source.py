@@ -18,9 +18,11 @@ from nin_keras.errors import InputError
 from nin_keras.files import peek, refuse_address
 from nin_keras.own_files import is_own_table
 
+CSV_SUFFIXES = (".csv", ".tsv")
+JSON_SUFFIXES = (".jsonl", ".ndjson")
 WORKBOOKS = (".xlsx", ".xls", ".ods", ".numbers")
 LABEL_SUFFIXES = (
-    *(".csv", ".tsv", ".jsonl", ".ndjson", ".txt", ".json", ".xml", ".parquet"),
+    *(*CSV_SUFFIXES, *JSON_SUFFIXES, ".txt", ".json", ".xml", ".parquet"),
     *(".yaml", ".yml", ".data", ".names", ".labels", ".mat", *WORKBOOKS),
 )
 # A file that is given as the data may lie in a folder as large as the user's home.

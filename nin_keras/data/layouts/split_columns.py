@@ -6,7 +6,7 @@ from typing import NamedTuple, Self
 
 from nin_keras.data.layouts import headings
 from nin_keras.data.layouts.naming import Role, role_of
-from nin_keras.data.layouts.spreadsheets import ONE, ZERO, Row, Table
+from nin_keras.data.layouts.spreadsheets import ONE, Row, Table, is_flag
 from nin_keras.errors import InputError
 
 QUESTION = re.compile(r"^(is|in|for|use)")
@@ -63,7 +63,3 @@ class SplitColumns(NamedTuple):
             return max(marked, default=None, key=lambda role: role != "train")
         unmarked: tuple[Role, ...] = ("train", "validation", "test")
         return next((role for role in unmarked if role not in self.flags), "test")
-
-
-def is_flag(cell: str) -> bool:
-    return bool(ONE.fullmatch(cell) or ZERO.fullmatch(cell))

@@ -13,13 +13,12 @@ from typing import Any, NamedTuple, Self
 from nin_keras.data.layouts import headings
 from nin_keras.data.layouts.headings import heading
 from nin_keras.data.layouts.image_files import has_picture_suffix
+from nin_keras.data.layouts.source import JSON_SUFFIXES
 from nin_keras.data.wording import printable, some
 from nin_keras.errors import InputError
 from nin_keras.files import required
 from nin_keras.text_files import read_text
 
-CSV_SUFFIXES = (".csv", ".tsv")
-JSON_SUFFIXES = (".jsonl", ".ndjson")
 DELIMITERS = "\t;|,"  # the rarer first, since it wins a tie
 OPENING_ROWS = 200
 MAX_BYTES = 1_000_000_000
@@ -132,6 +131,10 @@ class Table:
     def wrong_cell(self, row: Row, column: int, remedy: str) -> InputError:
         cell, name = row.cell(column)[:80], self.name(column)
         return InputError(f"{self.place(row)}, has {cell!r} in its column {name!r}. {remedy}")
+
+
+def is_flag(cell: str) -> bool:
+    return bool(ONE.fullmatch(cell) or ZERO.fullmatch(cell))
 
 
 def _lines(path: Path, text: str) -> Iterator[str]:

@@ -11,15 +11,13 @@ from nin_keras.data.images.index import index_files
 from nin_keras.data.layouts.annotations import Labelling
 from nin_keras.data.layouts.boxes.coordinates import Placed, place_boxes
 from nin_keras.data.layouts.choosing import BOX_LAYOUTS, read_labels
-from nin_keras.data.layouts.collecting import in_use, log_counts, spellings
+from nin_keras.data.layouts.collecting import in_use, log_counts, spellings, usable_split
 from nin_keras.data.layouts.source import Reading, Source
 from nin_keras.data.load_dataset import reading_of
 from nin_keras.data.splits import Collection, assemble
-from nin_keras.data.wording import lines
 from nin_keras.detection.boxes import Objects
 from nin_keras.detection.data.background import with_background
 from nin_keras.detection.data.targets import Boxes
-from nin_keras.errors import InputError
 from nin_keras.labels import Labels
 from nin_keras.logs import get_logger
 
@@ -55,25 +53,15 @@ def load_detection_dataset(
     found.unusable += index.unreadable
     placed = place_boxes([annotations[row] for row in index.files], index.images, found)
     usable = np.array(sorted(placed), int)
-    held_out = is_scored[index.files[usable]]
-    if is_scored.any() and len(usable) and not held_out.any():
-        raise InputError(f"No validation photo of {source} is usable:{lines(found.unusable)}")
+    held_out = usable_split(found, is_scored, index.files[usable])
 
     boxes = [placed[row] for row in usable]
     labels, positions = _labels(boxes, held_out, found)
     objects = np.array([_objects(each, positions) for each in boxes], object)
     if ignored := sum(int((~each.counted).sum()) for each in objects):
         log.info(f"Objects marked difficult or a crowd are neither learnt nor scored: {ignored:,}.")
-    collection = Collection(
-        index.images.take(usable),
-        Boxes(objects),
-        held_out & ~is_scored.all(),  # a validation split alone is divided
-        labels,
-        found.unusable,
-        found.unused,
-        found.warnings(),
-    )
-    dataset = assemble(collection, str(source), validation_fraction, seed)
+    photos = Collection(index.images.take(usable), Boxes(objects), held_out, labels)
+    dataset = assemble(found.added_to(photos), str(source), validation_fraction, seed)
     if empty:
         dataset = with_background(dataset, empty, validation_fraction, seed)
     log_counts(dataset)
@@ -84,15 +72,14 @@ def _labels(
     photos: Sequence[Placed], held_out: np.ndarray, found: Labelling
 ) -> tuple[Labels, dict[str, int]]:
     """The classes, in the order of their categories or names, and each spelling's position."""
-    sides = zip(photos, held_out.tolist(), strict=True)
-    boxes = [(box, is_scored) for placed, is_scored in sides for box, _ in placed]
-    usual = spellings([(box.name, is_scored) for box, is_scored in boxes], found)
-    categories = {usual[box.name]: box.category for box, _ in reversed(boxes)}
+    usual = spellings(([box.name for box, _ in placed] for placed in photos), held_out, found)
+    boxes = [box for placed in photos for box, _ in placed]
+    categories = {usual[box.name]: box.category for box in reversed(boxes)}
     if None in categories.values() or len(set(categories.values())) < len(categories):
         labels = Labels.from_names(sorted(categories))
     else:
         ids = names = tuple(sorted(categories, key=lambda name: categories[name] or 0))
-        if found.has_category_ids:
+        if found.name == "coco":  # the others' numbers are only an order
             ids = tuple(str(categories[name]) for name in names)
         elif all(name.isdecimal() for name in names):  # which would pass for COCO's ids
             ids = tuple(f"class {name}" for name in names)

@@ -7,19 +7,12 @@ from typing import Any
 
 import numpy as np
 
-from nin_keras.data.layouts.annotations import (
-    Annotation,
-    Box,
-    Labelling,
-    bounds,
-    flag,
-    from_corner,
-    number,
-    uploaded_names,
-)
+from nin_keras.data.layouts.annotations import Annotation, Labelling
 from nin_keras.data.layouts.documents import documents
 from nin_keras.data.layouts.naming import role_in, role_of
+from nin_keras.data.layouts.photo_finder import uploaded_names
 from nin_keras.data.layouts.source import Source, marked, with_suffix
+from nin_keras.data.layouts.values import Box, Corners, flag, to_corners
 from nin_keras.errors import InputError
 from nin_keras.files import UnreadableError
 
@@ -40,7 +33,6 @@ def recognise(source: Source, files: list[Path]) -> list[Path]:
 
 
 def read(files: list[Path], found: Labelling) -> None:
-    found.has_category_ids = True
     for file, document in documents(files, found):
         match document:
             case {"images": list(images), "annotations": list(), "categories": list()}:
@@ -112,18 +104,13 @@ def _box(entry: dict[str, Any], categories: dict[str, dict[str, Any]]) -> Box:
     return box._replace(category=int(key)) if key.isdecimal() else box
 
 
-def _corners(entry: dict[str, Any]) -> tuple[float, ...]:
+def _corners(entry: dict[str, Any]) -> Corners:
     match entry:
         case {"bbox": [_, _, _, _] as values}:
-            return from_corner(*(number(value, "bbox") for value in values))
-        case {"segmentation": [[_, _, *_], *_] as outlines} if all(
-            isinstance(outline, list) for outline in outlines
-        ):
-            xs, ys = (
-                [number(value, "segmentation") for points in outlines for value in points[axis::2]]
-                for axis in (0, 1)
-            )
-            return bounds(xs, ys)
+            return to_corners("xywh", values, "bbox")
+        case {"segmentation": [[_, _, *_], *_] as parts} if all(isinstance(p, list) for p in parts):
+            values = [value for part in parts for value in part[: len(part) // 2 * 2]]
+            return to_corners("polygon", values, "segmentation")
         case {"bbox": []}:
             return 0, 0, 0, 0
     raise UnreadableError(f"its bbox is {str(entry.get('bbox'))[:60]}, not [x, y, width, height]")

@@ -16,7 +16,8 @@ import numpy as np
 
 from nin_keras.data.images.photos import opened, orientation
 from nin_keras.data.images.storage import EncodedImages
-from nin_keras.data.layouts.annotations import Annotation, Box, Labelling
+from nin_keras.data.layouts.annotations import Annotation, Labelling
+from nin_keras.data.layouts.values import Box
 from nin_keras.threads import parallel_map
 
 Size = tuple[float, float]
@@ -31,16 +32,6 @@ NOTES = {
     "upright": "Rotated by EXIF or stated in another size, with boxes taken on the upright photo",
     "stored": "Labelled without the photo's EXIF rotation, so the boxes were turned with it",
     "stated": "Labelled at another size than the photo's, so the boxes were scaled to it",
-}
-# To make stored coordinates upright: swap the axes, then mirror x, then mirror y.
-TURNS = {
-    2: (False, True, False),
-    3: (False, True, True),
-    4: (False, False, True),
-    5: (True, False, False),
-    6: (True, True, False),
-    7: (True, True, True),
-    8: (True, False, True),
 }
 
 
@@ -189,8 +180,9 @@ def _corners(annotation: Annotation, found: Labelling) -> np.ndarray:
 
 
 def _turned(boxes: np.ndarray, orientation: int) -> np.ndarray:
-    swap, *mirrors = TURNS.get(orientation, (False, False, False))
-    corners = boxes.reshape(-1, 2, 2)[..., :: -1 if swap else 1]
+    """Makes stored coordinates upright: EXIF may swap the axes, and then mirror x or y."""
+    mirrors = [orientation in (2, 3, 6, 7), orientation in (3, 4, 7, 8)]
+    corners = boxes.reshape(-1, 2, 2)[..., :: -1 if orientation in (5, 6, 7, 8) else 1]
     return np.sort(np.where(mirrors, 1 - corners, corners), axis=1).reshape(-1, 4)
 
 

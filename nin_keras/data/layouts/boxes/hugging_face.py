@@ -5,10 +5,11 @@ from typing import Any
 
 import numpy as np
 
-from nin_keras.data.layouts.annotations import Annotation, Box, Labelling, number
-from nin_keras.data.layouts.boxes.table_columns import CHOOSE, FORMS
-from nin_keras.data.layouts.source import Source, marked
-from nin_keras.data.layouts.spreadsheets import JSON_SUFFIXES, MAX_BYTES, json_lines
+from nin_keras.data.layouts.annotations import Annotation, Labelling
+from nin_keras.data.layouts.boxes.table_columns import CHOOSE
+from nin_keras.data.layouts.source import JSON_SUFFIXES, Source, marked
+from nin_keras.data.layouts.spreadsheets import MAX_BYTES, json_lines
+from nin_keras.data.layouts.values import Box, number, to_corners
 from nin_keras.errors import InputError
 from nin_keras.files import UnreadableError, required
 from nin_keras.text_files import read_text
@@ -35,7 +36,7 @@ def read(files: list[Path], found: Labelling) -> None:
     found.notes.append(f"Each bbox is read as {form}.")
     for file, line, entry, objects in photos:
         with found.reading(f"{file}, line {line}"):
-            boxes = [Box.parse(name, FORMS[form](*values)) for name, values, _ in objects]
+            boxes = [Box.parse(name, to_corners(form, values)) for name, values, _ in objects]
             size = entry.get("width"), entry.get("height")
             photo = str(entry.get("file_name"))
             found.annotations.append(Annotation(file, (photo,), size, boxes, line=line))

@@ -1,22 +1,16 @@
 """Which columns of a table hold a box, and in what form."""
 
 import re
-from collections.abc import Callable, Sequence
+from collections.abc import Sequence
 from typing import NamedTuple
 
-from nin_keras.data.layouts.annotations import Corners, about_centre, bounds, from_corner, number
 from nin_keras.data.layouts.headings import heading
 from nin_keras.data.layouts.spreadsheets import Table
+from nin_keras.data.layouts.values import number
 from nin_keras.data.wording import some
 from nin_keras.errors import InputError
 
 NUMBER = re.compile(r"-?\d+(([.,])\d+)?")
-FORMS: dict[str, Callable[..., Corners]] = {
-    "xyxy": lambda *corners: corners,
-    "xywh": from_corner,
-    "cxcywh": about_centre,
-    "polygon": lambda *values: bounds(values[::2], values[1::2]),
-}
 CHOOSE = (
     "Set `box_format=xywh` for a corner and a size, `box_format=cxcywh` for the centre and a size, "
     "or `box_format=xyxy` for two corners."

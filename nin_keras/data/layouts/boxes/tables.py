@@ -2,18 +2,20 @@
 
 import re
 from collections import defaultdict
+from collections.abc import Sequence
 from pathlib import Path
 
 from nin_keras.data.layouts import headings
-from nin_keras.data.layouts.annotations import Annotation, Box, Labelling, StrayTableError, number
+from nin_keras.data.layouts.annotations import Annotation, Labelling, StrayTableError
 from nin_keras.data.layouts.boxes import table_columns
-from nin_keras.data.layouts.boxes.table_columns import CHOOSE, FORMS, NUMBER, BoxColumns
+from nin_keras.data.layouts.boxes.table_columns import CHOOSE, NUMBER, BoxColumns
 from nin_keras.data.layouts.image_files import has_picture_suffix
 from nin_keras.data.layouts.naming import Role, is_named_as_labels, role_in
-from nin_keras.data.layouts.source import Source, with_suffix
+from nin_keras.data.layouts.source import CSV_SUFFIXES, Source, with_suffix
 from nin_keras.data.layouts.split_columns import SplitColumns
 from nin_keras.data.layouts.split_lists import split_lists
-from nin_keras.data.layouts.spreadsheets import CSV_SUFFIXES, FORMULA_ERROR, ZERO, Row, Table
+from nin_keras.data.layouts.spreadsheets import FORMULA_ERROR, ZERO, Row, Table
+from nin_keras.data.layouts.values import Box, to_corners
 from nin_keras.data.wording import some
 from nin_keras.errors import InputError
 from nin_keras.files import UnreadableError
@@ -138,16 +140,16 @@ def _read(table: Table, box: BoxColumns, others: dict[str, int], found: Labellin
         size, boxes = (rows[0].cell(others.get("width")), rows[0].cell(others.get("height"))), []
         try:
             for row in rows:
-                boxes += _boxes(row, box._replace(form=form), others)
+                boxes += _boxes(row, box.columns, form, others)
             found.annotations.append(Annotation(table.path, (photo,), size, boxes, role))
         except UnreadableError as error:
             found.leave_out(table.place(row), error, faulty=True)
 
 
-def _boxes(row: Row, box: BoxColumns, others: dict[str, int]) -> list[Box]:
+def _boxes(row: Row, columns: Sequence[int], form: str, others: dict[str, int]) -> list[Box]:
     """Returns a row's box, or none if it has only a path, which marks an empty photo."""
     name, difficult, crowd = (row.cell(others.get(key)) for key in ("class", "difficult", "crowd"))
-    cells = [row.cell(column) for column in box.columns]
+    cells = [row.cell(column) for column in columns]
     if not name and not any(cells):
         return []
     if len(cells) == 1 and len(cells := re.findall(r"[^\s,;()\[\]]+", cells[0])) != 4:
@@ -156,5 +158,5 @@ def _boxes(row: Row, box: BoxColumns, others: dict[str, int]) -> list[Box]:
         raise UnreadableError(f"its class is the spreadsheet's error {name}")
     # One empty cell makes pandas write a column of whole numbers as 1.0 and 2.0.
     name = re.sub(r"^(\d+)\.0$", r"\1", name) if "class" in others else ONLY_CLASS
-    corners = FORMS[box.form or "xyxy"](*(number(cell or None, "box") for cell in cells))
+    corners = to_corners(form, (cell or None for cell in cells))
     return [Box.parse(name, corners, difficult, crowd)]

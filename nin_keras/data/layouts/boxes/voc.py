@@ -3,11 +3,12 @@
 from pathlib import Path
 from xml.etree import ElementTree
 
-from nin_keras.data.layouts.annotations import Annotation, Box, Labelling, number, own_photo_names
+from nin_keras.data.layouts.annotations import Annotation, Labelling
 from nin_keras.data.layouts.documents import parse_xml, with_progress
-from nin_keras.data.layouts.photo_finder import PhotoFinder
+from nin_keras.data.layouts.photo_finder import PhotoFinder, own_photo_names
 from nin_keras.data.layouts.source import Source, marked, with_suffix
 from nin_keras.data.layouts.split_lists import listed_roles, split_lists
+from nin_keras.data.layouts.values import Box, number
 from nin_keras.errors import InputError
 from nin_keras.files import UnreadableError
 

@@ -7,22 +7,15 @@ from pathlib import Path
 
 import numpy as np
 
-from nin_keras.data.layouts.annotations import (
-    Annotation,
-    Box,
-    Labelling,
-    about_centre,
-    bounds,
-    number,
-    own_photo_names,
-)
+from nin_keras.data.layouts.annotations import Annotation, Labelling
 from nin_keras.data.layouts.boxes import yolo_config
 from nin_keras.data.layouts.boxes.coordinates import LARGEST_FRACTION
 from nin_keras.data.layouts.boxes.yolo_config import Config
 from nin_keras.data.layouts.documents import with_progress
-from nin_keras.data.layouts.photo_finder import under
+from nin_keras.data.layouts.photo_finder import own_photo_names, under
 from nin_keras.data.layouts.source import Source, marked, with_suffix
 from nin_keras.data.layouts.split_lists import files_in, split_lists
+from nin_keras.data.layouts.values import Box, number, to_corners
 from nin_keras.errors import InputError
 from nin_keras.files import UnreadableError
 from nin_keras.text_files import read_lines
@@ -147,6 +140,6 @@ def _box(row: list[str], config: Config, has_extras: bool) -> Box:
         raise UnreadableError(
             f"its line {line} is not in fractions: divide by the photo's width and height"
         )
-    corners = about_centre(*values) if count == 4 else bounds(values[::2], values[1::2])
+    corners = to_corners("cxcywh" if count == 4 else "polygon", values)
     name = config.names.get(int(index)) or str(int(index))
     return Box(name, corners, category=int(index), in_fractions=True)

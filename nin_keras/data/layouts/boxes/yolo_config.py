@@ -11,10 +11,10 @@ from typing import Any
 
 import yaml
 
-from nin_keras.data.layouts.annotations import class_name
 from nin_keras.data.layouts.naming import Role, role_of
 from nin_keras.data.layouts.photo_finder import under
 from nin_keras.data.layouts.source import Source
+from nin_keras.data.layouts.values import class_name
 from nin_keras.data.wording import some
 from nin_keras.errors import InputError
 from nin_keras.files import UnreadableError, peek, required

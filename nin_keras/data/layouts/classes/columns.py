@@ -4,19 +4,26 @@ import re
 from collections import defaultdict
 from collections.abc import Callable, Collection, Iterable
 from dataclasses import replace
+from pathlib import Path
 
 from nin_keras.data.layouts import headings
-from nin_keras.data.layouts.annotations import DETECTOR, StrayTableError
+from nin_keras.data.layouts.annotations import DETECTOR, RivalTableError, StrayTableError
 from nin_keras.data.layouts.headings import heading
 from nin_keras.data.layouts.image_files import has_picture_suffix
-from nin_keras.data.layouts.naming import role_of
-from nin_keras.data.layouts.split_columns import QUESTION, is_flag
-from nin_keras.data.layouts.spreadsheets import Row, Table
+from nin_keras.data.layouts.naming import class_key, role_of
+from nin_keras.data.layouts.source import Source
+from nin_keras.data.layouts.split_columns import QUESTION
+from nin_keras.data.layouts.spreadsheets import Row, Table, is_flag
 from nin_keras.data.wording import some
 from nin_keras.errors import InputError
 
 KNOWN_HEADINGS = {*headings.CLASS_PATH, *headings.LABEL}
 FRACTION = re.compile(r"-?\d*[.,]\d*[1-9]\d*")
+# Beside class folders, such a column describes the photos, and is no second set of labels.
+ABOUT_PHOTOS = re.compile(
+    r"(?i)author|photographer|credit|owner|licen[cs]e|copyright|source|url|camera|device|date|time"
+    r"|caption|text|note|comment|width|height|size|format|fold|group|batch|patient|subject|user"
+)
 # A column with more different values than this names or describes the photos.
 MAX_CLASSES_PER_PHOTO = 0.9
 
@@ -78,7 +85,7 @@ def stated_columns(table: Table, wanted: str | None) -> list[int]:
     )
 
 
-def possible_columns(table: Table, path: int, spare: Collection[str]) -> list[int]:
+def possible_columns(table: Table, path: int, spare: Collection[str], source: Source) -> list[int]:
     """Returns the one column that can be the labels, or a 0/1 column for each class.
 
     Args:
@@ -110,10 +117,21 @@ def possible_columns(table: Table, path: int, spare: Collection[str]) -> list[in
     choices = [*map(table.name, likely), ",".join(map(table.name, flags))]
     choices = list(filter(None, choices)) or list(map(table.name, free))
     has_boxes = {"xmin", "x1", "bbox"} & set(map(heading, table.header))
-    raise InputError(
+    groups = [free[column] for column in likely if not ABOUT_PHOTOS.search(table.name(column))]
+    groups += [set(map(table.name, flags))] if flags else []
+    is_rival = not has_boxes and _rivals_folders(groups, len(values.get(path, ())), source)
+    raise (RivalTableError if is_rival else InputError)(
         f"It is not clear which column of {table.path} has the labels: {some(choices, 20)}. "
         f"Choose one, as in `label_column={choices[0]}`. {DETECTOR if has_boxes else ''}".rstrip()
     )
+
+
+def _rivals_folders(groups: list[set[str]], photos: int, source: Source) -> bool:
+    """Returns whether most photos are sorted into groups, and never by their folders' names."""
+    if not (groups and source.folders and 2 * photos > len(source.photos)):
+        return False
+    names = {class_key(name) for folder in source.tree.photos for name in Path(folder).parts}
+    return not any(names.issuperset(map(class_key, group)) for group in groups)
 
 
 def _may_be_classes(cells: set[str], most: float) -> bool:

@@ -21,6 +21,7 @@ BATCH = re.compile(
     r"(?i)(.*[\W_])?(batch|part|chunk|shard|folder|set|day|session|cam(era)?|task|job)[\W_]*\d+"
     rf"|(task|job|project|export)[_-].*|\d{{4}}\W\d\d\W\d\d.*|{IMAGES.pattern}"
 )
+YEAR = re.compile(r"(19|20)\d\d")
 UNLABELLED = re.compile(r"(?i)unlabell?ed")
 MOST_SPLITS = 4
 LAYOUT = (
@@ -62,8 +63,8 @@ def read(files: list[Path], found: Labelling) -> None:
         for each in found.annotations if splits else ():
             inner = each.photo.find(os.sep, len(str(each.file)) + 1)
             each.role = splits.get(each.photo[:inner], "train")
-        if found.certainty == Certainty.STATED:
-            _check_classes(root, sorted(names), found)
+        if found.certainty == Certainty.STATED and not found.source.reading.format:
+            _check_classes(root, sorted(names), tree)
 
 
 def _unwrapped(tree: FolderTree, folder: str) -> str:
@@ -167,18 +168,18 @@ def _inner_splits(tree: FolderTree, root: str) -> dict[str, Role]:
     return splits
 
 
-def _check_classes(root: str, names: list[str], found: Labelling) -> None:
-    """Refuses a class that is named as a split, unless `format` says that it is a class."""
-    odd = [n for n in names if role_of(n) not in (None, "train") or UNLABELLED.fullmatch(n)]
-    if odd and not found.source.reading.format:
+def _check_classes(root: str, names: list[str], tree: FolderTree) -> None:
+    """Refuses classes that may be splits, by their names or by the folders that they share."""
+    if odd := [n for n in names if role_of(n) not in (None, "train") or UNLABELLED.fullmatch(n)]:
         raise InputError(
             f"In {root}, {odd[0]!r} may be a class, or hold photos of any class. If it is a class, "
             f"set `format=folders`. If it is not, move it away. {SPLITS}"
         )
-    tree = found.source.tree
-    shared = [name for name in tree.shared_names(tree.subfolders(root)) if not role_of(name)]
+    shared = tree.shared_names(tree.subfolders(root))
+    shared = [n for n in shared if not (role_of(n) or BATCH.fullmatch(n) or YEAR.fullmatch(n))]
     if len(names) <= MOST_SPLITS and len(shared) > 1:
-        found.doubts.append(
-            f"The classes of {root} are {some(names)}, and each holds the folders {some(shared)}. "
-            "If those are the classes instead, call the folders above them train and val."
+        raise InputError(
+            f"In {root}, the classes may be {some(names)}, or the folders {some(shared)} in each. "
+            "For the first, set `format=folders`. For the second, call the outer folders train, "
+            "val and test, or merge them."
         )

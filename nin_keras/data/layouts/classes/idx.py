@@ -19,7 +19,7 @@ from nin_keras.data.wording import some
 from nin_keras.errors import InputError
 from nin_keras.labels import Labels
 
-IMAGES_FILE = re.compile(r"(?P<prefix>.*)images[-.]idx[34]-ubyte(\.gz)?", re.IGNORECASE)
+FILE = re.compile(r"(.*)(images(?=[-.]idx[34])|labels(?=[-.]idx1))[-.]idx\d-ubyte(\.gz)?")
 MAX_BYTES = 2_000_000_000  # they are held in memory; EMNIST's largest has 550 MB
 UNSIGNED_BYTES = b"\0\0\x08"
 
@@ -30,15 +30,24 @@ def recognise(source: Source, files: list[Path]) -> list[Path]:
 
 
 def read(files: list[Path], found: Labelling) -> None:
-    if not (splits := _by_role([file for file in files if IMAGES_FILE.fullmatch(file.name)])):
+    # An unpacked file stands for its .gz.
+    named = {(m[1], m[2]): f for f in files[::-1] if (m := FILE.fullmatch(f.name.lower()))}
+    prefixes = [prefix for prefix, kind in named if kind == "images"]
+    splits: dict[Role, str] = {role_in(prefix) or "train": prefix for prefix in prefixes}
+    if len(splits) < len(prefixes):
+        raise InputError(
+            f"{found.source.root} holds several IDX data sets: {some([f.name for f in files])}. "
+            "Give each a folder of its own."
+        )
+    if not splits:
         return
     scored = found.source.reading.scored(splits)
     found.used.update(files)
-    used = {role: splits[role] for role in ("train", scored) if role in splits}
-    pixels, numbers = zip(*map(_read_pair, used.values()), strict=True)
+    used = {role: named[splits[role], "images"] for role in ("train", scored) if role in splits}
+    pixels, numbers = zip(*(_read_pair(named, splits[role]) for role in used), strict=True)
     if pixels[0].shape[1:] != pixels[-1].shape[1:]:
         raise InputError(
-            f"The images in {splits['train']} and {splits[scored]} differ in size, so they are of "
+            f"The images in {used['train']} and {used[scored]} differ in size, so they are of "
             "two data sets. Give each a folder of its own."
         )
     counts = [len(part) for part in numbers]
@@ -53,31 +62,10 @@ def read(files: list[Path], found: Labelling) -> None:
     )
 
 
-def _by_role(files: list[Path]) -> dict[Role, Path]:
-    splits: dict[Role, Path] = {}
-    for path in files:
-        role = role_in(path.name) or "train"
-        # An unpacked file and its .gz are the same split.
-        if _prefix(splits.setdefault(role, path)) != _prefix(path):
-            raise InputError(
-                f"{path.parent} holds several IDX data sets: {some([f.name for f in files])}. "
-                "Give each a folder of its own."
-            )
-    return splits
-
-
-def _prefix(path: Path) -> str:
-    return path.name.lower().rpartition("images")[0]
-
-
-def _read_pair(images_path: Path) -> tuple[np.ndarray, np.ndarray]:
-    wanted = re.escape(_prefix(images_path)) + r"labels[-.]idx1-ubyte(\.gz)?"
-    siblings = sorted(path for path in images_path.parent.iterdir() if path.is_file())
-    labels_path = next((p for p in siblings if re.fullmatch(wanted, p.name.lower())), None)
+def _read_pair(named: dict[tuple[str, str], Path], prefix: str) -> tuple[np.ndarray, np.ndarray]:
+    images_path, labels_path = named[prefix, "images"], named.get((prefix, "labels"))
     if labels_path is None:
-        raise InputError(
-            f"{images_path} has no labels. Put {_prefix(images_path)}labels-idx1-ubyte beside it."
-        )
+        raise InputError(f"{images_path} has no labels. Put {prefix}labels-idx1-ubyte beside it.")
     pixels, numbers = _read_array(images_path), _read_array(labels_path)
     pixels = pixels[..., None] if pixels.ndim == 3 else pixels
     if pixels.shape[3:] not in ((1,), (3,)) or not pixels.size or numbers.shape != pixels.shape[:1]:

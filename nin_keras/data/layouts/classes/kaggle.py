@@ -25,7 +25,9 @@ def images_folder(root: Path) -> Path:
 
 def recognise(source: Source, files: list[Path]) -> list[Path]:
     """Returns the solutions, if val/ needs one. Training is read as any class folders are."""
-    val, solution = str(source.root / "val"), _solution(source.root)
+    val = str(source.root / "val")
+    places = (Path(val), source.root, *source.root.parents[: len(NESTING)])
+    solution = next(filter(os.path.isfile, (place / SOLUTION for place in places)), None)
     if source.named or not (solution or source.root.name == NESTING[-1]):
         return []
     if val not in source.tree.photos or source.tree.subfolders(val):
@@ -49,11 +51,6 @@ def read(files: list[Path], found: Labelling) -> None:
         for name, photo in photos.items()
         if name in class_ids
     ]
-
-
-def _solution(folder: Path) -> Path | None:
-    places = (folder / "val", folder, *folder.parents[: len(NESTING)])
-    return next(filter(os.path.isfile, (place / SOLUTION for place in places)), None)
 
 
 def _read_solution(whole: Table) -> dict[str, str]:

@@ -4,42 +4,24 @@ import re
 from functools import cache
 from pathlib import Path
 
-from nin_keras.data.layouts.annotations import (
-    Annotation,
-    Certainty,
-    Labelling,
-    StrayTableError,
-    uploaded_names,
-)
+from nin_keras.data.layouts.annotations import Annotation, Certainty, Labelling, StrayTableError
 from nin_keras.data.layouts.classes import columns
-from nin_keras.data.layouts.classes.columns import MAX_CLASSES_PER_PHOTO
+from nin_keras.data.layouts.classes.columns import ABOUT_PHOTOS, MAX_CLASSES_PER_PHOTO
 from nin_keras.data.layouts.classes.label_lists import labels_in, slips
 from nin_keras.data.layouts.headings import CLASS_PATH, LABEL, heading
 from nin_keras.data.layouts.image_files import has_picture_suffix
 from nin_keras.data.layouts.naming import Role, as_text, is_named_as_labels, role_in, role_of
-from nin_keras.data.layouts.photo_finder import Wanted
-from nin_keras.data.layouts.source import Source, with_suffix
-from nin_keras.data.layouts.split_columns import SplitColumns, is_flag
+from nin_keras.data.layouts.photo_finder import Wanted, uploaded_names
+from nin_keras.data.layouts.source import CSV_SUFFIXES, JSON_SUFFIXES, Source, with_suffix
+from nin_keras.data.layouts.split_columns import SplitColumns
 from nin_keras.data.layouts.split_lists import split_lists
-from nin_keras.data.layouts.spreadsheets import (
-    CSV_SUFFIXES,
-    FORMULA_ERROR,
-    JSON_SUFFIXES,
-    ONE,
-    Row,
-    Table,
-)
+from nin_keras.data.layouts.spreadsheets import FORMULA_ERROR, ONE, Row, Table, is_flag
 from nin_keras.errors import InputError
 
 NOT_TABLES = (".json", ".xml", ".yaml", ".yml")
 # Such a table has a row for each photo, and its labels are placeholders or guesses.
 NOT_LABELS = re.compile(r"submission|prediction", re.IGNORECASE)
 HEADED_AS_LABELS = re.compile(r"label|class|species|breed|diagnos|disease|tags?$", re.IGNORECASE)
-# Beside class folders, such a column describes the photos, and is no second set of labels.
-ABOUT_PHOTOS = re.compile(
-    r"(?i)author|photographer|credit|owner|licen[cs]e|copyright|source|url|camera|device|date|time"
-    r"|caption|text|note|comment|width|height|size|format|fold|group|batch|patient|subject|user"
-)
 MANY_PHOTOS = 20
 
 
@@ -132,7 +114,7 @@ def _label_columns(
     is_stated = bool(labels)
     if not (source.named or role_of(table.path.stem)) and _only_counts(table, path, source):
         raise StrayTableError(f"{table.path} numbers something else than the photos.")
-    labels = labels or columns.possible_columns(table, path, spare)
+    labels = labels or columns.possible_columns(table, path, spare, source)
     is_chosen = wanted or source.named or found.name == "parquet"
     if len(labels) == 1 and not is_chosen and table.has_scores():
         raise InputError(
@@ -142,7 +124,8 @@ def _label_columns(
     # A test table often has no labels, and a number that describes its photos passes for a class.
     name = table.name(labels[0])
     is_unconfirmed = table.header and not (is_stated or is_label.get(heading(name)))
-    if role == "test" and is_unconfirmed and table.holds_only(labels[0], _is_number_or_flag):
+    is_doubtful = role == "test" and is_unconfirmed
+    if is_doubtful and table.holds_only(labels[0], lambda cell: cell.isdecimal() or is_flag(cell)):
         raise InputError(f'If {name!r} in {table.path} holds labels, call it "label".')
     if is_stated or HEADED_AS_LABELS.search(name) or _is_meant_as_labels(table.path):
         found.certainty = Certainty.STATED
@@ -159,10 +142,6 @@ def _only_counts(table: Table, path: int, source: Source) -> bool:
     names = table.find((*LABEL, "name"))[:1]
     is_key = len({row.cell(column) for column in names for row in rows}) == len(rows)
     return is_key or not (table.find(CLASS_PATH) or is_named_as_labels(table.path))
-
-
-def _is_number_or_flag(cell: str) -> bool:
-    return cell.isdecimal() or is_flag(cell)
 
 
 def _read(

@@ -4,18 +4,12 @@ import re
 from pathlib import Path
 from typing import Any
 
-from nin_keras.data.layouts.annotations import (
-    Annotation,
-    Box,
-    Labelling,
-    about_centre,
-    class_name,
-    numbers,
-    own_photo_names,
-)
+from nin_keras.data.layouts.annotations import Annotation, Labelling
 from nin_keras.data.layouts.documents import documents
 from nin_keras.data.layouts.naming import role_in
+from nin_keras.data.layouts.photo_finder import own_photo_names
 from nin_keras.data.layouts.source import Source, marked
+from nin_keras.data.layouts.values import Box, class_name, numbers, to_corners
 from nin_keras.files import UnreadableError
 
 # Turi Create, its forerunner, calls the photo "path".
@@ -54,5 +48,5 @@ def _annotation(file: Path, entry: Any, is_own: bool) -> Annotation:
 
 
 def _box(item: dict[str, Any]) -> Box:
-    corners = about_centre(*numbers(item.get("coordinates"), "x y width height"))
+    corners = to_corners("cxcywh", numbers(item.get("coordinates"), "x y width height"))
     return Box.parse(item.get("label"), corners)

@@ -3,21 +3,11 @@
 from pathlib import Path
 from xml.etree.ElementTree import Element
 
-from nin_keras.data.layouts.annotations import (
-    NO_AREA,
-    Annotation,
-    Box,
-    Corners,
-    Labelling,
-    about_centre,
-    class_name,
-    from_corner,
-    numbers,
-    outline,
-)
+from nin_keras.data.layouts.annotations import NO_AREA, Annotation, Labelling
 from nin_keras.data.layouts.documents import documents
 from nin_keras.data.layouts.naming import role_in
 from nin_keras.data.layouts.source import Source, marked
+from nin_keras.data.layouts.values import Box, class_name, numbers, outline, to_corners
 from nin_keras.errors import InputError
 
 
@@ -50,22 +40,18 @@ def read(files: list[Path], found: Labelling) -> None:
 def _box(shape: Element, place: str, found: Labelling) -> Box | None:
     if shape.tag == "tag" or shape.get("outside") == "1":
         return None
-    if not (corners := _corners(shape)):
-        found.repaired[NO_AREA].append(f"{place}: {shape.get('label')}")
-        return None
-    difficult = shape.findtext("attribute[@name='difficult']")
-    return Box.parse(shape.get("label"), corners, difficult, rotation=shape.get("rotation"))
-
-
-def _corners(shape: Element) -> Corners:
     match shape.tag:
         case "box":
-            return tuple(numbers(shape, "xtl ytl xbr ybr"))
-        case "polygon":
-            return outline([point.split(",") for point in shape.get("points", "").split(";")])
+            corners = to_corners("xyxy", numbers(shape, "xtl ytl xbr ybr"))
+        case "mask":
+            corners = to_corners("xywh", numbers(shape, "left top width height"))
         case "ellipse":
             x, y, across, down = numbers(shape, "cx cy rx ry")
-            return about_centre(x, y, 2 * across, 2 * down)
-        case "mask":
-            return from_corner(*numbers(shape, "left top width height"))
-    return ()
+            corners = x - across, y - down, x + across, y + down
+        case "polygon":
+            corners = outline([point.split(",") for point in shape.get("points", "").split(";")])
+        case _:
+            found.repaired[NO_AREA].append(f"{place}: {shape.get('label')}")
+            return None
+    difficult = shape.findtext("attribute[@name='difficult']")
+    return Box.parse(shape.get("label"), corners, difficult, rotation=shape.get("rotation"))

@@ -4,17 +4,11 @@ from dataclasses import replace
 from pathlib import Path
 from typing import Any
 
-from nin_keras.data.layouts.annotations import (
-    Annotation,
-    Box,
-    Labelling,
-    class_name,
-    from_corner,
-    numbers,
-)
+from nin_keras.data.layouts.annotations import Annotation, Labelling
 from nin_keras.data.layouts.documents import documents
 from nin_keras.data.layouts.naming import role_of
 from nin_keras.data.layouts.source import Source, marked
+from nin_keras.data.layouts.values import Box, class_name, numbers, to_corners
 from nin_keras.files import UnreadableError
 
 
@@ -46,7 +40,7 @@ def _annotation(file: Path, entry: Any) -> Annotation:
         raise UnreadableError("it has no path")
     if not isinstance(objects := entry.get("boundingBoxes") or [], list):
         raise UnreadableError("its boundingBoxes are no list")
-    corners = [from_corner(*numbers(each, "x y width height")) for each in objects]
+    corners = [to_corners("xywh", numbers(each, "x y width height")) for each in objects]
     boxes = [Box.parse(each.get("label"), box) for each, box in zip(objects, corners, strict=True)]
     match entry.get("label"):
         case {"type": "label", "label": name} | (str() as name) if name:

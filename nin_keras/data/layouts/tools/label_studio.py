@@ -5,22 +5,13 @@ import math
 from pathlib import Path
 from typing import Any
 
-from nin_keras.data.layouts.annotations import (
-    NO_AREA,
-    Annotation,
-    Box,
-    Corners,
-    Labelling,
-    class_name,
-    number,
-    numbers,
-    outline,
-    uploaded_names,
-)
+from nin_keras.data.layouts.annotations import NO_AREA, Annotation, Labelling
 from nin_keras.data.layouts.documents import documents
 from nin_keras.data.layouts.image_files import has_picture_suffix
 from nin_keras.data.layouts.naming import role_in
+from nin_keras.data.layouts.photo_finder import uploaded_names
 from nin_keras.data.layouts.source import Source, marked
+from nin_keras.data.layouts.values import Box, Corners, class_name, number, numbers, outline
 from nin_keras.data.wording import some
 from nin_keras.errors import InputError
 from nin_keras.files import UnreadableError

@@ -5,22 +5,12 @@ import os
 from pathlib import Path
 from typing import Any
 
-from nin_keras.data.layouts.annotations import (
-    NO_AREA,
-    Annotation,
-    Box,
-    Labelling,
-    about_centre,
-    bounds,
-    class_name,
-    number,
-    outline,
-    own_photo_names,
-)
+from nin_keras.data.layouts.annotations import NO_AREA, Annotation, Labelling
 from nin_keras.data.layouts.documents import documents
-from nin_keras.data.layouts.photo_finder import stem_of
+from nin_keras.data.layouts.photo_finder import own_photo_names, stem_of
 from nin_keras.data.layouts.source import Source, marked
 from nin_keras.data.layouts.split_lists import split_lists
+from nin_keras.data.layouts.values import Box, class_name, number, outline, to_corners
 from nin_keras.errors import InputError
 from nin_keras.files import UnreadableError
 
@@ -69,10 +59,10 @@ def _boxes(file: Path, shapes: list[Any], found: Labelling) -> list[Box]:
         corners = outline(shape.get("points"))
         if kind == "circle":  # its centre, and a point on it
             centre, rim = ([number(value, "point") for value in p] for p in shape["points"][:2])
-            corners = about_centre(*centre, *[2 * math.dist(centre, rim)] * 2)
+            corners = to_corners("cxcywh", centre + [2 * math.dist(centre, rim)] * 2)
         # An object that is partly hidden is drawn as several outlines with one group_id.
         is_part = kind != "rectangle" and shape.get("group_id") is not None
         key = (box.name, str(shape["group_id"])) if is_part else position
         corners += boxes.get(key, box).corners
-        boxes[key] = box._replace(corners=bounds(corners[::2], corners[1::2]))
+        boxes[key] = box._replace(corners=to_corners("polygon", corners))
     return list(boxes.values())

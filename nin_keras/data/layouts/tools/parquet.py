@@ -102,16 +102,13 @@ def _rows(file: Path, image: str | None) -> Iterator[dict[Any, Any]]:
         for batch in parquet.iter_batches(ROWS_AT_ONCE, columns=columns):
             for row in batch.to_pylist():
                 # Other columns that name photos, as the one that they were made from, are stale.
-                row = {k: v for k, v in _named(row, features).items() if not _is_photos_name(v)}
+                stale = {k for k, v in row.items() if isinstance(v, str) and has_picture_suffix(v)}
+                row = {k: v for k, v in _named(row, features).items() if k not in stale}
                 # A class's name is one label, whatever its commas and spaces.
                 row |= {key: [row[key]] for key in classes if isinstance(row.get(key), str)}
                 yield {"label": row.get(classes[0])} | row if len(classes) == 1 else row
     except (pyarrow.ArrowException, ValueError, AttributeError, TypeError, OSError) as error:
         raise InputError(f"{file} is damaged ({error}). Download it again.") from error
-
-
-def _is_photos_name(value: Any) -> bool:
-    return isinstance(value, str) and has_picture_suffix(value)
 
 
 def _named(value: Any, feature: Any) -> Any:

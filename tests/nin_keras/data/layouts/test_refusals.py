@@ -70,6 +70,17 @@ FLAGS = {
         FOLDERS | {"liste.csv": BY_NUMBER.replace("path,label", "Bild,Art")},
         {"format=folders": "cat dog", "format=csv": "x y"},
     ),
+    "folders or a table with several columns": (
+        load_classes,
+        {f"{'mn'[n // 3]}/{n}.png": None for n in range(4)}
+        | {"meta.csv": table("file,dx,site", "a,p", "b,p", "a,q", "b,q")},
+        {"label_column=dx": "a b", "format=folders": "m n"},
+    ),
+    "classes that may be splits": (
+        load_classes,
+        photos("uno/cat/", "uno/dog/", "dos/cat/", "dos/dog/"),
+        {"format=folders": "dos uno"},
+    ),
     "a class called test": (
         load_classes,
         FOLDERS | photos("test/"),
@@ -181,6 +192,7 @@ def unpack_val(root):
         archive.extractall(root)
 
 
+SPANISH = {"entrenamiento": "train", "prueba": "val"}
 # The loader, the files, words of the advice, how it is followed, and what is then read.
 EDITS = {
     "a size that may be the photo's": (
@@ -224,6 +236,13 @@ EDITS = {
         "If it is a class, rename it",
         lambda root: (root / "train").rename(root / "railway"),
         "bus railway",
+    ),
+    "splits in another language": (
+        load_classes,
+        photos("entrenamiento/cat/", "entrenamiento/dog/", "prueba/cat/", "prueba/dog/"),
+        "call the outer folders train, val",
+        lambda root: [(root / a).rename(root / b) for a, b in SPANISH.items()],
+        "cat dog",
     ),
     "a split in few classes": (
         load_classes,

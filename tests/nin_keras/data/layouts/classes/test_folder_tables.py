@@ -202,6 +202,15 @@ def test_class_folders_beside_a_table_stay_class_folders(
     assert name in caplog.text
 
 
+@pytest.mark.parametrize(("header", "values"), [("Art", KINDS), ("camera", "xyz")])
+def test_several_columns_that_repeat_or_describe_class_folders(tree, header, values):
+    root = tree({f"{KINDS[n % 3]}/{n}.png": None for n in range(9)})
+    other = "Ort" if values is KINDS else "author"
+    rows = [(f"{n}.png", values[n % 3], "pq"[n % 2]) for n in range(9)]
+    save(root / "meta.csv", [("file", header, other), *rows])
+    assert load_dataset(root).labels.ids == KINDS
+
+
 def test_logs_and_lists_of_classes_are_no_labels_of_numbered_photos(tmp_path, write_photos):
     write_photos(tmp_path, *(f"{KINDS[n // 3]}/{n}.png" for n in range(9)))
     fingerprint = load_dataset(tmp_path).fingerprint

@@ -121,9 +121,10 @@ def test_an_unclear_layout_is_refused(tmp_path, write_photos, names, message):
         load_dataset(write_photos(tmp_path, *names))
 
 
-def test_classes_that_may_be_splits_are_reported(tmp_path, write_photos, caplog):
-    load_dataset(write_photos(tmp_path, *two_classes("entrenamiento"), *two_classes("prueba")))
-    assert "holds the folders 'cat', 'dog'" in caplog.text
+@pytest.mark.parametrize("inner", [("2023", "2024"), ("day_1", "day_2")])
+def test_dates_and_batches_in_every_class_are_no_classes(tmp_path, write_photos, inner):
+    write_photos(tmp_path, *(f"{kind}/{name}/1.jpg" for kind in ("cat", "dog") for name in inner))
+    assert load_dataset(tmp_path).labels.ids == ("cat", "dog")
 
 
 @pytest.mark.parametrize(("train", "scored"), [("train/", "val/"), ("", "Test/May/")])

@@ -69,6 +69,12 @@ def test_faulty_files_are_named(tmp_path, name, content, message):
         load_dataset(tmp_path)
 
 
+def test_a_file_of_labels_beside_them_that_cannot_be_read_is_named(tmp_path):
+    write_pair(tmp_path, "train-{}-idx{}-ubyte")
+    (tmp_path / "labels.xlsx").write_text("PK")
+    assert [each.path for each in load_dataset(tmp_path).left_out] == [f"{tmp_path}/labels.xlsx"]
+
+
 def test_the_sample_is_balanced_small_and_numbered_as_the_idx_files(tmp_path, caplog):
     sample = load_dataset("sample")
 
