@@ -12,7 +12,7 @@ from tflite.verification import verify
 STORED = Path(__file__).parents[2] / "contract/stored"
 TRAIN = ["train", "--data=sample", "--width=0.25", "--precision=float32"]
 DETECT = ["detector", "train", f"--data={STORED / 'shapes'}", "--width=0.125", "--last_module=3a"]
-DETECT += ["--precision=float32", "--image_size=64", "--learning_rate=0.005"]
+DETECT += ["--precision=float32", "--image_size=64"]
 
 
 @pytest.fixture
@@ -74,7 +74,7 @@ def test_an_export_that_is_interrupted_keeps_the_file(command, finished, monkeyp
 def test_a_file_from_before_further_training_does_not_pass_for_the_new_model(
     command, finished, poor_agreement
 ):
-    folder, _ = finished("v1-detector")
+    folder, _ = finished("dense")
     flags = ["--epochs=31", f"--output_dir={folder}", "--quantization=none", poor_agreement]
     assert command(*DETECT, *flags).status == 1
     assert not (folder / "model.tflite").exists()
