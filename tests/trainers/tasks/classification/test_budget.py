@@ -14,7 +14,7 @@ from nin_keras.models.build import build_classifier
 from trainers.options.recipe import Recipe
 from trainers.options.run import RunOptions
 from trainers.tasks.classification import budget
-from trainers.tasks.budget import Candidate, largest_that_fit
+from trainers.tasks.budget import Candidate, chosen_cut, largest_that_fit
 from trainers.tasks.classification.budget import IMAGE_SIZES
 from trainers.tasks.classification.probe import features
 
@@ -84,7 +84,7 @@ def test_the_search_chooses_the_most_accurate_cut_that_fits_and_then_the_faster(
     twice = replace(dataset, train=dataset.train.take([*range(len(dataset.train))] * 2))
     found = budget.search_budget(options, twice, recipe)
     assert [each["fits"] for each in found["candidates"]] == [True] * 4 + [False]
-    assert budget.chosen_cut(found) == {"last_module": "3b", "image_size": 64}
+    assert chosen_cut(found) == {"last_module": "3b", "image_size": 64}
 
 
 def test_one_pass_gives_each_candidate_its_own_features(colours, tmp_path):
