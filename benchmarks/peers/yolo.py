@@ -3,6 +3,7 @@
 import argparse
 import json
 import os
+import shutil
 import sys
 import tempfile
 import time
@@ -14,7 +15,7 @@ BATCH_SIZE = 8
 
 def main() -> None:
     parser = argparse.ArgumentParser(description=__doc__)
-    parser.add_argument("--data", required=True, help="a data.yaml")
+    parser.add_argument("--data", type=Path, required=True, help="a data.yaml")
     parser.add_argument("--minutes", type=float, required=True)
     parser.add_argument("--image_size", type=int, required=True, help="the long side")
     given = parser.parse_args()
@@ -26,10 +27,12 @@ def main() -> None:
         from ultralytics.utils import USER_CONFIG_DIR
 
         Path(USER_CONFIG_DIR, "Arial.ttf").touch()
+        # It writes its caches beside the labels.
+        copy = shutil.copytree(given.data.parent, Path(folder, "data"))
         model = YOLO("yolov8n.yaml")
         model.add_callback("on_train_start", lambda _: torch.set_num_threads(1))
         scores = model.train(
-            data=given.data,
+            data=str(copy / given.data.name),
             time=given.minutes / 60,
             imgsz=given.image_size,
             # By default it would add up 64 images for each update, and make very few updates.

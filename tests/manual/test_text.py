@@ -20,6 +20,8 @@ SECTION_COMMANDS = {
     ("docs/detection.md", "The two methods"): ["detector train"],
     ("docs/detection.md", "Scoring"): ["evaluate"],
     ("docs/detection.md", "Predicting"): ["predict"],
+    ("docs/multi-label.md", "The answers"): ["predict"],
+    ("docs/multi-label.md", "Scores"): ["evaluate"],
 }
 
 

@@ -15,7 +15,7 @@ from trainers.options.recipe import Recipe
 SMALL_PERCENTILE, LARGE_PERCENTILE = 10, 90
 SMALL_OBJECT = 24
 """The side, in pixels of the input, that the small objects of every class should have."""
-# Of a square with the input's area. Beyond the second, the file is slower than GoogLeNet.
+# Of a square with the input's area. At the second, the file is about as slow as GoogLeNet.
 LEAST_SIDE, MOST_SIDE = 256, 400
 MOST_ASPECT = 3
 LEAST_CROP, SMALL_CROP = 128, 192
