@@ -13,8 +13,8 @@ from nin_keras.models.backbones import ARCHITECTURES
 from nin_keras.models.build import build_classifier
 from trainers.options.recipe import Recipe
 from trainers.options.run import RunOptions
-from trainers.tasks.classification import budget
 from trainers.tasks.budget import Candidate, chosen_cut, largest_that_fit
+from trainers.tasks.classification import budget
 from trainers.tasks.classification.budget import IMAGE_SIZES
 from trainers.tasks.classification.probe import features
 
