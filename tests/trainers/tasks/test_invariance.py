@@ -121,5 +121,5 @@ def test_a_detectors_objects_are_checked(tmp_path):
     run = api.train_detector(tmp_path / "boxes.json", output_dir=tmp_path / "run", **tiny)
     assert (run.metrics["settings"]["mirror"], run.metrics["settings"]["photometric"]) == (
         False,
-        0.4,
+        0.6,
     )

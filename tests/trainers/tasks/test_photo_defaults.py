@@ -174,7 +174,7 @@ def test_offline_a_new_run_names_both_ways_on_and_an_old_one_resumes(wide, tmp_p
         train(data, output_dir=tmp_path / "new", max_steps=1, **QUICK)
 
     # As an earlier release recorded the same command: from scratch, and with no newer setting.
-    off = dict.fromkeys(["tilt", "blur", "dim", "tint"], False)
+    newer = ["tilt", "blur", "dim", "tint", *([] if detects else ["stretch"])]
     begin = train if detects else api.imagenet
     begun = begin(data, output_dir=tmp_path / "old", arch="googlenet", max_steps=1, **QUICK)
     record = json.loads((begun.folder / "run.json").read_text())
@@ -182,7 +182,7 @@ def test_offline_a_new_run_names_both_ways_on_and_an_old_one_resumes(wide, tmp_p
         "max_steps": 1
     }
     record.pop("augmentation", None)
-    record["settings"] = {k: v for k, v in record["settings"].items() if k not in (*off, "stretch")}
+    record["settings"] = {k: v for k, v in record["settings"].items() if k not in newer}
     (begun.folder / "run.json").write_text(json.dumps(record))
 
     resumed = train(data, output_dir=begun.folder, max_steps=2, **QUICK).metrics
