@@ -6,6 +6,9 @@ from typing import Any
 
 import numpy as np
 
+LARGEST_LOG_SCALE = 4.0
+"""The logarithm of the most that box regression stretches a box, in Keras or from a file."""
+
 
 @dataclass(frozen=True, eq=False)
 class Objects:

@@ -5,7 +5,7 @@ from typing import Any
 
 import numpy as np
 
-LARGEST_LOG_SCALE = 4.0
+from nin_keras.detection.boxes import LARGEST_LOG_SCALE
 
 
 def grids_of(anchors: np.ndarray) -> list[dict[str, Any]]:

@@ -11,7 +11,7 @@ from PIL import Image
 from nin_keras.data import Split
 from nin_keras.data.images.storage import ChangedPhotoError
 from nin_keras.detection.boxes import Objects, area
-from nin_keras.detection.drawing import PALETTE
+from nin_keras.detection.drawing import PALETTE, colour_of
 from trainers.report.pictures import embedded
 
 # Photos with boxes are shown twice as wide.
@@ -98,7 +98,7 @@ def _marks(objects: Objects, names: Sequence[str]) -> tuple[list[Mark], list[Tag
     counts = Counter(sorted(objects.classes.tolist()))
     # A class keeps its colour from photo to photo, if there are enough colours.
     order = range(len(names)) if len(names) <= len(PALETTE) else counts
-    colours = {target: PALETTE[place % len(PALETTE)] for place, target in enumerate(order)}
+    colours = {target: colour_of(place) for place, target in enumerate(order)}
     marks, named = [], Counter[int]()
     for row in np.argsort(-area(objects.boxes), kind="stable")[:MOST_BOXES]:
         target = int(objects.classes[row])

@@ -5,7 +5,8 @@ from typing import Any
 import numpy as np
 from keras import ops
 
-LARGEST_LOG_SCALE = 4.0
+from nin_keras.detection.boxes import LARGEST_LOG_SCALE
+
 NO_PEAK = -1e4
 
 

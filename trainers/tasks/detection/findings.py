@@ -44,7 +44,7 @@ def assess(scores: Scores, cause: str | None = None) -> Assessment:
     return Assessment(verdict, checks, advice, min_score)
 
 
-def lost_classes(scores: Scores) -> list[Scores]:
+def _lost_classes(scores: Scores) -> list[Scores]:
     """Returns the rows of the classes that the best threshold mostly drops, the worst first."""
     rows = sorted(scores["per_class"], key=lambda row: row["recall"])
     enough = findings.ENOUGH_TO_JUDGE_A_CLASS
@@ -67,7 +67,7 @@ def background_check(scores: Scores) -> Finding:
 
 
 def _threshold_check(scores: Scores) -> list[Finding]:
-    if not (lost := lost_classes(scores)):
+    if not (lost := _lost_classes(scores)):
         return []
     named = [(r["label"], f"{r['recall']:.0%} of {r['objects']:,} objects found") for r in lost]
     count = "a class" if len(lost) == 1 else f"{len(lost):,} classes"
