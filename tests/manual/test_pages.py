@@ -47,7 +47,7 @@ def shortened(name, flags):
 
 
 def run_line(line, command):
-    words = shlex.split(line.removeprefix("NIN_KERAS_DATA=FOLDER "), comments=True)
+    words = shlex.split(re.sub(r"^NIN_KERAS_\w+=\w+ ", "", line), comments=True)
     if words == ["make", "run"]:
         words = ["python", *re.search(r"python (-m trainers.*)", text_of("Makefile"))[1].split()]
     if words[0] == "nin-keras" and words[1][0] != "-":
