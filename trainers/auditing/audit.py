@@ -12,6 +12,8 @@ from nin_keras.data import Dataset, Split
 from nin_keras.data.copies import copy_groups, linked
 from nin_keras.data.dataset import joined
 from nin_keras.data.load_dataset import holds_boxes
+from nin_keras.data.near_copies import originals as near_originals
+from nin_keras.data.near_copies import signatures
 from nin_keras.data.targets import LabelSets
 from nin_keras.data.wording import some
 from nin_keras.detection.data.load_detection_dataset import load_detection_dataset
@@ -19,7 +21,7 @@ from nin_keras.errors import InputError
 from nin_keras.logs import collecting_warnings, get_logger
 from nin_keras.models.build import build_classifier
 from nin_keras.models.restore import stored_network
-from trainers.auditing import copies, labels
+from trainers.auditing import labels
 from trainers.auditing.findings import AuditResult, Doubt
 from trainers.auditing.folder import AuditFolder
 from trainers.auditing.page import audit_page
@@ -96,7 +98,7 @@ def _examine(dataset: Dataset, arch: str | None, weights: str, seed: int) -> Aud
                 "Audit a part of it at a time."
             )
     known = copy_groups(photos, across_folders=dataset.has_own_splits)
-    originals = linked(known, copies.originals(copies.signatures(photos)))
+    originals = linked(known, near_originals(signatures(photos)))
     # Copies with one label are judged as one, or each would vouch for the others' label.
     distinct = _groups([each._replace(photo=originals[each.photo]) for each in subjects])
     large = _large_classes([subjects[group[0]] for group in distinct], originals, names)

@@ -23,7 +23,9 @@ log = get_logger(__name__)
 FORMAT_VERSION = 3
 # Rename it when only the rows change. Releases then share the copies, which are most of the cache.
 TABLE = "files_2"
+SCHEMA = f"{TABLE} (path BLOB PRIMARY KEY, stamp TEXT, entries TEXT) WITHOUT ROWID"
 SECONDS_BETWEEN_COMMITS = 2
+SECONDS_TO_WAIT = 60
 REMEDY = "Set NIN_KERAS_CACHE to a folder that you can write to and that has room."
 
 
@@ -104,7 +106,7 @@ def open_cache(source: Path) -> Iterator[Cache]:
         )
     with (
         locked_folder(f"images-v{FORMAT_VERSION}", source) as folder,
-        closing(_connect(folder / "index.sqlite")) as index,
+        closing(connect(folder / "index.sqlite", SCHEMA)) as index,
     ):
         try:
             yield Cache(folder, index)
@@ -136,8 +138,9 @@ def stamp_of(status: os.stat_result) -> str:
     return f"{status.st_size} {status.st_mtime_ns} {status.st_ctime_ns}"
 
 
-def _connect(path: Path) -> sqlite3.Connection:
-    with closing(sqlite3.connect(path)) as index:
+def connect(path: Path, table: str) -> sqlite3.Connection:
+    """Opens a database that has that table. A damaged one is started again."""
+    with closing(sqlite3.connect(path, SECONDS_TO_WAIT)) as index:
         try:
             is_intact = index.execute("PRAGMA quick_check").fetchone() == ("ok",)
         except sqlite3.OperationalError:
@@ -147,9 +150,6 @@ def _connect(path: Path) -> sqlite3.Connection:
     if not is_intact:
         log.warning(f"The cache's index, {path}, is damaged. Checking the images again.")
         path.unlink()
-    index = sqlite3.connect(path)
-    index.execute(
-        f"CREATE TABLE IF NOT EXISTS {TABLE} (path BLOB PRIMARY KEY, stamp TEXT, entries TEXT) "
-        "WITHOUT ROWID"
-    )
+    index = sqlite3.connect(path, SECONDS_TO_WAIT)
+    index.execute(f"CREATE TABLE IF NOT EXISTS {table}")
     return index

@@ -5,7 +5,7 @@ import pytest
 from PIL import Image
 from scipy.sparse.csgraph import connected_components
 
-from trainers.auditing import copies
+from nin_keras.data import near_copies as copies
 
 
 def scene(seed):

@@ -1,13 +1,16 @@
 """Finds resized and recompressed copies, by a perceptual hash and then by their pixels."""
 
+from collections.abc import Iterator
+from itertools import islice
+
 import imagehash
 import numpy as np
 from PIL import Image
 from scipy.sparse import coo_array
 from scipy.sparse.csgraph import connected_components
 
-from nin_keras.data import Split
-from nin_keras.progress import progress
+from nin_keras.data.dataset import Split
+from nin_keras.data.remembered import remembered
 from nin_keras.threads import parallel_map
 
 HASHED_SIDE, THUMBNAIL_SIDE = 32, 8
@@ -15,12 +18,19 @@ SIGNATURE = np.dtype([("bits", bool, 64), ("thumbnail", np.uint8, 3 * THUMBNAIL_
 MOST_BITS_CHANGED = 10
 MOST_LEVELS_CHANGED = 24
 SORTS, NEIGHBOURS = 48, 3
+PHOTOS_AT_ONCE = 256
 
 
 def signatures(photos: Split) -> np.ndarray:
     """A `SIGNATURE` for each photo."""
-    found = parallel_map(lambda index: signature(photos.image(index)), range(len(photos)))
-    return np.fromiter(progress(found, "Hashing", total=len(photos)), SIGNATURE)
+
+    def compute(some: Split) -> Iterator[np.ndarray]:
+        found = parallel_map(lambda index: signature(some.image(index)), range(len(some)))
+        while batch := list(islice(found, PHOTOS_AT_ONCE)):
+            yield np.array(batch, SIGNATURE)
+
+    batches = remembered(photos, "signatures", SIGNATURE, compute, "Looking for copies")
+    return np.concatenate(list(batches)).ravel()
 
 
 def signature(image: np.ndarray) -> tuple[np.ndarray, np.ndarray]:

@@ -1,0 +1,1 @@
+"""Learning from a teacher, which labels the photos that have no labels."""

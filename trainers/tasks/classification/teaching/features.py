@@ -1,0 +1,80 @@
+"""What a trained network sees in each photo, as a vector that the cache keeps."""
+
+import hashlib
+from collections.abc import Iterator, Sequence
+from dataclasses import dataclass
+
+import keras
+import numpy as np
+
+from nin_keras import Classifier
+from nin_keras.data import Split, evaluation_batches
+from nin_keras.data.remembered import remembered
+from nin_keras.errors import InputError
+from nin_keras.models.build import build_classifier
+from nin_keras.models.parts import top_features
+from nin_keras.models.restore import stored_network
+from nin_keras.resizing import SmoothStretch
+from trainers.engine.precision import computing_in, fastest_precision
+from trainers.tasks.classification.probe import BATCH_SIZE, run_on_batch
+from trainers.tasks.networks import architecture
+
+DTYPE = np.dtype(np.float16)
+
+
+class Extractor:
+    """Gives what a network's last layer receives from each whole photo, at unit length."""
+
+    def __init__(self, name: str, model: Classifier) -> None:
+        self.name = name
+        self._network = keras.Model(model.inputs[0], top_features(model))
+        # One of several labels may show anywhere in a photo, so none of it is cropped away.
+        self._rule = SmoothStretch(model.resize_rule.height, model.resize_rule.width)
+        layers = [(type(x).__name__, x.compute_dtype) for x in self._network.layers]
+        digest = hashlib.sha256(f"{self._rule} {layers}".encode())
+        for weight in self._network.get_weights():
+            digest.update(np.ascontiguousarray(weight).data)
+        self._kind = f"features-{digest.hexdigest()[:32]}"
+
+    @classmethod
+    def pretrained(cls, arch: str, weights: str | None = None) -> "Extractor":
+        """Opens a network of the table, with its published weights unless others are given."""
+        network, stored = architecture(arch), stored_network(weights) if weights else None
+        layout = stored.layout if stored and stored.arch == arch else {}
+        with computing_in(fastest_precision()):
+            # The last layer is not used, and naming its size lets the weights lack one.
+            weights = weights or next(iter(network.pretrained))
+            return cls(arch, build_classifier(network, weights=weights, classes=2, **layout))
+
+    def batches(self, photos: Split) -> Iterator[np.ndarray]:
+        doing = f"Looking with {self.name}"
+        for batch in remembered(photos, self._kind, DTYPE, self._compute, doing):
+            yield batch.astype(np.float32)
+
+    def _compute(self, photos: Split) -> Iterator[np.ndarray]:
+        for images, _ in evaluation_batches(photos, self._rule, BATCH_SIZE):
+            if not np.isfinite(found := run_on_batch(self._network, images)).all():
+                raise InputError(f"The features of {self.name} are not finite. Use other weights.")
+            yield unit(found)
+
+
+@dataclass(frozen=True)
+class Features:
+    """The features of one or more networks, side by side and at unit length."""
+
+    extractors: Sequence[Extractor]
+
+    @property
+    def name(self) -> str:
+        return " and ".join(each.name for each in self.extractors)
+
+    def batches(self, photos: Split) -> Iterator[np.ndarray]:
+        for parts in zip(*(each.batches(photos) for each in self.extractors), strict=True):
+            yield unit(np.hstack(parts))
+
+    def __call__(self, photos: Split) -> np.ndarray:
+        return np.concatenate(list(self.batches(photos)))
+
+
+def unit(vectors: np.ndarray) -> np.ndarray:
+    return vectors / np.maximum(np.linalg.norm(vectors, axis=1, keepdims=True), 1e-30)
