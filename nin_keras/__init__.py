@@ -7,6 +7,7 @@ __version__ = "0.1.0"
 __all__ = [
     "NIN",
     "Classifier",
+    "DINOv2",
     "GoogLeNet",
     "InputError",
     "Labels",
@@ -29,4 +30,12 @@ except ModuleNotFoundError as error:
 else:
     from nin_keras import layers, models
     from nin_keras.detection import networks as _detectors  # noqa: F401 (Keras can then load them)
-    from nin_keras.models import NIN, Classifier, GoogLeNet, MaxoutNetwork, MobileNetV4, PlainCNN
+    from nin_keras.models import (
+        NIN,
+        Classifier,
+        DINOv2,
+        GoogLeNet,
+        MaxoutNetwork,
+        MobileNetV4,
+        PlainCNN,
+    )

@@ -6,7 +6,7 @@ from pathlib import Path
 from typing import Any, TypedDict, Unpack
 
 from nin_keras.labels import Labels
-from nin_keras.models.backbones import Architecture, baselines, googlenet, mobilenet_v4, nin
+from nin_keras.models.backbones import Architecture, baselines, dinov2, googlenet, mobilenet_v4, nin
 from nin_keras.models.build import build_classifier
 from nin_keras.models.classifier import Classifier
 
@@ -121,6 +121,34 @@ def MobileNetV4(
         3799112
     """
     return _build(mobilenet_v4.MOBILENET_V4, **locals())
+
+
+def DINOv2(
+    *,
+    include_top: bool = True,
+    weights: str | Path | None = None,
+    input_shape: tuple[int, int, int] | None = None,
+    pooling: str | None = None,
+    classes: int | None = None,
+    classifier_activation: str | None = "softmax",
+    **options: Unpack[Options],
+) -> Classifier:
+    """Builds DINOv2's small vision transformer, by default for 168×168 images, in RGB 0–255.
+
+    Args:
+        weights: "lvd142m" for Meta AI's, or a .safetensors, .weights.h5 or .keras file. Meta AI's
+            have no top, so give `classes` or `include_top=False` with them.
+        input_shape: Its height and width must be multiples of 14.
+        pooling: Without a top, "token" gives what the top would receive: the class token beside
+            the mean of the patches. None, "avg" and "max" use the patches alone.
+        **options: `labels`, `crop_fraction`, `stretch` and `dropout`. These and the other
+            arguments are as for `NIN`.
+
+    Example:
+        >>> DINOv2(include_top=False, pooling="token").output_shape
+        (None, 768)
+    """
+    return _build(dinov2.DINOV2, **locals())
 
 
 def MaxoutNetwork(

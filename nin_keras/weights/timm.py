@@ -4,13 +4,10 @@ from collections.abc import Container, Iterator
 from pathlib import Path
 
 import numpy as np
-import safetensors.numpy
 
-from nin_keras.errors import InputError
-from nin_keras.weights.stored import PIXEL_SCALE, StoredWeights
+from nin_keras.weights.pytorch import first_kernel, reading_safetensors
+from nin_keras.weights.stored import StoredWeights
 
-PIXEL_MEAN = (123.675, 116.28, 103.53)
-PIXEL_DEVIATION = (58.395, 57.12, 57.375)
 PARTS = {"dw_start": "start", "pw_exp": "expand", "dw_mid": "middle", "pw_proj": "project"}
 NORMALIZATION = ("weight", "bias", "running_mean", "running_var")
 REMEDY = "Give the model.safetensors of timm's mobilenetv4_conv_small."
@@ -18,22 +15,14 @@ REMEDY = "Give the model.safetensors of timm's mobilenetv4_conv_small."
 
 def read_timm_mobilenet_v4(path: Path) -> StoredWeights:
     """Returns the file's weights under our names, for RGB input that `PIXEL_SCALE` has scaled."""
-    try:
-        arrays = safetensors.numpy.load_file(path)
-    except (safetensors.SafetensorError, TypeError) as error:
-        raise InputError(f"{path} cannot be read as weights ({error}). {REMEDY}") from error
     layers: dict[str, list[np.ndarray]] = {}
     names: dict[str, str] = {}
-    try:
+    with reading_safetensors(path, REMEDY) as arrays:
         for ours, convolution, normalization in _names(arrays):
             layers[ours] = [_keras_kernel(ours, arrays[f"{convolution}.weight"])]
             layers[f"{ours}_bn"] = [arrays[f"{normalization}.{each}"] for each in NORMALIZATION]
             names |= {ours: convolution, f"{ours}_bn": normalization}
         layers["classifier"] = [arrays["classifier.weight"].T, arrays["classifier.bias"]]
-    except (KeyError, ValueError) as error:
-        raise InputError(
-            f"{path} is another network's: {error} is missing or has another shape. {REMEDY}"
-        ) from error
     return StoredWeights(path, layers, names)
 
 
@@ -55,7 +44,4 @@ def _names(present: Container[str]) -> Iterator[tuple[str, str, str]]:
 def _keras_kernel(name: str, kernel: np.ndarray) -> np.ndarray:
     if name.endswith(("_start", "_middle")):
         return kernel.transpose(2, 3, 0, 1)
-    kernel = kernel.transpose(2, 3, 1, 0)
-    if name == "block_1a_conv":
-        return kernel / (PIXEL_SCALE * np.array(PIXEL_DEVIATION, np.float32)[:, None])
-    return kernel
+    return first_kernel(kernel) if name == "block_1a_conv" else kernel.transpose(2, 3, 1, 0)

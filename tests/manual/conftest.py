@@ -8,14 +8,23 @@ import numpy as np
 import pytest
 from PIL import Image
 
-from tests.nin_keras.weights.conftest import blobs, encode, headless_blobs, timm_arrays, timm_file  # noqa: F401
+from tests.nin_keras.weights.conftest import (  # noqa: F401
+    blobs,
+    dinov2_arrays,
+    dinov2_file,
+    encode,
+    headless_blobs,
+    timm_arrays,
+    timm_file,
+    use_tiny_dinov2,
+)
 
 ROOT = Path(__file__).parents[2]
 COLOURS = {"n01440764": (200, 40, 40), "n01443537": (40, 40, 200)}
 
 
 @pytest.fixture(scope="package")
-def workspace(tmp_path_factory, encode, headless_blobs, timm_file):  # noqa: F811
+def workspace(tmp_path_factory, encode, headless_blobs, timm_file, dinov2_file):  # noqa: F811
     """The working folder. Pages run in the manual's order, and use what earlier ones wrote."""
     root, random = tmp_path_factory.mktemp("manual"), np.random.default_rng(0)
     for name, colour in COLOURS.items():
@@ -44,5 +53,6 @@ def workspace(tmp_path_factory, encode, headless_blobs, timm_file):  # noqa: F81
         patch.setattr(
             "nin_keras.weights.pretrained.Pretrained.path", lambda record: stand_ins[record.suffix]
         )
+        use_tiny_dinov2(patch, dinov2_file)
         patch.chdir(root)
         yield root

@@ -18,6 +18,7 @@ ARCHITECTURE_NAMES = (
     "nin_imagenet",
     "googlenet",
     "mobilenet_v4",
+    "dinov2",
     "maxout",
     "cnn",
 )

@@ -4,6 +4,7 @@ from collections.abc import Mapping, Sequence
 from dataclasses import dataclass, field, fields
 from typing import Any, NamedTuple
 
+from nin_keras.errors import InputError
 from nin_keras.layers.arguments import one_of
 from nin_keras.models.backbones.blueprint import Blueprint
 from nin_keras.weights.pretrained import Pretrained
@@ -34,10 +35,29 @@ class Architecture:
     """The trainer enlarges smaller images to this, unless the user gives a size."""
     channels: int = 3
     classes: int = 10
+    size_step: int = 1
+    """Each side of its input must be a multiple of this."""
+    is_transformer: bool = False
+    """If so, it trains only from published weights, and is neither compressed nor run in integers."""
 
     def takes(self, argument: str) -> bool:
         shared = ("weights", "labels", "crop_fraction", "stretch")
-        return argument in (*shared, *(each.name for each in fields(self.blueprint)))
+        own = {each.name for each in fields(self.blueprint)} - set(self.blueprint.fixed)
+        return argument in (*shared, *own)
+
+    def side_within(self, most: int) -> int:
+        """Returns the longest side up to `most` that it takes, or else its shortest."""
+        return max(most // self.size_step, 1) * self.size_step
+
+    def check_size(self, height: int, width: int, argument: str) -> None:
+        """Refuses a size that it cannot take. `argument` is how the caller gave it."""
+        for side in (height, width):
+            if side % self.size_step:
+                below = self.side_within(side)
+                raise InputError(
+                    f"Each side of {self.blueprint.builder}'s `{argument}` must be a multiple of "
+                    f"{self.size_step}, and {side} is not. Use {below} or {below + self.size_step}."
+                )
 
     def stages_to(self, last_module: str) -> tuple[Stage, ...]:
         """Returns the stages up to and including that one."""

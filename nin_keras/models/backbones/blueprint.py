@@ -44,6 +44,9 @@ class Blueprint:
     """The family's name, which saved models record."""
     pixel_mean: ClassVar[tuple[float, ...]] = PIXEL_MEAN
     """What is subtracted from red, green and blue."""
+    fixed: ClassVar[tuple[str, ...]] = ()
+    """The arguments below that this family has no use for. They must keep their defaults."""
+    poolings: ClassVar[tuple[str | None, ...]] = (None, "avg", "max")
 
     input_shape: tuple[Any, ...]
     classes: int
@@ -84,7 +87,10 @@ class Blueprint:
 
     def __post_init__(self) -> None:
         count("classes", self.classes, least=2)
-        one_of("pooling", self.pooling, (None, "avg", "max"))
+        for name in self.fixed:
+            if getattr(self, name) != getattr(Blueprint, name):
+                raise InputError(f"{self.builder} has no choice of `{name}`. Drop it.")
+        one_of("pooling", self.pooling, self.poolings)
         one_of("classifier_activation", self.classifier_activation, (*SCORES, "linear", None))
         one_of("head", self.head, (None, "average", *DENSE_HEADS))
         one_of("normalization", self.normalization, NORMALIZATIONS)
@@ -130,10 +136,14 @@ class Blueprint:
         if self.include_top:
             head = self.top(layers, x)
             return Wiring(pyramid, head, head.logits)
-        if self.pooling:
-            pool = {"avg": layers.GlobalAveragePooling2D, "max": layers.GlobalMaxPooling2D}
-            x = pool[self.pooling](name=f"{self.pooling}_pool")(x)
-        return Wiring(pyramid, None, x)
+        return Wiring(pyramid, None, self.without_top(layers, x))
+
+    def without_top(self, layers: LayerSet, maps: Any) -> Any:
+        """Returns the output of a network that has no head: its last maps, after any `pooling`."""
+        if not self.pooling:
+            return maps
+        pool = {"avg": layers.GlobalAveragePooling2D, "max": layers.GlobalMaxPooling2D}
+        return pool[self.pooling](name=f"{self.pooling}_pool")(maps)
 
     def scaled(self, *filters: int) -> tuple[int, ...]:
         return tuple(max(1, round(channels * self.width)) for channels in filters)

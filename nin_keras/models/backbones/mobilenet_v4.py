@@ -8,7 +8,7 @@ from nin_keras.layers.composite import LayerSet
 from nin_keras.models.backbones.architecture import Architecture, Stage
 from nin_keras.models.backbones.blueprint import Blueprint, layout_field
 from nin_keras.models.heads import Head
-from nin_keras.weights import timm
+from nin_keras.weights import pytorch, timm
 from nin_keras.weights.download import HubFile
 from nin_keras.weights.pretrained import Pretrained
 
@@ -61,7 +61,7 @@ TIMM = Pretrained(
 @dataclass(frozen=True, kw_only=True)
 class MobileNetV4Blueprint(Blueprint):
     builder = "MobileNetV4"
-    pixel_mean = timm.PIXEL_MEAN
+    pixel_mean = pytorch.PIXEL_MEAN
 
     batch_norm: bool | str = layout_field(True)
     last_module: str = layout_field(LAST)

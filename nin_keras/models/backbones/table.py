@@ -21,6 +21,7 @@ ARCHITECTURES: dict[str, Architecture] = {
     "nin_imagenet": _family("nin").architecture("imagenet"),
     "googlenet": _family("googlenet").GOOGLENET,
     "mobilenet_v4": _family("mobilenet_v4").MOBILENET_V4,
+    "dinov2": _family("dinov2").DINOV2,
     "maxout": _family("baselines").MAXOUT,
     "cnn": _family("baselines").PLAIN,
 }

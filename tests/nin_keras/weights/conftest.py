@@ -4,6 +4,7 @@ import numpy as np
 import pytest
 from safetensors.numpy import save_file
 
+from nin_keras.models.backbones.dinov2 import DINOV2, META
 from nin_keras.models.backbones.googlenet import MODULES
 
 
@@ -120,3 +121,52 @@ def timm_arrays():
 def timm_file(timm_arrays, tmp_path_factory):
     save_file(timm_arrays, path := tmp_path_factory.mktemp("timm") / "model.safetensors")
     return path
+
+
+TINY_DINOV2 = {"blocks": 2, "channels": 128}
+
+
+@pytest.fixture(scope="session")
+def dinov2_arrays():
+    """Random weights under the hub's names and in PyTorch's layout, for `TINY_DINOV2`."""
+    random, arrays, width = np.random.default_rng(0), {}, TINY_DINOV2["channels"]
+
+    def add(name, *shape, mean=0.0, deviation=0.1):
+        arrays[name] = random.normal(mean, deviation, shape).astype("float32")
+
+    def add_layer(name, *shape):
+        spread = {"mean": 1} if len(shape) == 1 else {"deviation": np.prod(shape[1:]) ** -0.5}
+        add(f"{name}.weight", *shape, **spread)
+        add(f"{name}.bias", shape[0])
+
+    add("embeddings.cls_token", 1, 1, width)
+    add("embeddings.position_embeddings", 1, 1 + 37 * 37, width)
+    add_layer("embeddings.patch_embeddings.projection", width, 3, 14, 14)
+    for block in (f"encoder.layer.{index}" for index in range(TINY_DINOV2["blocks"])):
+        for part in ("attention.query", "attention.key", "attention.value", "output.dense"):
+            add_layer(f"{block}.attention.{part}", width, width)
+        add_layer(f"{block}.mlp.fc1", 4 * width, width)
+        add_layer(f"{block}.mlp.fc2", width, 4 * width)
+        for number in (1, 2):
+            add_layer(f"{block}.norm{number}", width)
+            add(f"{block}.layer_scale{number}.lambda1", width, mean=0.5)
+    add_layer("layernorm", width)
+    return arrays
+
+
+@pytest.fixture(scope="session")
+def dinov2_file(dinov2_arrays, tmp_path_factory):
+    save_file(dinov2_arrays, path := tmp_path_factory.mktemp("dinov2") / "model.safetensors")
+    return path
+
+
+def use_tiny_dinov2(patch, dinov2_file):
+    """Makes DINOv2 a fiftieth of its size, with that file for its published weights."""
+    patch.setitem(vars(DINOV2), "arguments", TINY_DINOV2)
+    # On the record itself, so that it holds whatever `Pretrained.path` is patched to give.
+    patch.setitem(vars(META), "path", lambda: dinov2_file)
+
+
+@pytest.fixture
+def tiny_dinov2(monkeypatch, dinov2_file):
+    use_tiny_dinov2(monkeypatch, dinov2_file)

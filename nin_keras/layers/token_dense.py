@@ -1,0 +1,17 @@
+from typing import Any
+
+import keras
+from keras import ops
+
+
+@keras.saving.register_keras_serializable("nin_keras")
+class TokenDense(keras.layers.Dense):
+    """A dense layer for `[batch, tokens, channels]`, which takes all the tokens as one matrix.
+
+    Only then does oneDNN fuse in the bias and GELU. Alone, GELU is very slow in bfloat16.
+    """
+
+    def call(self, inputs: Any, training: bool | None = None) -> Any:
+        _, tokens, channels = inputs.shape
+        rows = super().call(ops.reshape(inputs, (-1, channels)))
+        return ops.reshape(rows, (-1, tokens, self.units))
