@@ -10,6 +10,7 @@ from nin_keras.layers.maxout_conv import MaxoutConv
 from nin_keras.layers.mlp_conv import MLPConv
 from nin_keras.layers.naive_inception import NaiveInception
 from nin_keras.layers.self_attention import SelfAttention as SelfAttention
+from nin_keras.layers.token_dense import TokenDense as TokenDense
 from nin_keras.layers.token_normalization import TokenNormalization as TokenNormalization
 from nin_keras.layers.tokens import Tokens as Tokens
 from nin_keras.layers.universal_inverted_bottleneck import UniversalInvertedBottleneck

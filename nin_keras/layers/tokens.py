@@ -28,10 +28,7 @@ class Tokens(keras.layers.Layer):
         self.input_spec = keras.InputSpec(ndim=4)
 
     def build(self, input_shape: tuple[Any, ...]) -> None:
-        channels, start = (
-            input_shape[-1],
-            {"class_name": "RandomNormal", "config": {"stddev": 0.02}},
-        )
+        channels, start = input_shape[-1], "random_normal"
         self.class_token = self.add_weight((1, channels), start, name="class_token")
         self.positions = self.add_weight((self.grid, self.grid, channels), start, name="positions")
 

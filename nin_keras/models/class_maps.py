@@ -30,7 +30,8 @@ def with_class_maps(classifier: keras.Model) -> keras.Model:
     if head is None or head.maps is None:
         raise InputError(
             f"The model '{classifier.name}' has no class maps: they need a network that ends in "
-            "global average pooling and at most one linear layer, not in a dense head."
+            "global average pooling and at most one linear layer, not in a dense head or a class "
+            "token."
         )
     x, top = head.maps, head.top and classifier.get_layer(head.top)
     if head.hidden:

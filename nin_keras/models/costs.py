@@ -9,7 +9,7 @@ from typing import Any
 import keras
 
 from nin_keras.errors import InputError
-from nin_keras.layers import AuxiliaryHead, ZCAWhitening
+from nin_keras.layers import AuxiliaryHead, SelfAttention, ZCAWhitening
 from nin_keras.layers.composite import Composite
 from nin_keras.models.foreign import graph
 from nin_keras.models.model_file import load_model
@@ -57,8 +57,8 @@ class CostTable:
 def cost_table(model: keras.Model | str | Path) -> CostTable:
     """Counts the parameters and one image's multiply-adds, of a functional model or its file.
 
-    Multiply-adds are those of convolutions, dense layers and ZCA whitening, as papers count them.
-    Auxiliary heads have parameters and no multiply-adds, since inference skips them.
+    Multiply-adds are those of convolutions, dense layers, attention and ZCA whitening, as papers
+    count them. Auxiliary heads have parameters and no multiply-adds, since inference skips them.
 
     Raises:
         InputError: The input size is not fixed, or a layer hides convolutions inside its `call`.
@@ -107,6 +107,8 @@ def _multiply_adds(layer: keras.layers.Layer, x: Any, output: Any) -> int:
         return sum(part.multiply_adds for part in parts)
     if isinstance(layer, ZCAWhitening):
         return math.prod(layer.matrix.shape)
+    if isinstance(layer, SelfAttention):
+        return 2 * x.shape[1] ** 2 * x.shape[2]
     kernels = sum(math.prod(w.shape) for w in layer.weights if w.name in KERNEL_NAMES)
     if kernels and len(all_layers(layer)) > 1:
         raise InputError(

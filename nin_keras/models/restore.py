@@ -62,7 +62,7 @@ def open_weights(
         if _published(weights, other):
             raise InputError(
                 f"The weights are {other.blueprint.builder}'s, not {blueprint.builder}'s. "
-                f"Use that architecture (`arch={name}`), or give a .weights.h5 or .keras file."
+                f"Use that architecture (`arch={name}`), or give {_choices(architecture)}."
             )
     stored, known = _read_keras_file(path := _file(weights, architecture))
     if known.builder not in (None, blueprint.builder):
@@ -138,8 +138,13 @@ def _file(weights: str | Path, architecture: Architecture) -> Path:
     if path.is_file() and format_of(path) in (ARCHIVE, HDF5, *(r.suffix for r in records.values())):
         return path
     fault = "of an unknown kind" if path.is_file() else "not a file"
-    own = "".join(f'"{name}", a {record.suffix}, ' for name, record in records.items())
-    raise InputError(f"The weights {path} are {fault}. Give {own}a .weights.h5 or a .keras file.")
+    raise InputError(f"The weights {path} are {fault}. Give {_choices(architecture)}.")
+
+
+def _choices(architecture: Architecture) -> str:
+    """Lists what the architecture takes as `weights`."""
+    own = (f'"{name}", a {record.suffix}, ' for name, record in architecture.pretrained.items())
+    return f"{''.join(own)}a .weights.h5 or a .keras file"
 
 
 def _read_keras_file(path: Path) -> tuple[StoredWeights, Description]:

@@ -38,7 +38,7 @@ class Architecture:
     size_step: int = 1
     """Each side of its input must be a multiple of this."""
     is_transformer: bool = False
-    """If so, it trains only from published weights, and is neither compressed nor run in integers."""
+    """If so, runs start from its published weights, and it is not compressed or run in integers."""
 
     def takes(self, argument: str) -> bool:
         shared = ("weights", "labels", "crop_fraction", "stretch")

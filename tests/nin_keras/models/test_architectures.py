@@ -25,7 +25,8 @@ def assert_same_weights(first, second):
         np.testing.assert_array_equal(ours, theirs)
 
 
-@pytest.mark.parametrize("name", ARCHITECTURES)
+# A transformer's stages give tokens and not maps: see test_dinov2.py.
+@pytest.mark.parametrize("name", [n for n, a in ARCHITECTURES.items() if not a.is_transformer])
 def test_an_entry_has_true_stages_and_comes_back_from_its_file(name, tmp_path):
     architecture, path = ARCHITECTURES[name], tmp_path / "net.weights.h5"
     model = build_classifier(architecture, labels=LABELS, width=0.05, input_shape=(256, 256, 3))

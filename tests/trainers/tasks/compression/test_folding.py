@@ -24,6 +24,8 @@ QUICK = [("nin_small", True, None), ("maxout", False, None), ("mobilenet_v4", Tr
 
 def cases():
     for name, architecture in ARCHITECTURES.items():
+        if architecture.is_transformer:
+            continue
         early = architecture.stages[: 3 if architecture.takes("last_module") else 0]
         for cut in [None, *(stage.name for stage in early[-1:])]:
             for batch_norm in (True, False):
