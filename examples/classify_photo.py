@@ -14,7 +14,7 @@ import numpy as np
 from ai_edge_litert.interpreter import Interpreter
 from PIL import Image, ImageOps
 
-NEWEST_FORMAT = 3
+NEWEST_FORMAT = 4
 
 
 class ExportedModel:
@@ -33,6 +33,8 @@ class ExportedModel:
 
     def run(self, resized: Image.Image) -> dict[str, np.ndarray]:
         outputs = self.runner(image=np.asarray(resized, self.input["dtype"])[None])
+        for name, grid in self.details.get("integer_outputs", {}).items():  # of a full_integer file
+            outputs[name] = (outputs[name].astype(np.float32) - grid["zero_point"]) * grid["scale"]
         return {name: batch[0] for name, batch in outputs.items()}
 
 

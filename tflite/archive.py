@@ -12,7 +12,7 @@ from nin_keras.errors import InputError
 from nin_keras.labels import Labels
 
 LABEL_FILE = "labels.txt"
-DETAILS_FORMAT = 3
+DETAILS_FORMAT = 4
 FILE_SIGNATURE = b"PK\3\4"
 
 DEFAULT_TASK = "classification"

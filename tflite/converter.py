@@ -19,8 +19,8 @@ def convert(
 
     Args:
         model: One of ours, or what `load_classifier` makes of any other.
-        quantization: "int8", "dynamic", "float16", "int16x8" or "none".
-        calibration: Typical uint8 RGB photos of any size. Only int8 and int16x8 need them.
+        quantization: "int8", "full_integer", "dynamic", "float16", "int16x8" or "none".
+        calibration: Typical uint8 RGB photos of any size. int8, full_integer and int16x8 need them.
         class_maps: Whether the file gives the class maps as a second output.
     """
     return ClassifierExport(model, class_maps).convert(quantization, calibration)

@@ -7,6 +7,7 @@ from typing import Any
 from nin_keras.evaluation.statistics import interval
 from tflite.layer_errors import LayerError
 from tflite.lowering import mode_name
+from tflite.quantization import UINT8_MODES
 from tflite.verification import FILE, FP16, KERAS, PHONE, Verification, score_keys
 
 COUNTS = ("images", "available_images", "agreement", "fp16_agreement")
@@ -51,7 +52,7 @@ class ExportResult:
             f"{self.size_bytes / 1e6:.2f} MB, {self.latency_ms:.2f} ms an image on one thread of "
             f"this machine ({self.cpu})."
         ]
-        if self.passed and self.quantization != "int8":
+        if self.passed and self.quantization not in UINT8_MODES:
             lines.append("Its input is float32, from 0 to 255.")
         if found.images:
             is_part = found.images < found.available_images

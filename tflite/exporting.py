@@ -14,7 +14,7 @@ from tflite.export_result import ExportResult
 from tflite.gate import Candidate, Gate
 from tflite.layer_errors import LayerError, worst_layers
 from tflite.lowering import check_quantization
-from tflite.quantization import ACTIVATION_TYPES
+from tflite.quantization import ACTIVATION_TYPES, FULL_INTEGER
 from tflite.task import DEFAULT_MODE, Answers, ExportTask
 from tflite.verification import DIAGNOSIS_IMAGES, verify, verify_on_noise
 
@@ -23,7 +23,13 @@ __all__ = ["ExportResult", "export", "export_task"]
 log = get_logger(__name__)
 
 FALLBACKS = ("dynamic", "float16", "none")
-SAFER_MODES = {"int8": "dynamic", "dynamic": "float16", "int16x8": "float16", "float16": "none"}
+SAFER_MODES = {
+    FULL_INTEGER: "int8",
+    "int8": "dynamic",
+    "dynamic": "float16",
+    "int16x8": "float16",
+    "float16": "none",
+}
 
 
 def export(
@@ -43,9 +49,9 @@ def export(
         output: The file to write.
         dataset: Its training images calibrate and its validation images verify. With no training
             images, the validation images are divided between the two jobs.
-        quantization: "int8", "dynamic", "float16", "int16x8" or "none". By default it is int8,
-            unless that clearly harms the model. Then it is the first of dynamic, float16 and none
-            that does not, and the file's input is float32.
+        quantization: "int8", "full_integer", "dynamic", "float16", "int16x8" or "none". By default
+            it is int8, unless that clearly harms the model. Then it is the first of dynamic,
+            float16 and none that does not, and the file's input is float32.
         min_agreement: If the file picks the model's class for a smaller fraction of the images, it
             is not written and the result's `passed` is false. By default that happens if the
             fraction is clearly below 0.9.

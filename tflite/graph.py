@@ -23,6 +23,24 @@ class _AlignedBuffer(schema.BufferT):
         return super().Pack(builder)
 
 
+class _SharedZeros(schema.QuantizationParametersT):
+    """Scales for each channel, whose zero points are a list that other tensors use too."""
+
+    def __init__(self, grid: Any, lists: dict[tuple[Any, int], int]) -> None:
+        super().__init__(**vars(grid))
+        self._lists = lists
+
+    def Pack(self, builder: Any) -> int:  # noqa: N802
+        if (key := (builder, len(self.scale))) not in self._lists:
+            self._lists[key] = builder.CreateNumpyVector(np.zeros(len(self.scale), np.int64))
+        scales = builder.CreateNumpyVector(np.asarray(self.scale, np.float32))
+        schema.QuantizationParametersStart(builder)
+        schema.QuantizationParametersAddScale(builder, scales)
+        schema.QuantizationParametersAddZeroPoint(builder, self._lists[key])
+        schema.QuantizationParametersAddQuantizedDimension(builder, self.quantizedDimension)
+        return schema.QuantizationParametersEnd(builder)
+
+
 class Graph:
     """A TFLite file as the schema's mutable objects. Tensors are known by their index."""
 
@@ -108,6 +126,14 @@ class Graph:
         self.tensors[tensor].quantization = schema.QuantizationParametersT(
             scale=scales, zeroPoint=np.full(len(scales), zero_point), quantizedDimension=axis
         )
+
+    def share_zero_points(self) -> None:
+        """Stores equal lists of zeros once. They would take 16 bytes for each channel."""
+        lists: dict[tuple[Any, int], int] = {}
+        for tensor in self.tensors:
+            grid = tensor.quantization
+            if grid and grid.scale is not None and not np.any(grid.zeroPoint):
+                tensor.quantization = _SharedZeros(grid, lists)
 
     def insert(
         self, before: Operator | None, kind: str, inputs: list[int], output: int, version: int = 1

@@ -15,13 +15,15 @@ from nin_keras.labels import Labels
 from nin_keras.models import as_float32
 from nin_keras.resizing import ResizeRule, checked_rgb
 from tflite.graph import Graph
-from tflite.quantization import ACTIVATION_TYPES, quantize, remove_fake_quantization
+from tflite.quantization import ACTIVATION_TYPES, FULL_INTEGER, quantize, remove_fake_quantization
 from tflite.quantization.selection import WEIGHTED
 from tflite.quiet import without_notices
+from tflite.savings import fold_padding, fold_scaling
 from tflite.speedups import narrow_bands, widen_pixels
 from tflite.task_metadata import Interface, with_metadata
 
-QUANTIZATIONS = ("int8", "dynamic", "float16", "int16x8", "none")
+QUANTIZATIONS = ("int8", FULL_INTEGER, "dynamic", "float16", "int16x8", "none")
+UNCALIBRATED = ", or choose a mode that needs none: `quantization=dynamic` is as small as int8"
 
 Function = Callable[[Any], Any]
 """Takes `[1, H, W, 3]` float32 RGB in 0–255, and gives the file's outputs."""
@@ -65,9 +67,14 @@ def to_file(
     narrow_bands(graph)
     if quantization == "int8":
         widen_pixels(graph)
+    elif quantization == FULL_INTEGER:
+        fold_scaling(graph)
+        fold_padding(graph)
     images = map(rule.apply, map(checked_rgb, () if calibration is None else calibration))
     graph = quantize(graph, quantization, images, learnt, interface.main_output)
     graph.drop_unused()
+    if quantization == FULL_INTEGER:
+        graph.share_zero_points()
     _name_tensors(graph, list(interface.outputs))
     return with_metadata(graph, interface, labels, rule)
 
@@ -79,8 +86,7 @@ def check_quantization(quantization: str, has_images: bool, argument: str = "cal
     if quantization in ACTIVATION_TYPES and not has_images:
         raise InputError(
             f"`quantization={quantization}` needs typical photos to calibrate on. Give "
-            f"`{argument}`, or choose a mode that needs none: `quantization=dynamic` is as small "
-            "as int8."
+            f"`{argument}`{'' if quantization == FULL_INTEGER else UNCALIBRATED}."
         )
 
 

@@ -16,6 +16,7 @@ from nin_keras.resizing import ResizeRule
 from tflite.changes import LARGE_DROP, Difference
 from tflite.lowering import Function, inference, to_file
 from tflite.predictor import TFLiteModel
+from tflite.quantization import FULL_INTEGER
 from tflite.task_metadata import Interface
 
 Answers = Sequence[Any]
@@ -89,10 +90,15 @@ class ExportTask:
         """Returns what the file computes."""
         return inference(self.model)
 
+    def integer_function(self) -> Function:
+        """Returns the same for `full_integer`, in operators that all have an int8 form."""
+        return self.function()
+
     def convert(self, quantization: str, calibration: Iterable[np.ndarray] | None = None) -> bytes:
         """Returns the file's bytes, unverified. `calibration` is uint8 RGB photos of any size."""
         described = self.interface, self.labels, self.resize_rule
-        return to_file(self.function(), *described, quantization, calibration)
+        function = self.integer_function() if quantization == FULL_INTEGER else self.function()
+        return to_file(function, *described, quantization, calibration)
 
     def keras_answers(self, images: np.ndarray) -> Answers:
         """Runs the model on a resized batch, as `runner` runs the file."""

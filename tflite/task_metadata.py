@@ -107,6 +107,9 @@ def with_metadata(graph: Graph, interface: Interface, labels: Labels, rule: Resi
     if interface.min_score is not None:
         details["min_score"] = interface.min_score
     details |= interface.details
+    if integers := _integer_outputs(graph):
+        # Earlier web pages and scripts would take the integers themselves for scores.
+        details |= {"format": 4, "integer_outputs": integers}
     content = graph.serialize()
     return archive.with_archive(content, labels, interface.details_file, details, interface.files)
 
@@ -130,6 +133,16 @@ def require_archive(content: bytes, source: str) -> None:
     with archive.explaining_damage(source):
         if EXPORTED_BY.encode() in _metadata_buffer(content):
             zipfile.ZipFile(io.BytesIO(content)).close()
+
+
+def _integer_outputs(graph: Graph) -> dict[str, dict[str, float]]:
+    """Returns the scale and zero point of each output that has them, by its name."""
+    grids = {graph.name(t): graph.tensors[t].quantization for t in graph.main.outputs}
+    return {
+        name: {"scale": float(grid.scale[0]), "zero_point": int(grid.zeroPoint[0])}
+        for name, grid in grids.items()
+        if grid and grid.scale is not None
+    }
 
 
 def _output_tables(interface: Interface) -> list[fbs.Table]:

@@ -123,8 +123,10 @@ class _Runs:
         self.answers: dict[str, list[Any]] = defaultdict(list)
         self.scores: dict[str, Scores] = {}
         self._files = {FILE: task.runner(content), PHONE: task.runner(content)}
+        self._has_floats = "integer_outputs" not in self._files[FILE].details
         try:
-            self._files[FP16] = task.runner(content, _fp16=True)
+            if self._has_floats:
+                self._files[FP16] = task.runner(content, _fp16=True)
         except NoFP16Error as error:
             log.debug("LiteRT cannot run the file in FP16: %s", error)
 
@@ -188,11 +190,11 @@ class _Runs:
             half = self.difference(FILE, FP16)
             agreement, changes = half.agreement, task.changes_in_fp16(half)
             worst = np.argsort(-half.distances, kind="stable")
-        images = [self._views(self.indices[position])[0] for position in worst[:DIAGNOSIS_IMAGES]]
-        about_fp16 = half_precision_warnings(self._content, agreement, changes, images)
+        if self._has_floats:
+            images = [self._views(self.indices[place])[0] for place in worst[:DIAGNOSIS_IMAGES]]
+            warnings = half_precision_warnings(self._content, agreement, changes, images) + warnings
         scores = {
             run + metric.key: self.scores[run].values[metric.key] if run in self.scores else None
             for run, metric in score_keys(task.metrics)
         }
-        every = (*about_fp16, *warnings)
-        return Verification(task.metrics, scores, agreement, every, task.resize_rule.stretch)
+        return Verification(task.metrics, scores, agreement, (*warnings,), task.resize_rule.stretch)

@@ -8,15 +8,18 @@ import keras
 import numpy as np
 
 from nin_keras.data import Split
+from nin_keras.errors import InputError
 from nin_keras.evaluation import Evaluation, MultiLabelEvaluation
 from nin_keras.evaluation.class_order import unnamed_outputs_warning
 from nin_keras.evaluation.objectives import Objective, objective_of
 from nin_keras.evaluation.scoring import TOP
 from nin_keras.labels import Labels
+from nin_keras.layers.unknown_class import UnknownClass
 from nin_keras.models import as_float32, load_classifier, with_class_maps
 from nin_keras.models.load_classifier import for_data
 from tflite import metadata_schema as fbs
 from tflite.changes import IMAGES_LOST_BY_CHANCE, LARGE_DROP, NEAR_TIE, Difference
+from tflite.classification.integer_unknown import with_integer_unknown
 from tflite.classification.runtime import TFLitePredictor
 from tflite.lowering import Function, inference
 from tflite.task import Answers, ExportTask, Metric, Scores
@@ -63,6 +66,15 @@ class ClassifierExport(ExportTask):
     def function(self) -> Function:
         model = as_float32(self.model)
         return inference(with_class_maps(model) if self._class_maps else model)
+
+    def integer_function(self) -> Function:
+        if self._class_maps:
+            raise InputError("`quantization=full_integer` has no `class_maps`. Drop one of them.")
+        model = as_float32(self.model)
+        for layer in model.layers:
+            if isinstance(layer, UnknownClass):
+                return with_integer_unknown(model, layer)
+        return inference(model)
 
     def score(self, answers: Answers, split: Split, labels: Labels) -> Scores:
         objective, scores = self.objective, np.asarray(answers)

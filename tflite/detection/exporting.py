@@ -11,6 +11,7 @@ from nin_keras.detection.boxes import Detections, iou
 from nin_keras.detection.networks import Detector
 from nin_keras.detection.predictors import KerasDetector
 from nin_keras.detection.scoring import DetectionScores, evaluate
+from nin_keras.errors import InputError
 from nin_keras.labels import Labels
 from tflite import metadata_schema as fbs
 from tflite.changes import NEAR_TIE, Difference
@@ -107,6 +108,11 @@ class DetectorExport(ExportTask):
             return y_first[None], classes[None], scores[None], tf.cast(count, tf.float32)[None]
 
         return detect
+
+    def integer_function(self) -> Function:
+        raise InputError(
+            "Suppression has no integer form, so `quantization=full_integer` needs `raw_boxes`."
+        )
 
     def keras_answers(self, images: np.ndarray) -> Answers:
         return list(self._keras.detect(images))

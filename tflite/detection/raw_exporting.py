@@ -5,7 +5,7 @@ from typing import Any
 import numpy as np
 import tensorflow as tf
 
-from nin_keras.detection.networks import DenseDetector
+from nin_keras.detection.networks import DenseDetector, Detector
 from nin_keras.detection.networks.dense import anchors
 from nin_keras.detection.suppression import USUAL_MIN_SCORE
 from nin_keras.errors import InputError
@@ -14,6 +14,7 @@ from tflite import metadata_schema as fbs
 from tflite.detection.anchors import anchors_of, grids_of
 from tflite.detection.exporting import DetectorExport, box_table
 from tflite.lowering import Function, inference
+from tflite.quantization import FULL_INTEGER
 from tflite.task_metadata import Interface, label_file_table, output_table
 
 log = get_logger(__name__)
@@ -43,7 +44,8 @@ class RawDetectorExport(DetectorExport):
         if not isinstance(self.model, DenseDetector):
             raise InputError(
                 "This is a two-stage detector from an earlier release, which chooses its regions "
-                "midway and so has no `raw_boxes` form. Drop `raw_boxes`, or train a new detector."
+                "midway and so has no `raw_boxes` form, which `quantization=full_integer` needs "
+                "too. Drop that option, or train a new detector."
             )
         # For this form MediaPipe applies neither a stored threshold nor a calibration.
         least = USUAL_MIN_SCORE if interface.min_score is None else interface.min_score
@@ -67,6 +69,14 @@ class RawDetectorExport(DetectorExport):
             return y_first, tf.sigmoid(logits)
 
         return raw
+
+    def integer_function(self) -> Function:
+        return self.function()
+
+
+def detector_export(model: Detector, quantization: str | None) -> DetectorExport:
+    """Returns the usual form for a mode: with suppression, unless it may have no float tensor."""
+    return (RawDetectorExport if quantization == FULL_INTEGER else DetectorExport)(model)
 
 
 def _decoding(fixed: np.ndarray, classes: int) -> bytes:

@@ -5,8 +5,10 @@ import numpy as np
 from tflite.graph import Graph, Operator
 from tflite.quantization.calibration import Statistics
 from tflite.quantization.fake_quantization import Learnt
+from tflite.quantization.full_integer import is_bounded, reshaped
 from tflite.quantization.ranges import Range, least_squares_range
 from tflite.quantization.selection import (
+    FIXED_SCALE,
     SAME_SCALE,
     VERSIONS,
     WEIGHTED,
@@ -15,14 +17,24 @@ from tflite.quantization.selection import (
 )
 from tflite.quantization.weights import quantize_kernel_and_bias
 
-LOGISTIC_RANGE = (0.0, 255 / 256)  # fixed by the specification
+SCORE_RANGE = (0.0, 255 / 256)  # fixed by the specification
+# Beyond these logits, a sigmoid's eight bits no longer change.
+SIGMOID_LOGITS = (-7.0, 7.0)
 # Other photos go beyond the calibration's extremes, and sixteen bits have two to spare.
 HEADROOM = {"int8": 1, "int16": 4}
 
 
-def quantize_activations(graph: Graph, dtype: str, statistics: Statistics, learnt: Learnt) -> None:
-    """Weights become int8 and activations `dtype`. With int8, the input becomes uint8."""
+def quantize_activations(
+    graph: Graph, dtype: str, statistics: Statistics, learnt: Learnt, whole: bool = False
+) -> None:
+    """Weights become int8 and activations `dtype`. With int8, the input becomes uint8.
+
+    Args:
+        whole: Whether every operator is converted, and the outputs are uint8 too.
+    """
     chosen = integer_operators(graph, dtype)
+    if whole:
+        chosen = set(filter(graph.float_inputs, graph.operators))
     grids = _grids(graph, chosen, dtype, statistics, learnt)
     plan = [(operator, graph.float_inputs(operator)) for operator in graph.operators]
     # Before any tensor changes its type, which is how kernels and biases are told from the rest.
@@ -42,6 +54,8 @@ def quantize_activations(graph: Graph, dtype: str, statistics: Statistics, learn
     def as_type(tensor: int, wanted: str, reader: Operator | None) -> int:
         if graph.dtype(tensor) != wanted and (tensor, wanted) not in copies:
             grid = None if wanted == "float32" else grids[tensor]
+            if grid and wanted == "uint8":
+                grid = grid[0], grid[1] + 128
             copies[tensor, wanted] = _convert(graph, tensor, wanted, grid, reader)
         return copies.get((tensor, wanted), tensor)
 
@@ -59,7 +73,9 @@ def quantize_activations(graph: Graph, dtype: str, statistics: Statistics, learn
             for tensor in operator.outputs:
                 graph.set_dtype(tensor, dtype)
                 graph.set_scale(tensor, *grids[tensor])
-    graph.main.outputs = [as_type(tensor, "float32", None) for tensor in graph.main.outputs]
+    # Of the integer types, phone libraries and LiteRT.js read only uint8.
+    last = "uint8" if whole else "float32"
+    graph.main.outputs = [as_type(tensor, last, None) for tensor in graph.main.outputs]
 
 
 def _grids(
@@ -72,8 +88,7 @@ def _grids(
         kind = graph.kind(operator)
         inputs = graph.float_inputs(operator)[: 1 if kind in WEIGHTED else None]
         own = [groups.setdefault(t, frozenset([t])) for t in [*inputs, *operator.outputs]]
-        if kind == "LOGISTIC":
-            fixed[operator.outputs[0]] = LOGISTIC_RANGE
+        fixed |= _stated_ranges(graph, operator)
         if kind in SAME_SCALE:
             # So branches write straight into a concatenation, with no second rounding.
             group = frozenset().union(*own)
@@ -86,11 +101,14 @@ def _grids(
         return graph.values(tensor).min(), graph.values(tensor).max()
 
     # An answer's extremes, such as the best class's logit, are rare and are what matters.
-    answers, computed_on = {*graph.main.outputs}, set()
+    answers, computed_on, body = {*graph.main.outputs}, set(), integer_operators(graph, dtype)
     for operator in graph.operators:
-        if operator not in chosen and not normalizes(graph, operator):
+        if is_bounded(graph, operator):
+            answers.update(operator.outputs)
+            computed_on.update(operator.inputs)
+        elif operator not in body and not normalizes(graph, operator):
             answers.update(operator.inputs)
-        elif operator not in chosen or graph.kind(operator) not in SAME_SCALE:
+        elif operator not in body or graph.kind(operator) not in SAME_SCALE:
             computed_on.update(operator.inputs)
 
     def grid(group: frozenset[int]) -> tuple[float, int]:
@@ -103,6 +121,19 @@ def _grids(
 
     by_group = {group: grid(group) for group in set(groups.values())}
     return {tensor: by_group[group] for tensor, group in groups.items()}
+
+
+def _stated_ranges(graph: Graph, operator: Operator) -> dict[int, Range]:
+    """Returns the ranges that an integer operator itself sets, whatever calibration saw."""
+    kind, source, result = graph.kind(operator), operator.inputs[0], operator.outputs[0]
+    if kind in ("MAXIMUM", "MINIMUM") and is_bounded(graph, operator):
+        bounds = filter(graph.is_constant, operator.inputs)
+        return {bound: (graph.values(bound).min(), graph.values(bound).max()) for bound in bounds}
+    ranges = {result: SCORE_RANGE} if kind in FIXED_SCALE else {}
+    is_answer = kind == "LOGISTIC" and reshaped(graph, result) in graph.main.outputs
+    if is_answer and len(graph.readers(source)) == 1:
+        ranges[source] = SIGMOID_LOGITS
+    return ranges
 
 
 def _grid(values: list[float], dtype: str) -> tuple[float, int]:

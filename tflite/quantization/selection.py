@@ -15,6 +15,7 @@ SAME_SCALE = {
     "CONCATENATION": {"int8": 2, "int16": 3},
     "MAX_POOL_2D": {"int8": 2, "int16": 3},
     "MAXIMUM": {"int8": 2, "int16": 4},
+    "MINIMUM": {"int8": 2},
     "PAD": {"int8": 2, "int16": 3},
     "REDUCE_MAX": {"int8": 2, "int16": 3},
     "RESHAPE": {"int8": 1, "int16": 1},
@@ -35,7 +36,10 @@ ARITHMETIC = {
     "RELU6": {"int8": 2},
     "SUB": {"int8": 2, "int16": 5},
 }
-VERSIONS = WEIGHTED | SAME_SCALE | ARITHMETIC
+# Only a file that may have no float tensor computes these in integers.
+LAST_RESORTS = {kind: {"int8": 2} for kind in ("MINIMUM", "RSQRT", "SOFTMAX", "SUM")}
+VERSIONS = WEIGHTED | SAME_SCALE | ARITHMETIC | LAST_RESORTS
+FIXED_SCALE = ("LOGISTIC", "SOFTMAX")
 
 # These layers' sums of squares span more than eight bits can hold.
 NORMALIZATION_SCOPE = re.compile(r"(?<![a-z])(lrn|gcn|zca|lcn|likeness)(?![a-z])")
@@ -65,6 +69,8 @@ def integer_operators(graph: Graph, dtype: str) -> set[Operator]:
         before_weights.update(operator.inputs)
         kind, output = graph.kind(operator), operator.outputs[0]
         if dtype not in VERSIONS.get(kind, ()) or graph.dtype(output) != "float32":
+            continue
+        if kind in LAST_RESORTS:
             continue
         # A sigmoid's scale is fixed, so it cannot share one.
         if kind == "LOGISTIC" and any(graph.kind(op) in SAME_SCALE for op in graph.readers(output)):

@@ -28,13 +28,15 @@ class _Trial(NamedTuple):
     error: float
 
 
-def best_int8(graph: Graph, images: Iterable[np.ndarray], learnt: Learnt, scores: int) -> Graph:
+def best_int8(
+    graph: Graph, images: Iterable[np.ndarray], learnt: Learnt, scores: int, whole: bool = False
+) -> Graph:
     """Some of the calibration `images` are held out to measure on, by the output `scores`."""
     images = iter(images)
     first = list(islice(images, IMAGES_KEPT))
     held_out = range(ONE_TRIAL_IMAGE_IN - 1, len(first), ONE_TRIAL_IMAGE_IN)
     if not held_out or learnt.ranges or learnt.weight_scales:
-        quantize_activations(graph, "int8", calibrate(graph, chain(first, images)), learnt)
+        quantize_activations(graph, "int8", calibrate(graph, chain(first, images)), learnt, whole)
         return graph
 
     equalize_residuals(graph, first[::ONE_TRIAL_IMAGE_IN])
@@ -49,7 +51,7 @@ def best_int8(graph: Graph, images: Iterable[np.ndarray], learnt: Learnt, scores
     content, expected = graph.serialize(), roots(graph)
 
     def attempt(name: str, statistics: Statistics) -> _Trial:
-        quantize_activations(copy := Graph(content), "int8", statistics, learnt)
+        quantize_activations(copy := Graph(content), "int8", statistics, learnt, whole)
         copy.drop_unused()
         error = float(np.square(roots(copy) - expected).sum() / len(held_out))
         log.debug("With %s, int8's error on held-out calibration images is %.3g", name, error)

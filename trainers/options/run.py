@@ -120,7 +120,7 @@ class Export:
     quantization: Annotated[
         str | None,
         choice(
-            ["int8", "dynamic", "float16", "int16x8", "none"],
+            ["int8", "full_integer", "dynamic", "float16", "int16x8", "none"],
             "how the TFLite file stores numbers (int8, or the next that agrees with Keras)",
         ),
     ] = None

@@ -3,6 +3,7 @@
 from collections.abc import Mapping
 from typing import Any
 
+from tflite.quantization import UINT8_MODES
 from tflite.task import Metric
 
 Document = Mapping[str, Any]
@@ -18,7 +19,7 @@ def tflite_lines(tflite: Document | None, metric: Metric) -> list[str]:
         f"{tflite['agreement']:.1%} on {images:,}; {mode}, {file_size(tflite['size_bytes'])}, "
         f"{tflite['latency_ms']:.2f} ms on this machine"
     ]
-    if tflite["passed"] and mode != "int8":
+    if tflite["passed"] and mode not in UINT8_MODES:
         lines.append("Input:        float32 RGB from 0 to 255, where an int8 file takes uint8")
     if (agreement := tflite.get("fp16_agreement")) is not None:
         score = tflite.get(f"fp16_{metric.key}")

@@ -12,6 +12,7 @@ from nin_keras.data import Dataset
 from nin_keras.models.model_file import load_model
 from nin_keras.resizing import ResizeRule, height_and_width
 from tflite.exporting import export_task
+from tflite.quantization import FULL_INTEGER
 from tflite.task import Answers, ExportTask
 from trainers.engine.checkpoints import Checkpoint
 from trainers.engine.distribute.cluster import Cluster
@@ -94,6 +95,16 @@ class Job(ABC):
     @abstractmethod
     def build(self, plan: Plan) -> None:
         """Makes the model, under the strategy and the precision."""
+
+    def untrained_export(self) -> ExportTask | None:
+        """Returns the model that `build` made, for `check_export`."""
+        return None
+
+    def check_export(self) -> None:
+        """Refuses, before any training, a network that `full_integer` could not convert."""
+        is_wanted = self.options.export and self.options.quantization == FULL_INTEGER
+        if is_wanted and (task := self.untrained_export()):
+            task.convert(FULL_INTEGER, [self.dataset.train.image(0)])
 
     def config(self, folder: RunFolder) -> dict[str, Any]:
         """Returns the options that repeat the run. It may put what they refer to in `folder`."""

@@ -202,6 +202,7 @@ class _Run:
         # The model comes first, so that a mistake in it deletes nothing.
         with cluster.strategy.scope(), computing_in(precision):
             job.build(plan)
+        cluster.on_chief(job.check_export)
         cluster.on_chief(begin)
         facts: dict[str, Any] = {"task": job.task} | plan.to_json()
         facts |= _train(job, plan, cluster, precision)

@@ -10,6 +10,7 @@ from nin_keras.data import Dataset
 from nin_keras.errors import InputError
 from tflite.detection.raw_exporting import RawDetectorExport
 from tflite.exporting import ExportResult, check_request, export_task
+from tflite.quantization import FULL_INTEGER
 from trainers.inference.models import Models
 from trainers.inference.output_file import check_output
 from trainers.inference.photos import list_photos
@@ -117,6 +118,8 @@ def export(
     check_request(output, quantization or usual, min_agreement, has_data=data is not None)
     request = Request("export", options)
     models = request.models
+    if quantization == FULL_INTEGER and "raw_boxes" in request.task.options:
+        request.options["raw_boxes"] = True  # suppression has no integer form
     exported, dataset = request.task.export(models, **request.options), None
     if data is not None:
         dataset = request.load_data(data, validation_fraction, seed)

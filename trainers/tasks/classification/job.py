@@ -127,6 +127,9 @@ class ClassificationJob(Job):
         if self.options.loss:
             own_loss(self.options.loss, self.model)
 
+    def untrained_export(self) -> ClassifierExport:
+        return ClassifierExport(self.source.in_float32(self.model))
+
     def config(self, folder: RunFolder) -> dict[str, Any]:
         # No file can hold the loss, so its name stops a repeat that would go without it.
         loss = {"loss": loss_name(self.options.loss)} if self.options.loss else {}

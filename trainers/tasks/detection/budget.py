@@ -12,7 +12,7 @@ from nin_keras.detection.networks import Detector
 from nin_keras.detection.networks.detector import COARSEST_STRIDE, STRIDE
 from nin_keras.logs import get_logger
 from nin_keras.resizing import height_and_width
-from tflite.detection.exporting import DetectorExport
+from tflite.detection.raw_exporting import detector_export
 from trainers.options.recipe import Recipe
 from trainers.options.run import RunOptions
 from trainers.tasks.budget import Candidate, budget_record, try_cuts
@@ -50,7 +50,8 @@ def search_budget(
         # The converter stores equal arrays once, and a trained model has none.
         model.set_weights([x + generator.uniform(0, 1e-3, x.shape) for x in model.get_weights()])
         model.min_score = 0.5
-        content = DetectorExport(model).convert(options.quantization or "int8", [train.image(0)])
+        mode = options.quantization or "int8"
+        content = detector_export(model, mode).convert(mode, [train.image(0)])
         return Candidate.of(module, size, content)
 
     whole = architecture(recipe.arch)

@@ -20,6 +20,8 @@ from nin_keras.models.description import DETECTION
 from nin_keras.models.restore import stored_network
 from nin_keras.models.sublayers import freeze_batch_norm
 from tflite.detection.exporting import DetectorExport
+from tflite.detection.raw_exporting import detector_export
+from tflite.task import ExportTask
 from trainers.engine.checkpoints import Checkpoint
 from trainers.engine.distribute.cluster import Cluster
 from trainers.options import papers
@@ -182,15 +184,23 @@ class DetectionJob(Job):
         task = self.kind(self.model, dataset, plan.recipe, options.seed)
         yield Phase(task, conclude=partial(setattr, self, "_steps"))
 
-    def outputs(self) -> Outputs:
+    def untrained_export(self) -> ExportTask:
+        return detector_export(self._in_float32(), self.options.quantization)
+
+    def _in_float32(self) -> Any:
+        """Returns a copy of the model that is free of the strategy."""
         plain = replace(self._plan.recipe, batch_norm=bool(self._plan.recipe.batch_norm))
         model = self.kind.build(plain, self.dataset.labels, None)
         model.set_weights(self.model.get_weights())
-        outputs, predictor = self._scored(model)
+        return model
+
+    def outputs(self) -> Outputs:
+        recipe = self._plan.recipe
+        outputs, predictor = self._scored(self._in_float32())
         if self.options.recipe or outputs.scores["map50"] >= LITTLE:
             return outputs
         dataset, is_pretrained = self.dataset, bool(self._plan.inputs["weights"])
-        usual = detection(dataset.train, plain.arch, is_pretrained, plain.image_size).epochs
+        usual = detection(dataset.train, recipe.arch, is_pretrained, recipe.image_size).epochs
         assert usual
         length = self._steps / self._plan.schedule.steps_per_epoch / usual
         cause = likeliest_cause(predictor, dataset, outputs.scores["map50"], length, is_pretrained)
@@ -210,7 +220,8 @@ class DetectionJob(Job):
         scores = evaluate(predictor, dataset.validation, dataset.labels)
         if isinstance(model, Detector):
             model.min_score = scores.best_threshold.min_score
-            export = self.exporter(DetectorExport(model), scores.detections)
+            task = detector_export(model, self.options.quantization)
+            export = self.exporter(task, scores.detections)
         report = partial(write_detector_report, split=dataset.validation, scores=scores)
         data = {"warnings": list(dataset.warnings)}
         return Outputs(model, dataset.labels, scores.to_json(), export, report, data), predictor

@@ -6,6 +6,7 @@
  * @property {boolean} isMultiLabel Whether a photo has every label that reaches `minScore`.
  * @property {number} minScore The threshold that suits the model.
  * @property {Grid[]} [anchors] Of a detector that ends before suppression.
+ * @property {Record<string, {scale: number, zero_point: number}>} integerOutputs By their names.
  * @property {string[]} names
  * @property {number} unknown The class that means "none of these", or -1.
  * @property {number} cropFraction
@@ -14,7 +15,7 @@
  */
 /** @typedef {{rows: number, columns: number, width: number, height: number}} Grid */
 
-const FORMATS = [1, 2, 3];
+const FORMATS = [1, 2, 3, 4];
 const USUAL_BOX_SCORE = 0.5;
 
 /**
@@ -25,7 +26,8 @@ export async function readDetails(bytes) {
   const { files, start } = readArchive(bytes);
   const text = files.get("classifier.json") ?? files.get("detector.json");
   if (!text) throw new Error("It is incomplete, or was not exported by nin-keras.");
-  const { format, labels, resize, sha256, anchors, multi_label, min_score } = JSON.parse(text);
+  const { format, labels, resize, sha256, anchors, multi_label, min_score, integer_outputs } =
+    JSON.parse(text);
   if (!FORMATS.includes(format))
     throw new Error("It was exported by a later version of nin-keras.");
   const digest = await crypto.subtle?.digest("SHA-256", bytes.subarray(0, start));
@@ -36,6 +38,7 @@ export async function readDetails(bytes) {
     isMultiLabel: Boolean(multi_label),
     minScore: min_score ?? (isDetector ? USUAL_BOX_SCORE : 0),
     anchors,
+    integerOutputs: integer_outputs ?? {},
     names: labels.names,
     unknown: labels.has_unknown ? labels.names.length - 1 : -1,
     cropFraction: resize?.crop_fraction ?? 1,

@@ -121,6 +121,9 @@ export class Model {
     } finally {
       for (const tensor of Object.values(tensors)) tensor.delete();
     }
+    for (const [name, { scale, zero_point }] of Object.entries(this.details.integerOutputs)) {
+      outputs[name] = Float32Array.from(outputs[name], (level) => (level - zero_point) * scale);
+    }
     const scores = outputs.probabilities ?? outputs.scores ?? outputs.class_scores;
     if (!Array.prototype.every.call(scores, Number.isFinite)) {
       throw new Error("The model gave scores that are not numbers.");
