@@ -87,6 +87,21 @@ def test_zeros_and_shared_values_survive(mode):
     np.testing.assert_array_equal(stored, np.rint(centroids * 127)[choices])
 
 
+def test_a_dense_layers_small_rows_keep_their_precision_under_one_scale():
+    sizes = np.geomspace(1, 1 / 50, 16, dtype="f4")
+    kernel, bias = normal(192, 16) * sizes, sizes / 2
+
+    def function(images):
+        return tf.reshape(images / 255 - 0.5, (-1, 192)) @ kernel + bias
+
+    content = converted(function, "dynamic", 16)
+    errors = TFLitePredictor(content)(IMAGES) - function(np.float32(IMAGES))
+    assert np.abs(errors / sizes).max() < 0.015
+    graph = Graph(content)
+    (dense,) = (each for each in graph.operators if graph.kind(each) == "FULLY_CONNECTED")
+    assert len(graph.tensors[dense.inputs[1]].quantization.scale) == 1
+
+
 @pytest.mark.parametrize("mode", ["int8", "int16x8"])
 def test_a_channel_with_a_bias_and_next_to_no_weights_keeps_its_bias(mode):
     kernel = normal(1, 1, 3, 3) * np.float32([0.01, 1e-12, 0])

@@ -1,6 +1,7 @@
 """Rounds kernels and biases."""
 
 import numpy as np
+from ai_edge_litert import schema_py_generated as schema
 
 from tflite.graph import Graph, Operator
 from tflite.quantization.compensation import round_kernel
@@ -17,6 +18,10 @@ LARGEST_BIAS = 2**30
 SMALLEST_SCALE = 1e-12
 FEWEST_DYNAMIC_WEIGHTS = 1024
 DYNAMIC_VERSIONS = {"CONV_2D": 5, "FULLY_CONNECTED": 9}
+# A dense layer's rows are evened out if the largest is more than this many times the median.
+UNEVEN_ROWS = 1.5
+# No row grows by more, which leaves its outputs room in float16.
+LARGEST_GROWTH = 64
 
 
 def quantize_kernel_and_bias(
@@ -47,7 +52,7 @@ def quantize_kernel_and_bias(
 
 def quantize_weights_only(graph: Graph, learnt: Learnt) -> None:
     """Dynamic-range quantisation: the runtime rounds each layer's input as it comes."""
-    for operator in graph.operators:
+    for operator in list(graph.operators):
         kind = graph.kind(operator)
         if kind not in DYNAMIC_VERSIONS or not has_weights(graph, operator):
             continue
@@ -55,10 +60,32 @@ def quantize_weights_only(graph: Graph, learnt: Learnt) -> None:
         grouped = kind == "CONV_2D" and graph.shape(operator.inputs[0])[3] > graph.shape(kernel)[3]
         if grouped or graph.values(kernel).size < FEWEST_DYNAMIC_WEIGHTS:
             continue
+        if kind == "FULLY_CONNECTED" and kernel not in learnt.weight_scales:
+            _even_out_rows(graph, operator)
         _round_kernel(graph, operator, learnt.weight_scales.get(kernel))
         graph.require_version(operator, DYNAMIC_VERSIONS[kind])
         if kind == "FULLY_CONNECTED":
             operator.builtinOptions.asymmetricQuantizeInputs = True
+
+
+def _even_out_rows(graph: Graph, operator: Operator) -> None:
+    """Stretches each row of a dense kernel to the largest's range, and multiplies the outputs back.
+
+    The layer has only one scale, under which small rows would get few steps. That ruins DINOv2.
+    """
+    weights, (output,) = _by_channel(graph, operator), operator.outputs
+    ranges = np.abs(weights).max(axis=1)
+    is_linear = not operator.builtinOptions.fusedActivationFunction
+    if not is_linear or ranges.max() <= UNEVEN_ROWS * np.median(ranges) or is_clustered(weights):
+        return
+    shares = np.maximum(ranges / ranges.max(), 1 / LARGEST_GROWTH)
+    for place, tensor in enumerate(graph.float_inputs(operator)[1:], 1):
+        operator.inputs[place] = graph.add_constant((graph.values(tensor).T / shares).T)
+    operator.outputs = [graph.add_tensor(graph.name(output), graph.shape(output))]
+    reader = next(iter(graph.readers(output)), None)
+    undo = graph.insert(reader, "MUL", [*operator.outputs, graph.add_constant(shares)], output)
+    undo.builtinOptionsType = schema.BuiltinOptions.MulOptions
+    undo.builtinOptions = schema.MulOptionsT()
 
 
 def store_as_float16(graph: Graph, fewest_values: int) -> None:
