@@ -15,7 +15,7 @@ from tflite.gate import Candidate, Gate
 from tflite.layer_errors import LayerError, worst_layers
 from tflite.lowering import check_quantization
 from tflite.quantization import ACTIVATION_TYPES, FULL_INTEGER
-from tflite.task import DEFAULT_MODE, Answers, ExportTask
+from tflite.task import Answers, ExportTask
 from tflite.verification import DIAGNOSIS_IMAGES, verify, verify_on_noise
 
 __all__ = ["ExportResult", "export", "export_task"]
@@ -51,7 +51,8 @@ def export(
             images, the validation images are divided between the two jobs.
         quantization: "int8", "full_integer", "dynamic", "float16", "int16x8" or "none". By default
             it is int8, unless that clearly harms the model. Then it is the first of dynamic,
-            float16 and none that does not, and the file's input is float32.
+            float16 and none that does not, and the file's input is float32. DINOv2 starts at
+            dynamic.
         min_agreement: If the file picks the model's class for a smaller fraction of the images, it
             is not written and the result's `passed` is false. By default that happens if the
             fraction is clearly below 0.9.
@@ -120,7 +121,8 @@ def check_request(
     output: Path, quantization: str | None, min_agreement: float | None, has_data: bool
 ) -> None:
     """Refuses, before any work, an export that could not finish."""
-    check_quantization(quantization or DEFAULT_MODE, has_data, "dataset")
+    if quantization:  # the default one depends on the model
+        check_quantization(quantization, has_data, "dataset")
     if min_agreement is not None and not 0 <= min_agreement <= 1:
         raise InputError(f"`min_agreement` is a fraction from 0 to 1. Received {min_agreement}.")
     if min_agreement is not None and not has_data:

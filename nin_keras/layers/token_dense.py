@@ -12,6 +12,8 @@ class TokenDense(keras.layers.Dense):
     """
 
     def call(self, inputs: Any, training: bool | None = None) -> Any:
-        _, tokens, channels = inputs.shape
+        batch, tokens, channels = inputs.shape
+        if batch == 1:  # as in a TFLite file, whose GPU delegate would take the rows for a batch
+            return super().call(inputs)
         rows = super().call(ops.reshape(inputs, (-1, channels)))
         return ops.reshape(rows, (-1, tokens, self.units))

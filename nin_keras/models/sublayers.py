@@ -5,10 +5,17 @@ from typing import Any
 
 import keras
 
+from nin_keras.layers import SelfAttention
+
 
 def all_layers(model: Any) -> list[keras.layers.Layer]:
     """Returns the model and every layer inside it, at any depth."""
     return model._flatten_layers()
+
+
+def has_transformer(model: Any) -> bool:
+    """Returns whether the model is one of our transformers, or has one inside it."""
+    return any(isinstance(layer, SelfAttention) for layer in all_layers(model))
 
 
 def weighted_layers(model: Any) -> Iterator[keras.layers.Layer]:

@@ -1,6 +1,6 @@
 """Describes a classifier to the export path."""
 
-from collections.abc import Sequence
+from collections.abc import Iterable, Sequence
 from dataclasses import dataclass
 from typing import Any
 
@@ -17,11 +17,13 @@ from nin_keras.labels import Labels
 from nin_keras.layers.unknown_class import UnknownClass
 from nin_keras.models import as_float32, load_classifier, with_class_maps
 from nin_keras.models.load_classifier import for_data
+from nin_keras.models.sublayers import has_transformer
 from tflite import metadata_schema as fbs
 from tflite.changes import IMAGES_LOST_BY_CHANCE, LARGE_DROP, NEAR_TIE, Difference
 from tflite.classification.integer_unknown import with_integer_unknown
 from tflite.classification.runtime import TFLitePredictor
 from tflite.lowering import Function, inference
+from tflite.quantization import ACTIVATION_TYPES
 from tflite.task import Answers, ExportTask, Metric, Scores
 from tflite.task_metadata import Interface, label_file_table, output_table
 
@@ -53,6 +55,8 @@ class ClassifierExport(ExportTask):
         super().__init__(model, model.resize_rule, model.labels)
         self._class_maps, self.objective = class_maps, objective_of(model.labels)
         self.metrics = metrics_of(self.objective, len(self.labels.known()))
+        if has_transformer(model):
+            self.default_mode = "dynamic"
         if self.labels.multi_label:
             marks = {"format": 3, "multi_label": True}
             self.interface = self.interface._replace(
@@ -75,6 +79,11 @@ class ClassifierExport(ExportTask):
             if isinstance(layer, UnknownClass):
                 return with_integer_unknown(model, layer)
         return inference(model)
+
+    def convert(self, quantization: str, calibration: Iterable[np.ndarray] | None = None) -> bytes:
+        if has_transformer(self.model):
+            check_transformer_mode(quantization)
+        return super().convert(quantization, calibration)
 
     def score(self, answers: Answers, split: Split, labels: Labels) -> Scores:
         objective, scores = self.objective, np.asarray(answers)
@@ -101,6 +110,16 @@ class ClassifierExport(ExportTask):
 
     def warnings_without_data(self) -> list[str]:
         return list(filter(None, [unnamed_outputs_warning(self.labels)]))
+
+
+def check_transformer_mode(quantization: str | None) -> None:
+    """Refuses the modes that give each tensor one range, which a few huge values would take up."""
+    if quantization in ACTIVATION_TYPES:
+        raise InputError(
+            f"DINOv2 cannot have `quantization={quantization}`: its activations need floats. Use "
+            "`quantization=dynamic`, which is as small, or another network for a device that has "
+            "only integers."
+        )
 
 
 def metrics_of(objective: Objective, classes: int) -> list[Metric]:

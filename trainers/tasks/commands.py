@@ -8,7 +8,6 @@ from typing import Any
 
 from nin_keras.data import Dataset
 from nin_keras.errors import InputError
-from tflite.detection.raw_exporting import RawDetectorExport
 from tflite.exporting import ExportResult, check_request, export_task
 from tflite.quantization import FULL_INTEGER
 from trainers.inference.models import Models
@@ -114,8 +113,7 @@ def export(
     **options: Any,
 ) -> ExportResult:
     """Writes a Keras model as a verified TFLite file."""
-    usual = RawDetectorExport.default_mode if options.get("raw_boxes") else None
-    check_request(output, quantization or usual, min_agreement, has_data=data is not None)
+    check_request(output, quantization, min_agreement, has_data=data is not None)
     request = Request("export", options)
     models = request.models
     if quantization == FULL_INTEGER and "raw_boxes" in request.task.options:

@@ -29,6 +29,8 @@ def check_network(recipe: Recipe, overrides: Mapping[str, Any]) -> Recipe:
     for name in filter(overrides.get, lacking):
         suited = " or ".join(f"`arch={k}`" for k, each in ARCHITECTURES.items() if each.takes(name))
         raise InputError(f"`{name}` is for {suited}, not {recipe.arch}. Drop it.")
+    if recipe.image_size:
+        network.check_size(*height_and_width(recipe.image_size), "image_size")
     if network.blueprint.batch_norm and "batch_norm" not in overrides:
         recipe = replace(recipe, batch_norm=True)
     return replace(recipe, **{name: getattr(Recipe, name) for name in lacking})

@@ -16,10 +16,14 @@ PAPERS_NETWORK, PHONES_NETWORK = "googlenet", "mobilenet_v4"
 FROM_SCRATCH = ("arch", "width", "head", "aux_heads", "batch_norm")
 
 
-def default_weights(options: RunOptions) -> str | None:
-    """Returns the weights for a run on photos: ImageNet's, unless the user chose otherwise."""
-    has_network = options.model is not None or options.overrides.keys() & FROM_SCRATCH
-    return options.weights or (None if options.recipe or has_network else IMAGENET)
+def default_weights(options: RunOptions, on_photos: bool = True) -> str | None:
+    """Returns the run's weights. On photos they are ImageNet's, unless the user chose otherwise."""
+    if options.weights or options.recipe or options.model is not None:
+        return options.weights
+    named = ARCHITECTURES.get(options.overrides.get("arch", ""))
+    if named and named.is_transformer:  # from scratch, it would need millions of photos
+        return next(iter(named.pretrained))
+    return IMAGENET if on_photos and not options.overrides.keys() & FROM_SCRATCH else None
 
 
 def network_for(weights: str, wanted: Mapping[str, Any], preferred: str) -> str:
@@ -45,12 +49,15 @@ def starting_weights(options: RunOptions, plan: Plan) -> str | None:
     """Returns the plan's weights, and downloads them now if the user did not ask for them."""
     if options.weights or not plan.inputs["weights"]:
         return options.weights
+    name, published = next(iter(ARCHITECTURES[plan.recipe.arch].pretrained.items()))
     try:
-        ARCHITECTURES[plan.recipe.arch].pretrained[IMAGENET].path()
+        published.path()
     except InputError as error:
+        if "arch" in options.overrides:
+            raise
         raise InputError(
             f"By default, a run on photos starts from ImageNet weights. {error}\n"
             f"Or add `arch={PAPERS_NETWORK}` to train from scratch, which downloads nothing, but "
             "needs far more photos and time."
         ) from error
-    return IMAGENET
+    return name

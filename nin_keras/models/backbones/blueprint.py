@@ -63,7 +63,7 @@ class Blueprint:
     @classmethod
     def layout_of(cls, arguments: Mapping[str, Any]) -> dict[str, Any]:
         names = [each.name for each in fields(cls) if each.metadata.get("layout")]
-        return {name: arguments[name] for name in names if name in arguments}
+        return {name: arguments[name] for name in names if name in arguments.keys() - cls.fixed}
 
     @property
     def smallest_size(self) -> int:

@@ -34,6 +34,7 @@ META = Pretrained(
     crop_fraction=224 / 256,
     licence="Trained without labels on LVD-142M by Meta AI, and released under Apache 2.0.",
     layout={},
+    gentle_rate=0.1,
 )
 
 

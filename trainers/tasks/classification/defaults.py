@@ -3,7 +3,7 @@
 import math
 from dataclasses import replace
 
-from nin_keras.models.backbones import ARCHITECTURES
+from nin_keras.models.backbones import ARCHITECTURES, Architecture
 from nin_keras.resizing import image_size
 from trainers.options.recipe import Recipe, epochs_for
 
@@ -125,7 +125,7 @@ def gentle_fine_tuning(images: int, relative_cost: float, arch: str) -> Recipe:
     usual = fine_tuning(images, relative_cost, arch)
     # Label smoothing would pull a probe's right answers back, and distort the features to do so.
     gentle = replace(usual, frozen_statistics=True, label_smoothing=0.0)
-    published = ARCHITECTURES[arch].pretrained.get("imagenet")
+    published = next(iter(ARCHITECTURES[arch].pretrained.values()), None)
     factor = published.gentle_rate if published else 1
     return replace(gentle, learning_rate=usual.learning_rate * factor)
 
@@ -141,6 +141,18 @@ def cached_fine_tuning(
         frozen_stage=frozen_stage,
         cached_views=epochs_for(images, at_least=2, images_seen=round(views * effort)),
         epochs=epochs_for(images, at_least=round(3 * effort), images_seen=round(seen * effort)),
+    )
+
+
+def linear_probe(images: int, arch: str, last_stage: str) -> Recipe:
+    """Of the last layer only, for a network whose features serve as they are, and cost much."""
+    return replace(
+        fine_tuning(images, 1, arch),
+        frozen_stage=last_stage,
+        cached_views=epochs_for(images, at_least=2, images_seen=2_000),
+        # The layer starts from a probe, which these steps only refine.
+        epochs=epochs_for(images, at_least=3, images_seen=3_000),
+        label_smoothing=0.0,
     )
 
 
@@ -162,13 +174,14 @@ def for_several_labels(recipe: Recipe) -> Recipe:
     return replace(recipe, min_area=0.75, balanced=True, label_smoothing=0.0)
 
 
-def detailed_size(side: int, native: tuple[int, int] | None) -> int | str:
+def detailed_size(network: Architecture, native: tuple[int, int] | None) -> int | str:
     """Returns an input in the photos' shape, if they have one, with up to twice the pixels."""
+    side, step = network.image_size, STRIDE if network.size_step == 1 else network.size_step
     height, width = native or (2 * side, 2 * side)
     pixels = min(max(height * width, side**2), 2 * side**2)
     scale = math.sqrt(pixels / (height * width))
-    least = STRIDE * (side // 2 // STRIDE)
-    return image_size(*(max(STRIDE * round(x * scale / STRIDE), least) for x in (height, width)))
+    least = step * (side // 2 // step)
+    return image_size(*(max(step * round(x * scale / step), least) for x in (height, width)))
 
 
 def _effort(relative_cost: float) -> float:

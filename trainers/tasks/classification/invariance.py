@@ -23,6 +23,10 @@ def check_classes(
     """As `check_augmentation`, on the part of each photo that the model will see."""
     assert recipe.image_size
     side = min(SIDE, max(height_and_width(recipe.image_size)))
+    # Other networks' weights may fit only their own size, and have seen few images.
+    is_pretrained = weights and architecture(recipe.arch).pretrained and not recipe.normalization
+    if is_pretrained:
+        side = architecture(recipe.arch).side_within(side)
 
     def sample() -> Sample:
         photos = distinct(dataset.train)
@@ -40,7 +44,5 @@ def check_classes(
         network = build_network(small, dataset.labels, weights, include_top=False)
         return pooled(keras.Model(network.input, list(wiring_of(network).pyramid.values())))
 
-    # Other networks' weights may fit only their own size, and have seen few images.
-    is_pretrained = weights and architecture(recipe.arch).pretrained and not recipe.normalization
     features = pretrained if is_pretrained else None
     return check_augmentation(recipe, options.overrides, sample, features, options.seed)

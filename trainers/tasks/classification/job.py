@@ -85,8 +85,7 @@ class ClassificationJob(Job):
         if self.source.had_unknown and overrides.get("unknown", True):
             overrides = _inherited_unknown(self.options) | overrides
         options = replace(self.options, overrides=overrides)
-        if is_for_camera(options, size):
-            options = replace(options, weights=default_weights(options))
+        options = replace(options, weights=default_weights(options, is_for_camera(options, size)))
         facts = {"native_size": size, "multi_label": self.dataset.labels.multi_label}
         recipe = self.source.recipe(options, images=images, replicas=replicas, **facts)
         inputs = training_inputs(options, self.dataset) | self.source.inputs()

@@ -10,7 +10,9 @@ import tensorflow as tf
 from nin_keras import Classifier
 from nin_keras.errors import InputError
 from nin_keras.models.restore import stored_network
+from nin_keras.models.sublayers import has_transformer
 from nin_keras.resizing import height_and_width, image_size
+from tflite.classification.exporting import check_transformer_mode
 from trainers.options.overrides import with_overrides
 from trainers.options.papers import PAPER_RECIPES
 from trainers.options.recipe import NETWORK_FIELDS, Recipe
@@ -41,6 +43,10 @@ def resolve_recipe(
     """
     stored = {} if options.recipe or not options.weights else _stored_fields(options)
     overrides = {**stored, **options.overrides}
+    if "arch" in overrides and architecture(overrides["arch"]).is_transformer:
+        check_transformer_mode(options.quantization)
+        if options.recipe:
+            raise InputError(f"No `recipe` is for `arch={overrides['arch']}`. Drop one of them.")
     small_size, camera = defaults.small_size(native_size), is_for_camera(options, native_size)
     if options.recipe:
         base = PAPER_RECIPES[options.recipe]
@@ -57,9 +63,9 @@ def resolve_recipe(
         base = defaults.for_camera(base)
     if multi_label and not options.recipe:
         base = defaults.for_several_labels(base)
-        side = architecture(overrides.get("arch", base.arch)).image_size
-        if camera and not defaults.small_size((side, side)):
-            base = replace(base, image_size=defaults.detailed_size(side, native_size))
+        network = architecture(overrides.get("arch", base.arch))
+        if camera and not defaults.small_size((network.image_size, network.image_size)):
+            base = replace(base, image_size=defaults.detailed_size(network, native_size))
     recipe = check_network(with_overrides(base, overrides, replicas), overrides)
     network = architecture(recipe.arch)
     if options.has_budget and not (options.weights and network.takes("last_module")):
@@ -82,6 +88,8 @@ def own_model_recipe(
     multi_label: bool = False,
 ) -> Recipe:
     """Returns the recipe for a user's network. A named one gives only its way of training."""
+    if has_transformer(model):
+        check_transformer_mode(options.quantization)
     rule = model.resize_rule
     small = defaults.small_size((rule.height, rule.width)) is not None
     base = PAPER_RECIPES[options.recipe] if options.recipe else defaults.own_model(images, small)
@@ -116,6 +124,9 @@ def _fine_tuning(
     network = architecture(arch)
     cut = network.takes("last_module") and wanted.get("last_module")
     stages = network.stages_to(cut) if cut else network.stages
+    last = stages[-1].name
+    if network.is_transformer and wanted.get("frozen_stage", last) == last:
+        return defaults.linear_probe(images, arch, last)
     early = [s.name for s in stages if s.cost_share <= defaults.FROZEN_COST * stages[-1].cost_share]
     frozen = wanted.get("frozen_stage", early[-1] if early else "none")
     is_worth_it = images >= defaults.MANY_PHOTOS or tf.config.get_visible_devices("GPU")
@@ -126,7 +137,7 @@ def _fine_tuning(
         # A longer run would only learn the same few views by heart.
         views = min(wanted.get("epochs", 0) // 2, defaults.MOST_VIEWS)
         return replace(cached, cached_views=max(cached.cached_views, views))
-    if network.pretrained and images < defaults.MANY_PHOTOS:
+    if network.is_transformer or (network.pretrained and images < defaults.MANY_PHOTOS):
         return defaults.gentle_fine_tuning(images, cost, arch)
     return defaults.fine_tuning(images, cost, arch)
 

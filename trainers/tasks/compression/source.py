@@ -13,6 +13,7 @@ from nin_keras.models import as_float32, load_classifier
 from nin_keras.models.backbones.blueprint import SCORES
 from nin_keras.models.load_classifier import require_classifier
 from nin_keras.models.model_file import load_model
+from nin_keras.models.sublayers import has_transformer
 from trainers.options.run import RunOptions
 from trainers.tasks.datasets import open_dataset
 
@@ -69,6 +70,11 @@ def _open_model(options: RunOptions) -> Classifier:
             f"`model={path}` is not one of nin-keras's architectures, and tfmot cannot read other "
             "Keras 3 models. Give a model from trainers.train, or convert this one as it is with "
             "trainers.export."
+        )
+    if has_transformer(model):
+        raise InputError(
+            f"`model={path}` is a {model.builder}, and compression is for convolutional networks. "
+            "For a small file, let it teach one: give it to trainers.train as `teacher`."
         )
     arguments = model.builder_arguments
     height, width, channels = arguments["input_shape"]

@@ -119,6 +119,11 @@ class DetectionJob(Job):
                 # On a CPU, one image at a time is hundreds of times slower than two.
                 least = 2 * replicas * overrides.get("accumulate", 1)
                 base = with_overrides(base, {"batch_size": max(base.batch_size, least)}, 1)
+        if architecture(arch := overrides.get("arch", base.arch)).is_transformer:
+            raise InputError(
+                f"The network {arch} is for classifiers. For a detector, use "
+                f"`arch={pretrained.PHONES_NETWORK}` `weights=imagenet`."
+            )
         recipe = check_network(with_overrides(base, overrides, replicas), overrides)
         if options.recipe and "x" in str(recipe.image_size):
             raise InputError("`recipe=rcnn` warps regions to a square. Give one `image_size`.")
