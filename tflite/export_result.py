@@ -1,10 +1,12 @@
 """What an export measured, as text and as JSON."""
 
+from collections.abc import Mapping
 from dataclasses import asdict, dataclass
 from pathlib import Path
 from typing import Any
 
 from nin_keras.evaluation.statistics import interval
+from tflite.benchmark.micro_fit import KB, MARGIN, with_margin
 from tflite.layer_errors import LayerError
 from tflite.lowering import mode_name
 from tflite.quantization import UINT8_MODES
@@ -31,6 +33,9 @@ class ExportResult:
     warnings: tuple[str, ...]
     worst_layers: tuple[LayerError, ...] = ()
     """Empty unless quantisation hurt. After a fallback, they are the int8 file's."""
+    multiply_adds: int = 0
+    arena_bytes: int | None = None
+    """The least that TFLite Micro ran it in. Only a file for firmware is measured."""
 
     def to_json(self) -> dict[str, Any]:
         found = self.verification
@@ -66,7 +71,19 @@ class ExportResult:
                 f"In FP16, as on a phone's GPU, it keeps {found.fp16_agreement:.1%} of its answers "
                 f"for {'them' if found.images else 'random images'}."
             )
+        if self.arena_bytes:
+            lines.append(f"Firmware needs {firmware_needs(self.to_json())}.")
         return "\n".join(lines + _score_table(found))
+
+
+def firmware_needs(record: Mapping[str, Any]) -> str:
+    """Gives the RAM, the flash and the arithmetic of a file whose arena was measured."""
+    arena = record["arena_bytes"]
+    return (
+        f"{with_margin(arena) / KB:.1f} KiB of RAM (an arena of {arena:,} bytes, plus "
+        f"{MARGIN:.0%}), {record['size_bytes'] / KB:.1f} KiB of flash and "
+        f"{record['multiply_adds'] / 1e6:,.2f} M multiply-adds"
+    )
 
 
 def _score_table(found: Verification) -> list[str]:

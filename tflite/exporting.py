@@ -77,12 +77,13 @@ def export_task(
     known: Answers | None = None,
     max_latency_ms: float | None = None,
     max_size_mb: float | None = None,
+    max_ram_kb: float | None = None,
 ) -> ExportResult:
     """Like `export`, for a model of any task.
 
     Args:
         known: The model's answers for the validation images, if it has been run on them already.
-        max_latency_ms, max_size_mb: The budget that a fallback must keep to.
+        max_latency_ms, max_size_mb, max_ram_kb: The budget, as `Gate` applies it.
     """
     output, mode = Path(output).expanduser(), quantization or task.default_mode
     check_request(output, mode, min_agreement, dataset is not None)
@@ -108,7 +109,7 @@ def export_task(
         images = [task.resize_rule.apply(some.image(index)) for index in range(len(some))]
         return worst_layers(first.content, task.convert("none"), images)
 
-    first, gate = candidate(mode), Gate(min_agreement, max_latency_ms, max_size_mb)
+    first, gate = candidate(mode), Gate(min_agreement, max_latency_ms, max_size_mb, max_ram_kb)
     if mode == "none":
         return gate.write_best(output, first)
     safer = FALLBACKS[FALLBACKS.index(mode) + 1 :] if mode in FALLBACKS else FALLBACKS

@@ -8,10 +8,13 @@ from pathlib import Path
 from nin_keras.files import write_atomically
 from nin_keras.logs import get_logger
 from tflite.benchmark.latency import cpu_name, latency
+from tflite.benchmark.micro_fit import KB, MicroFit, micro_fit, with_margin
+from tflite.benchmark.multiply_adds import multiply_adds
 from tflite.changes import LOW_AGREEMENT
 from tflite.export_result import ExportResult
 from tflite.layer_errors import LayerError
 from tflite.lowering import mode_name
+from tflite.quantization import FULL_INTEGER
 from tflite.verification import FILE, KERAS, Verification
 
 log = get_logger(__name__)
@@ -29,6 +32,10 @@ class Candidate:
     def latency_ms(self) -> float:
         return latency(self.content).median_ms
 
+    @cached_property
+    def micro(self) -> MicroFit:
+        return micro_fit(self.content)
+
     @property
     def is_sound(self) -> bool:
         return not (self.verification.broken or self.verification.loses)
@@ -36,11 +43,12 @@ class Candidate:
 
 @dataclass(frozen=True)
 class Gate:
-    """What a file must meet. The budget applies only to a fallback."""
+    """What a file must meet. A fallback must keep to the budget, and any other is warned of."""
 
     min_agreement: float | None = None
     max_latency_ms: float | None = None
     max_size_mb: float | None = None
+    max_ram_kb: float | None = None
     reference: str = "Keras"
     """What messages call the model that the file was compared with."""
 
@@ -74,6 +82,10 @@ class Gate:
             if not passed and self.min_agreement is None:
                 faults.append("No file was written. To have it anyway, set `min_agreement=0`.")
             warnings.append(" ".join(filter(None, faults)))
+        if passed and (excess := self._excess(file)):
+            warnings.append(f"The {mode_name(file.quantization)} file {excess}.")
+        # Measuring the arena takes seconds, and only firmware needs it.
+        is_for_firmware = self.max_ram_kb or file.quantization == FULL_INTEGER
         for warning in warnings:
             log.warning("%s", warning)
         if passed:
@@ -89,6 +101,8 @@ class Gate:
             passed=passed,
             warnings=tuple(warnings),
             worst_layers=culprits,
+            multiply_adds=multiply_adds(file.content),
+            arena_bytes=file.micro.arena_bytes if is_for_firmware else None,
         )
 
     def _passes(self, file: Candidate) -> bool:
@@ -115,12 +129,24 @@ class Gate:
 
     def _refusal(self, file: Candidate) -> str:
         """Says why a fallback cannot be used, if it cannot."""
-        if self.max_size_mb and (size_mb := len(file.content) / 1e6) > self.max_size_mb:
-            return f"is over `max_size_mb` ({size_mb:.3g} MB)"
+        if excess := self._excess(file):
+            return excess
         if self.max_latency_ms and file.latency_ms > self.max_latency_ms:
             return f"is over `max_latency_ms` ({file.latency_ms:.3g} ms)"
         if file.verification.broken or not self._passes(file):
             return f"agrees on {file.verification.agreement:.1%}"
+        return ""
+
+    def _excess(self, file: Candidate) -> str:
+        """Says how a file breaks the budgets for size and RAM, if it does."""
+        if self.max_size_mb and (size_mb := len(file.content) / 1e6) > self.max_size_mb:
+            return f"is over `max_size_mb` ({size_mb:.4g} MB)"
+        if not self.max_ram_kb:
+            return ""
+        if not (arena := file.micro.arena_bytes):
+            return f"cannot keep to `max_ram_kb`, since TFLite Micro is {file.micro}"
+        if (ram_kb := with_margin(arena) / KB) > self.max_ram_kb:
+            return f"is over `max_ram_kb` ({ram_kb:.1f} KiB with the margin)"
         return ""
 
     def _faults(self, file: Candidate) -> list[str]:

@@ -49,6 +49,7 @@ def test_modes_are_tried_in_order_and_no_further_than_needed(
     tmp_path, monkeypatch, kinds, mode, least, written
 ):
     monkeypatch.setattr(gate, "latency", lambda _: Latency(1, 1.0, 1.0, 1))
+    monkeypatch.setattr(gate, "multiply_adds", len)
     left, path = kinds.split(), tmp_path / "m.tflite"
 
     def convert(name):

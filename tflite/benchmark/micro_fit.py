@@ -4,9 +4,11 @@ Each try is a new process, because the interpreter explains itself only on stand
 crash in an arena that is too small.
 """
 
+import math
 import re
 import subprocess
 import sys
+import tempfile
 from bisect import bisect_left
 from dataclasses import dataclass
 from importlib.util import find_spec
@@ -15,6 +17,9 @@ from pathlib import Path
 # Far beyond any microcontroller. Only the part that is used takes memory.
 LARGEST_ARENA = 2**30
 ALIGNMENT = 16
+# For a board's optimised kernels, which need scratch buffers that the reference ones do not.
+MARGIN = 0.05
+KB = 1024
 INSTALL = "pip install 'nin-keras[micro]', or '.[micro]' in a checkout (x86-64 Linux only)"
 
 USED = re.compile(r"Arena allocation total (\d+) bytes")
@@ -47,9 +52,27 @@ class MicroFit:
         return f"stopped{f' by {self.operator}' if self.operator else ''}: {self.reason}"
 
 
-def micro_fit(path: Path) -> MicroFit:
-    if not find_spec("tflite_micro"):
+def has_micro() -> bool:
+    return find_spec("tflite_micro") is not None
+
+
+def with_margin(arena_bytes: int) -> int:
+    """Returns the bytes that firmware should reserve, for an arena that was measured here."""
+    return ALIGNMENT * math.ceil(arena_bytes * (1 + MARGIN) / ALIGNMENT)
+
+
+def micro_fit(file: Path | bytes) -> MicroFit:
+    """Runs a file, or its contents, in TFLite Micro."""
+    if not has_micro():
         return MicroFit(runs=None, reason=INSTALL)
+    if isinstance(file, Path):
+        return _measure(file)
+    with tempfile.TemporaryDirectory() as folder:
+        (path := Path(folder, "model.tflite")).write_bytes(file)
+        return _measure(path)
+
+
+def _measure(path: Path) -> MicroFit:
     trial = _try_arena(path, LARGEST_ARENA)
     if trial.returncode or not (used := USED.search(trial.stderr)):
         return _failure(trial)

@@ -13,6 +13,7 @@ ARCHITECTURE_NAMES = (
     "nin_small",
     "nin_deep",
     "nin_wide",
+    "nin_tiny",
     "nin_mnist",
     "nin_svhn",
     "nin_imagenet",

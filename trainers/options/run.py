@@ -107,10 +107,14 @@ class Custom:
 @dataclass(frozen=True, kw_only=True)
 class Budget:
     max_latency_ms: Annotated[
-        float | None, Option(values.positive_float, "MS", "fine-tune a model this fast")
+        float | None, Option(values.positive_float, "MS", "train a model this fast")
     ] = None
     max_size_mb: Annotated[
-        float | None, Option(values.positive_float, "MB", "fine-tune a model this small")
+        float | None, Option(values.positive_float, "MB", "train a model this small")
+    ] = None
+    max_ram_kb: Annotated[
+        float | None,
+        Option(values.positive_float, "KIB", "train a model for this arena of TFLite Micro"),
     ] = None
 
 
@@ -200,8 +204,13 @@ class RunOptions(Run, Reading, Background, Start, Custom, Budget, Export, Distri
         return bool(self.recipe) or self.command == "imagenet"
 
     @property
+    def limits(self) -> dict[str, float | None]:
+        """The budget's options, by name."""
+        return {each.name: getattr(self, each.name) for each in fields(Budget)}
+
+    @property
     def has_budget(self) -> bool:
-        return bool(self.max_latency_ms or self.max_size_mb)
+        return any(self.limits.values())
 
     def to_config(self) -> dict[str, Any]:
         """The options that repeat the run from any working folder, as far as a file can."""

@@ -10,6 +10,7 @@ import jinja2
 from nin_keras.evaluation.statistics import interval_text
 from nin_keras.files import write_atomically
 from nin_keras.labels import Labels
+from tflite.benchmark.micro_fit import KB, MARGIN, with_margin
 from tflite.changes import LOW_AGREEMENT
 from tflite.lowering import mode_name
 from trainers.report.charts import learning_curves
@@ -64,8 +65,11 @@ def _templates() -> jinja2.Environment:
         "whole": lambda number: f"{number:,}",
         "ms": lambda ms: ABSENT if ms is None else f"{ms:,.{2 if ms < 10 else 1}f} ms",
         "size": lambda size: ABSENT if size is None else jinja2.filters.do_filesizeformat(size),
+        "kib": lambda size: f"{size / KB:,.1f} KiB",
+        "with_margin": with_margin,
         "duration": _duration,
     }
+    environment.globals["margin"] = f"{MARGIN:.0%}"
     return environment
 
 

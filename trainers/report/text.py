@@ -3,6 +3,7 @@
 from collections.abc import Mapping
 from typing import Any
 
+from tflite.export_result import firmware_needs
 from tflite.quantization import UINT8_MODES
 from tflite.task import Metric
 
@@ -25,6 +26,8 @@ def tflite_lines(tflite: Document | None, metric: Metric) -> list[str]:
         score = tflite.get(f"fp16_{metric.key}")
         scored = "" if score is None else f"{metric.title} {metric.text(score)}, "
         lines.append(f"In FP16:      {scored}agreement {agreement:.1%}, as on a phone's GPU")
+    if tflite.get("arena_bytes"):
+        lines.append(f"Firmware:     {firmware_needs(tflite)}")
     return lines
 
 

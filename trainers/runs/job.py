@@ -142,6 +142,7 @@ class Job(ABC):
                 known=known,
                 max_latency_ms=options.max_latency_ms,
                 max_size_mb=options.max_size_mb,
+                max_ram_kb=options.max_ram_kb,
             ).to_json()
 
         return export if options.export else None

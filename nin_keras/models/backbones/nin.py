@@ -60,6 +60,15 @@ _WIDE = (
     Block(3, (224,), pooled=False),
     Block(3, (256, 256)),
 )
+# For microcontrollers: few channels where the maps are large, and each weight used in many places.
+_TINY = (
+    Block(3, (16,)),
+    Block(3, (32,)),
+    Block(3, (32,), pooled=False),
+    Block(3, (48,)),
+    Block(3, (48,), pooled=False),
+    Block(3, (56, 56), pooled=False),
+)
 
 VARIANTS = {
     "cifar10": Variant((32, 32, 3), 10, _CIFAR),
@@ -70,6 +79,7 @@ VARIANTS = {
     "small": Variant((28, 28, 3), 10, _SMALL),
     "deep": Variant((32, 32, 3), 10, _DEEP),
     "wide": Variant((32, 32, 3), 10, _WIDE),
+    "tiny": Variant((32, 32, 3), 10, _TINY),
 }
 
 

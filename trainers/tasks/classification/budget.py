@@ -1,8 +1,8 @@
-"""Chooses where to cut a classifier, and at what image size, for a latency and a file size."""
+"""Chooses a classifier's cut or width, and its image size, to keep to a budget."""
 
 import itertools
 from collections.abc import Callable, Sequence
-from dataclasses import asdict, replace
+from dataclasses import replace
 from operator import attrgetter
 from typing import Any
 
@@ -12,52 +12,117 @@ import numpy as np
 from nin_keras import Classifier
 from nin_keras.data import Dataset, Split
 from nin_keras.data.copies import distinct
+from nin_keras.errors import InputError
 from nin_keras.evaluation.objectives import objective_of
 from nin_keras.logs import get_logger
 from nin_keras.models.backbones import Architecture
 from nin_keras.models.parts import top_features
-from nin_keras.models.unknown import unknown_layer, with_unknown
+from nin_keras.models.unknown import with_unknown
 from nin_keras.progress import progress
+from nin_keras.resizing import height_and_width
 from nin_keras.threads import parallel_map
 from tflite.converter import convert
 from trainers.options.recipe import Recipe
 from trainers.options.run import RunOptions
-from trainers.tasks.budget import Candidate, budget_record, try_cuts
+from trainers.tasks.budget import Candidate, NothingFitsError, budget_record, try_networks
+from trainers.tasks.classification.defaults import TINY_NETWORK, WIDE_NETWORK
 from trainers.tasks.classification.probe import BATCH_SIZE, out_of_fold_logits, run_on_batch
 from trainers.tasks.networks import architecture, build_network
 
 log = get_logger(__name__)
 
 IMAGE_SIZES = tuple(range(224, 63, -16))
+# These stay odd as they are halved, so a strided convolution needs no padded copy of its input.
+SIZES_FOR_RAM = tuple(range(225, 64, -8))
+SIZES_FROM_SCRATCH = (*IMAGE_SIZES, 48, 32, 24)
+WIDTHS = (0.125, 0.25, 0.375, 0.5, 0.625, 0.75, 0.875, 1.0)
+# Each of the tiny network's last cells sees 41 px, so it cannot use much larger photos.
+TINY_PHOTO_SIZE = 64
 IMAGES_FOR_ESTIMATE = 1_000
+FINE_TUNING_OPTIONS = ("last_module", "frozen_stage", "cached_views")
 
 
-def search_budget(options: RunOptions, dataset: Dataset, recipe: Recipe) -> dict[str, Any]:
-    """Times real TFLite files on this machine, then probes those that fit on training images."""
+def search_budget(
+    options: RunOptions, dataset: Dataset, recipe: Recipe, may_drop_weights: bool = False
+) -> dict[str, Any]:
+    """Measures real TFLite files on this machine, and returns the record of its choice.
 
-    def network(module: str, size: int | str) -> Classifier:
-        cut = replace(recipe, last_module=module, image_size=size, aux_heads=False)
-        return build_network(cut, dataset.labels, options.weights)
+    Args:
+        may_drop_weights: Whether to train a NIN from scratch if no cut fits.
+    """
+    if not architecture(recipe.arch).takes("last_module"):
+        return _search_widths(options, dataset, recipe)
+    try:
+        return _search_cuts(options, dataset, recipe)
+    except NothingFitsError as error:
+        if not may_drop_weights or options.overrides.keys() & FINE_TUNING_OPTIONS:
+            raise InputError(
+                f"{error} Or train `arch={TINY_NETWORK}` from scratch, which can be smaller."
+            ) from error
+    tiny = replace(recipe, arch=TINY_NETWORK, image_size=TINY_PHOTO_SIZE)
+    found = _search_widths(replace(options, weights=None), dataset, tiny)
+    log.warning(
+        f"No cut of the pretrained {recipe.arch} fits the budget, so {TINY_NETWORK} is trained "
+        "from scratch. That needs far more photos to be as accurate."
+    )
+    return found
 
-    def measure(module: str, size: int) -> Candidate:
-        model = network(module, size)
-        if recipe.unknown:
-            # The converter would drop a kernel of zeros.
-            kernel = unknown_layer(model := with_unknown(model)).kernel
-            kernel.assign(np.random.default_rng(0).normal(0, 0.1, kernel.shape))
-        content = convert(model, options.quantization or "int8", [dataset.train.image(0)])
-        return Candidate.of(module, size, content)
+
+def _measure(options: RunOptions, dataset: Dataset, recipe: Recipe) -> Candidate:
+    model = build_network(recipe, dataset.labels, options.weights)
+    model, generator = with_unknown(model) if recipe.unknown else model, np.random.default_rng(0)
+    # The converter drops zeros and stores equal arrays once, and a trained model has neither.
+    model.set_weights([x + generator.uniform(0, 1e-3, x.shape) for x in model.get_weights()])
+    content = convert(model, options.quantization or "int8", [dataset.train.image(0)])
+    assert recipe.image_size
+    return Candidate.of(recipe.last_module, recipe.image_size, content, bool(options.max_ram_kb))
+
+
+def _search_widths(options: RunOptions, dataset: Dataset, recipe: Recipe) -> dict[str, Any]:
+    """Narrows the recipe's network and its input, and takes the most arithmetic that fits."""
+
+    def measure(network: tuple[str, float], size: int) -> Candidate:
+        arch, width = network
+        narrow = replace(recipe, arch=arch, width=width, image_size=size)
+        return replace(_measure(options, dataset, narrow), arch=arch, width=width)
+
+    given = options.overrides
+    networks = [
+        (recipe.arch, width) for width in ([given["width"]] if "width" in given else WIDTHS)
+    ]
+    if recipe.arch == WIDE_NETWORK and not given.keys() & {"arch", "width"}:
+        # At its narrowest, the wide network has fewer weights than the tiny one.
+        networks[:1] = [(TINY_NETWORK, width) for width in WIDTHS]
+    own: Any = given.get("image_size", recipe.image_size)
+    smaller = range(architecture(recipe.arch).least_size, min(height_and_width(own)))
+    sizes = [own, *(x for x in SIZES_FROM_SCRATCH if x in smaller and "image_size" not in given)]
+    candidates = try_networks(options, networks, sizes, measure)
+    best = max((each for each in candidates if each.fits), key=attrgetter("multiply_adds"))
+    best.chosen = True
+    log.info(f"Chose {best}. It is trained from scratch.")
+    return budget_record(options, candidates)
+
+
+def _search_cuts(options: RunOptions, dataset: Dataset, recipe: Recipe) -> dict[str, Any]:
+    """Cuts a pretrained network, and takes the cut whose probe does best on training images."""
+
+    def cut(module: str | None, size: int | str) -> Recipe:
+        return replace(recipe, last_module=module, image_size=size, aux_heads=False)
+
+    def network(module: str | None, size: int | str) -> Classifier:
+        return build_network(cut(module, size), dataset.labels, options.weights)
 
     given = options.overrides
     # The weights may be of a network that was cut already.
     whole = architecture(recipe.arch)
     stages = whole.stages_to(recipe.last_module) if recipe.last_module else whole.stages
     modules = [stage.name for stage in stages]
-    candidates = try_cuts(
+    sizes = SIZES_FOR_RAM if options.max_ram_kb else IMAGE_SIZES
+    candidates = try_networks(
         options,
         [given["last_module"]] if "last_module" in given else modules,
-        [given["image_size"]] if "image_size" in given else IMAGE_SIZES,
-        measure,
+        [given["image_size"]] if "image_size" in given else sizes,
+        lambda module, size: _measure(options, dataset, cut(module, size)),
     )
     fitting = [candidate for candidate in candidates if candidate.fits]
     sample = distinct(dataset.train).sample(IMAGES_FOR_ESTIMATE, options.seed)
@@ -69,16 +134,12 @@ def search_budget(options: RunOptions, dataset: Dataset, recipe: Recipe) -> dict
     best = max(fitting, key=lambda candidate: (candidate.probe, -candidate.latency_ms))
     best.chosen = True
     log.info(f"Chose the {best}. Its probe's {objective.metrics[key]} is {best.probe:.1%}.")
-    rows = [
-        {f"probe_{key}" if name == "probe" else name: x for name, x in asdict(each).items()}
-        for each in candidates
-    ]
-    return budget_record(options, rows)
+    return budget_record(options, candidates, key)
 
 
 def _features(
     candidates: Sequence[Candidate],
-    network: Callable[[str, int | str], Classifier],
+    network: Callable[[str | None, int | str], Classifier],
     family: Architecture,
     split: Split,
 ) -> list[np.ndarray]:
@@ -86,7 +147,7 @@ def _features(
 
     Candidates of one image size are all parts of the deepest of them, so only that one runs.
     """
-    layers = {stage.name: stage.layer for stage in family.stages}
+    layers: dict[str | None, str] = {stage.name: stage.layer for stage in family.stages}
     models, rules, widths = [], [], []
     for size, group in itertools.groupby(candidates, attrgetter("image_size")):
         *shallower, deepest = (candidate.last_module for candidate in group)

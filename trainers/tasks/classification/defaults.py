@@ -15,6 +15,7 @@ LARGEST_SMALL_IMAGE = 64
 FROZEN_COST = 0.75
 MOST_VIEWS = 10
 STRIDE = 32
+TINY_NETWORK, WIDE_NETWORK = "nin_tiny", "nin_wide"
 
 
 def small_size(size: tuple[int, int] | None) -> int | None:
@@ -22,7 +23,7 @@ def small_size(size: tuple[int, int] | None) -> int | None:
     return max(size) if size and max(size) <= LARGEST_SMALL_IMAGE else None
 
 
-def small_images(images: int, optimizer: str | None) -> Recipe:
+def small_images(images: int, optimizer: str | None, arch: str | None = None) -> Recipe:
     """From scratch, on images like CIFAR's."""
     quick = Recipe(
         arch="nin_small",
@@ -44,10 +45,10 @@ def small_images(images: int, optimizer: str | None) -> Recipe:
     )
     if images < MANY_SMALL_IMAGES:
         return quick
-    long = replace(quick, arch="nin_wide", epochs=17)
+    long = replace(quick, arch=WIDE_NETWORK, epochs=17)
     if optimizer not in (None, "muon"):
         return replace(long, batch_size=128, learning_rate=0.2, average_decay=0.998, warmup=0.15)
-    return replace(
+    muon = replace(
         long,
         batch_size=256,
         optimizer="muon",
@@ -56,6 +57,10 @@ def small_images(images: int, optimizer: str | None) -> Recipe:
         schedule="linear",
         warmup=0.05,
     )
+    if arch != TINY_NETWORK:
+        return muon
+    # Its epochs are cheap, above all in batches that stay in the CPU's cache, and it overfits less.
+    return replace(muon, epochs=50, batch_size=128, learning_rate=0.005, weight_decay=0.15)
 
 
 def photos(images: int) -> Recipe:

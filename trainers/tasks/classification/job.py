@@ -27,7 +27,7 @@ from trainers.runs.job import Job, Phase
 from trainers.runs.lineage import Origin
 from trainers.runs.outputs import Outputs
 from trainers.runs.plan import Plan, training_inputs
-from trainers.tasks.budget import chosen_cut
+from trainers.tasks.budget import chosen_cut, require_micro
 from trainers.tasks.classification.budget import search_budget
 from trainers.tasks.classification.calibration import calibrated, set_aside, with_calibration
 from trainers.tasks.classification.feeds import LiveFeed, split_model
@@ -72,6 +72,7 @@ class ClassificationJob(Job):
             raise InputError("`input_range` is for your own `model`. Drop it.")
         if options.loss and "label_smoothing" in options.overrides:
             raise InputError("`label_smoothing` is for the usual loss. Drop it, or `loss`.")
+        require_micro(options)
         self.dataset = open_dataset(
             options.data, options.validation_fraction, options.seed, **options.reading
         )
@@ -89,7 +90,7 @@ class ClassificationJob(Job):
         facts = {"native_size": size, "multi_label": self.dataset.labels.multi_label}
         recipe = self.source.recipe(options, images=images, replicas=replicas, **facts)
         inputs = training_inputs(options, self.dataset) | self.source.inputs()
-        inputs |= {"max_latency_ms": options.max_latency_ms, "max_size_mb": options.max_size_mb}
+        inputs |= options.limits
         if options.loss:
             # A probe at the end would replace what that loss had taught the last layer.
             recipe = replace(recipe, label_smoothing=0.0, refit_top=False)
@@ -101,7 +102,7 @@ class ClassificationJob(Job):
         if not self.options.has_budget:
             return None
         options = replace(self.options, weights=starting_weights(self.options, plan))
-        return search_budget(options, self.dataset, plan.recipe)
+        return search_budget(options, self.dataset, plan.recipe, not self.options.weights)
 
     def check_augmentation(self, plan: Plan) -> list[dict[str, Any]]:
         weights = starting_weights(self.options, plan)

@@ -34,7 +34,7 @@ INCIDENTAL = ("shared_object_id", "module", "code", "build_config", "compile_con
 def open_own_model(options: RunOptions, dataset: Dataset) -> tuple[Classifier, bool]:
     """Returns a `Classifier` of the data's classes, and whether the model also had `unknown`."""
     given = {**vars(options), **options.overrides}
-    for name in ("arch", "weights", "max_latency_ms", "max_size_mb", *NETWORK_FIELDS):
+    for name in ("arch", "weights", *options.limits, *NETWORK_FIELDS):
         if given.get(name) is not None:
             raise InputError(f"`model` brings its own network and weights. Drop `{name}`.")
     if given.get("calibrate"):

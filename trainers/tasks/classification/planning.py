@@ -54,7 +54,7 @@ def resolve_recipe(
         arch = network_for(options.weights, overrides, PHONES_NETWORK if camera else PAPERS_NETWORK)
         base = _fine_tuning(images, {**overrides, "arch": arch}, stored, camera)
     elif small_size and options.command != "imagenet":
-        base = defaults.small_images(images, overrides.get("optimizer"))
+        base = defaults.small_images(images, overrides.get("optimizer"), overrides.get("arch"))
     else:
         base = defaults.photos(images)
     if not options.has_fixed_input:
@@ -68,10 +68,12 @@ def resolve_recipe(
             base = replace(base, image_size=defaults.detailed_size(network, native_size))
     recipe = check_network(with_overrides(base, overrides, replicas), overrides)
     network = architecture(recipe.arch)
-    if options.has_budget and not (options.weights and network.takes("last_module")):
+    is_own_nin = network.blueprint.builder == "NIN" and not options.recipe
+    if options.has_budget and not (network.takes("last_module") if options.weights else is_own_nin):
         raise InputError(
-            "`max_latency_ms` and `max_size_mb` cut a pretrained network. "
-            f"Use `arch={PHONES_NETWORK}` `weights=imagenet`."
+            "A budget cuts a pretrained network, or narrows a NIN that has no `weights` or "
+            f"`recipe`. Use `arch={PHONES_NETWORK}` `weights=imagenet`, or "
+            f"`arch={defaults.TINY_NETWORK}`."
         )
     usual = small_size if small_size and not options.weights else network.image_size
     size = max(usual, network.least_size)

@@ -1,8 +1,8 @@
-"""Chooses where to cut a detector's backbone, and its input, for a latency and a file size."""
+"""Chooses where to cut a detector's backbone, and its input, to keep to a budget."""
 
 import math
 from collections.abc import Callable, Mapping
-from dataclasses import asdict, replace
+from dataclasses import replace
 from typing import Any
 
 import numpy as np
@@ -15,7 +15,7 @@ from nin_keras.resizing import height_and_width
 from tflite.detection.raw_exporting import detector_export
 from trainers.options.recipe import Recipe
 from trainers.options.run import RunOptions
-from trainers.tasks.budget import Candidate, budget_record, try_cuts
+from trainers.tasks.budget import Candidate, budget_record, try_networks
 from trainers.tasks.detection.defaults import size_of
 from trainers.tasks.networks import architecture
 
@@ -52,7 +52,7 @@ def search_budget(
         model.min_score = 0.5
         mode = options.quantization or "int8"
         content = detector_export(model, mode).convert(mode, [train.image(0)])
-        return Candidate.of(module, size, content)
+        return Candidate.of(module, size, content, bool(options.max_ram_kb))
 
     whole = architecture(recipe.arch)
     stages = whole.stages_to(recipe.last_module) if recipe.last_module else whole.stages
@@ -63,9 +63,9 @@ def search_budget(
         else range(usual - COARSEST_STRIDE, LEAST_SIDE - 1, -COARSEST_STRIDE)
     )
     is_cut = "last_module" in given or not whole.takes("last_module")
-    candidates = try_cuts(options, modules[-1:] if is_cut else modules, [usual, *smaller], measure)
+    cuts = modules[-1:] if is_cut else modules
+    candidates = try_networks(options, cuts, [usual, *smaller], measure)
     best = [candidate for candidate in candidates if candidate.fits][-1]
     best.chosen = True
     log.info(f"Chose the {best}.")
-    rows = [{k: v for k, v in asdict(each).items() if k != "probe"} for each in candidates]
-    return budget_record(options, rows)
+    return budget_record(options, candidates)

@@ -32,7 +32,7 @@ from trainers.runs.job import Job, Phase
 from trainers.runs.outputs import Outputs
 from trainers.runs.plan import Plan, training_inputs
 from trainers.tasks import pretrained
-from trainers.tasks.budget import chosen_cut
+from trainers.tasks.budget import chosen_cut, require_micro
 from trainers.tasks.detection.budget import search_budget
 from trainers.tasks.detection.defaults import crop_shape, crops_in_epoch, detection
 from trainers.tasks.detection.dense import DenseDetection, stored_detector
@@ -72,6 +72,7 @@ class DetectionJob(Job):
 
     def load(self) -> None:
         options = self.options
+        require_micro(options)
         dataset = load_detection_dataset(
             options.data, options.validation_fraction, options.seed, **options.reading
         )

@@ -23,28 +23,33 @@ GOOGLENET_MODULES = [stage.name for stage in ARCHITECTURES["googlenet"].stages]
 
 def measure(module, size):
     depth = 1 + GOOGLENET_MODULES.index(module)
-    return Candidate(module, size, 0.2 + (2 + depth) * size**2 / 20_000, 0.7 * depth)
+    ram = 6 * depth + 11 * size**2 / 1024
+    return Candidate(module, size, 0.2 + (2 + depth) * size**2 / 20_000, 0.7 * depth, ram)
 
 
-def walk(latency=math.inf, size=math.inf):
-    return list(largest_that_fit(GOOGLENET_MODULES, IMAGE_SIZES, measure, latency, size))
+def walk(latency=math.inf, size=math.inf, ram=math.inf):
+    return list(largest_that_fit(GOOGLENET_MODULES, IMAGE_SIZES, measure, latency, size, ram))
 
 
 @settings(derandomize=True)
-@given(st.floats(0.9, 40), st.floats(0.7, 8))
-def test_the_walk_finds_what_trying_everything_finds(latency, size):
+@given(st.floats(0.9, 40), st.floats(0.7, 8), st.floats(50, 700))
+def test_the_walk_finds_what_trying_everything_finds(latency, size, ram):
     everything = [measure(module, side) for module in GOOGLENET_MODULES for side in IMAGE_SIZES]
     within = [c for c in everything if c.latency_ms <= latency and c.size_mb <= size]
+    within = [c for c in within if c.ram_kb <= ram]
     expected = {c.last_module: c.image_size for c in reversed(within)}
-    measured = walk(latency, size)
+    measured = walk(latency, size, ram)
     assert {c.last_module: c.image_size for c in measured if c.fits} == expected
-    assert len(measured) < 20
+    assert len(measured) < 22
 
 
 def test_an_impossible_budget_is_refused_with_one_that_works():
     with pytest.raises(InputError, match=r"is `max_latency_ms=0\.9` `max_size_mb=0\.7`\.$"):
         walk(0.1, 0.1)
     assert any(candidate.fits for candidate in walk(0.9, 0.7))
+    with pytest.raises(InputError, match=r"is `max_ram_kb=50`\.$"):
+        walk(ram=49)
+    assert any(candidate.fits for candidate in walk(ram=50))
 
 
 def test_the_size_includes_the_class_unknown(colours, monkeypatch):
@@ -63,11 +68,11 @@ def test_the_search_chooses_the_most_accurate_cut_that_fits_and_then_the_faster(
     colours, monkeypatch
 ):
     accuracy = {"3a": 0.6, "3b": 0.9, "4a": 0.9, "4b": 0.7, "4c": 1.0}
-    monkeypatch.setattr(budget, "build_network", lambda cut, *_: cut.last_module)
-    monkeypatch.setattr(budget, "convert", lambda cut, *_: bytes(1 + [*accuracy].index(cut)))
-    monkeypatch.setattr(
-        "trainers.tasks.budget.latency", lambda file: SimpleNamespace(median_ms=len(file))
-    )
+
+    def a_millisecond_a_module(options, dataset, cut):
+        return Candidate(cut.last_module, cut.image_size, 1 + [*accuracy].index(cut.last_module), 1)
+
+    monkeypatch.setattr(budget, "_measure", a_millisecond_a_module)
 
     def stand_in(candidates, network, family, split):
         assert len(set(map(split.name, range(len(split))))) == len(split), "a copy is probed"

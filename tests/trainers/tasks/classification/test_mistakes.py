@@ -16,7 +16,7 @@ import pytest
         (["--data=~photos"], ["~photos", "home"]),
         (["--epochs=0"], ["--epochs", "above 0"]),
         (["--weights={tmp}/absent.caffemodel"], ["absent.caffemodel"]),
-        (["--max_latency_ms=5"], ["--weights"]),
+        (["--max_latency_ms=5", "--arch=googlenet"], ["--weights", "--arch=nin_tiny"]),
         (["--width=1e300"], ["--width", "up to 32"]),
         (["--image_size=100000"], ["--image_size", "4096"]),
         (["--batch_size=1000000000"], ["--batch_size", "65536"]),

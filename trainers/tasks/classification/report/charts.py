@@ -6,13 +6,19 @@ from typing import Any
 from nin_keras.evaluation import Evaluation
 from trainers.report.charts import Chart, Point, Series, axis_from_zero, percent_axis
 
-COSTS = {"latency_ms": "Latency on this machine, ms", "size_mb": "File size, MB"}
+COSTS = {
+    "latency_ms": "Latency on this machine, ms",
+    "size_mb": "File size, MB",
+    "ram_kb": "RAM, KiB",
+}
 
 
 def budget_charts(budget: Mapping[str, Any], key: str, title: str) -> list[Chart]:
     """Charts the probe's metric against each cost. Only the candidates that fit are probed."""
     probed = [cut for cut in budget["candidates"] if cut["fits"]]
     [chosen] = (cut for cut in probed if cut["chosen"])
+    if f"probe_{key}" not in chosen:  # it was trained from scratch
+        return []
     groups = {
         ("fits", "blue"): [cut for cut in probed if cut is not chosen],
         (f"chosen: {_name(chosen)}", "amber large"): [chosen],
@@ -20,6 +26,8 @@ def budget_charts(budget: Mapping[str, Any], key: str, title: str) -> list[Chart
     y = percent_axis([cut[f"probe_{key}"] for cut in probed])
     charts = []
     for cost, x_title in COSTS.items():
+        if chosen.get(cost) is None:
+            continue
         limit = budget[f"max_{cost}"]
         series = [
             Series(name, style, [_candidate(cut, cost, key) for cut in cuts], joined=False)
