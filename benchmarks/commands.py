@@ -2,6 +2,7 @@
 
 import json
 import os
+import resource
 import subprocess
 import sys
 from pathlib import Path
@@ -20,3 +21,9 @@ def reference_data() -> Path:
         print("Skipped: NIN_KERAS_DATA does not name a folder of reference data.")
         sys.exit(0)
     return Path(os.environ["NIN_KERAS_DATA"])
+
+
+def cpu_minutes() -> float:
+    """Returns what the finished child processes have used."""
+    usage = resource.getrusage(resource.RUSAGE_CHILDREN)
+    return (usage.ru_utime + usage.ru_stime) / 60

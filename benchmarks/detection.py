@@ -7,13 +7,12 @@ A run that is already in --output_dir is replaced, since the whole command is ti
 
 import argparse
 import json
-import resource
 import subprocess
 import sys
 from pathlib import Path
 from typing import Any
 
-from benchmarks.commands import reference_data, run
+from benchmarks.commands import cpu_minutes, reference_data, run
 from nin_keras.resizing import height_and_width
 
 ROWS = ("bccd", "aquarium", "yolo", "longer", "rcnn")
@@ -68,12 +67,6 @@ def train_yolo(data: Path, minutes: float, size: int) -> None:
         f"YOLOv8n from scratch: map50 {peer['map50']:.3f}, map {peer['map']:.3f}, after "
         f"{peer['epochs']} epochs and {peer['cpu_minutes']:.1f} CPU minutes"
     )
-
-
-def cpu_minutes() -> float:
-    """Returns what the finished child processes have used."""
-    usage = resource.getrusage(resource.RUSAGE_CHILDREN)
-    return (usage.ru_utime + usage.ru_stime) / 60
 
 
 if __name__ == "__main__":

@@ -21,7 +21,7 @@ from nin_keras.files import atomic_path, peek, write_atomically
 
 RUN_KEYS = {"format", "settings", "steps"}
 RUN_FILES = {
-    *("run.json", "config.yaml", "start.keras", "split.npz", "checkpoints", "logs"),
+    *("run.json", "config.yaml", "start.keras", "split.npz", "teacher.npz", "checkpoints", "logs"),
     *("metrics.json", "model.keras", "model.tflite", "labels.txt", "report.html"),
 }
 SITE_KEYS = {"answers", "latency_ms"}

@@ -46,12 +46,16 @@ def phone_resize(image: np.ndarray, height: int, width: int) -> np.ndarray:
     """
     above, below, down = _neighbours(image.shape[0], height)
     left, right, across = _neighbours(image.shape[1], width)
-    down, across = down[:, None, None], across[:, None]
+    # NumPy is several times slower over an axis of three channels, so they are joined to the row.
+    channels, rows = image.shape[2], image.reshape(len(image), -1)
+    left, right = (np.add.outer(x * channels, range(channels)).ravel() for x in (left, right))
+    down, across = down[:, None], across.repeat(channels)
 
     def blend(rows: np.ndarray) -> np.ndarray:
-        return rows[:, left] * (1 - across) + rows[:, right] * across
+        return rows.take(left, 1) * (1 - across) + rows.take(right, 1) * across
 
-    return (blend(image[above]) * (1 - down) + blend(image[below]) * down + 0.5).astype(np.uint8)
+    blended = blend(rows[above]) * (1 - down) + blend(rows[below]) * down
+    return (blended + 0.5).astype(np.uint8).reshape(height, width, channels)
 
 
 def _neighbours(source: int, target: int) -> tuple[np.ndarray, np.ndarray, np.ndarray]:

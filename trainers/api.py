@@ -22,7 +22,7 @@ from typing import TYPE_CHECKING, Any
 from tqdm import tqdm
 
 from tflite.quiet import without_notices
-from trainers.options.run import RunOptions
+from trainers.options.run import TEACHERS, RunOptions
 from trainers.options.validation import validated
 from trainers.report.result import Result
 
@@ -200,9 +200,9 @@ def _command(command: str, /, **given: Any) -> Iterator[dict[str, Any]]:
         raise InputError(str(error)) from None
     name = "model.tflite" if command in ("benchmark", "web") else "model.keras"
     options |= {k: _in_run_folder(options[k], name) for k in ("model", "compare") if k in options}
-    weights = options.get("weights", "imagenet")
-    if weights != "imagenet" and Path(weights).is_dir():
-        options["weights"] = str(_in_run_folder(Path(weights), name))
+    for key, words in (("weights", ["imagenet"]), ("teacher", TEACHERS)):
+        if options.get(key) not in (None, *words) and Path(options[key]).is_dir():
+            options[key] = str(_in_run_folder(Path(options[key]), name))
     loggers = [logging.getLogger(package) for package in PACKAGES]
     unset = [logger for logger in loggers if logger.level == logging.NOTSET]
     handler = AboveProgressBars()

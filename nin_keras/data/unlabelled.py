@@ -4,7 +4,7 @@ from pathlib import Path
 
 import numpy as np
 
-from nin_keras.data.dataset import Split
+from nin_keras.data.dataset import Dataset, Split
 from nin_keras.data.images.index import index_files
 from nin_keras.data.layouts.source import Reading, Source
 from nin_keras.data.near_copies import originals, signatures
@@ -48,3 +48,13 @@ def first_copies(*splits: Split) -> np.ndarray:
     groups = originals(np.concatenate([signatures(each) for each in splits if len(each)]))
     _, firsts, inverse = np.unique(groups, return_index=True, return_inverse=True)
     return firsts[inverse]
+
+
+def new_photos(found: Split, dataset: Dataset) -> tuple[Split, dict[str, int]]:
+    """Returns one of each photo that the data does not have, and counts the copies left out."""
+    known = len(dataset.validation) + len(dataset.train)
+    firsts = first_copies(dataset.validation, dataset.train, found)[known:]
+    is_new = firsts == known + np.arange(len(found))
+    scored = int((firsts < len(dataset.validation)).sum())
+    counts = {"validation_copies": scored, "other_copies": int((~is_new).sum()) - scored}
+    return found.take(np.flatnonzero(is_new)), counts

@@ -15,7 +15,7 @@ ANY_TASK = (
     *(recipe.Optimization, recipe.Freezing, run.Export, run.Distribution),
 )
 CLASSIFICATION = (
-    *(*ANY_TASK, run.Arithmetic, run.Reading, run.Custom, run.Budget),
+    *(*ANY_TASK, run.Arithmetic, run.Reading, run.Custom, run.Teaching, run.Budget),
     *(recipe.Head, recipe.Camera, recipe.Regularization, recipe.Caching, recipe.Calibration),
 )
 

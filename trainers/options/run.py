@@ -11,6 +11,7 @@ from trainers.options.option import Option, choice, flag, switch
 from trainers.options.papers import PAPER_RECIPES
 
 MOST_CPU_REPLICAS = 64
+TEACHERS = ("auto", "dinov2", "none")
 NOT_IN_CONFIG = ("command", "overrides", "output_dir", "overwrite", "accept_changed_data")
 
 
@@ -105,6 +106,17 @@ class Custom:
 
 
 @dataclass(frozen=True, kw_only=True)
+class Teaching:
+    unlabelled: Annotated[
+        Path | None, Option(values.path, "FOLDER", "photos with no labels, to learn from too")
+    ] = None
+    teacher: Annotated[
+        str,
+        Option(values.path_or_name, "NAME", "what labels them: auto, dinov2, none or your model"),
+    ] = "auto"
+
+
+@dataclass(frozen=True, kw_only=True)
 class Budget:
     max_latency_ms: Annotated[
         float | None, Option(values.positive_float, "MS", "train a model this fast")
@@ -164,7 +176,9 @@ class Arithmetic:
 
 
 @dataclass(frozen=True, kw_only=True)
-class RunOptions(Run, Reading, Background, Start, Custom, Budget, Export, Distribution, Arithmetic):
+class RunOptions(
+    Run, Reading, Background, Start, Custom, Teaching, Budget, Export, Distribution, Arithmetic
+):
     command: str = "train"
     overrides: Mapping[str, Any] = field(default_factory=dict)
     """Fields of the recipe."""
@@ -220,9 +234,9 @@ class RunOptions(Run, Reading, Background, Start, Custom, Budget, Export, Distri
             for name, value in vars(self).items()
             if name not in (*NOT_IN_CONFIG, "on_epoch", "loss") and value != getattr(usual, name)
         }
-        for name, names in (("data", "sample"), ("weights", "imagenet")):
+        for name, names in (("data", ["sample"]), ("weights", ["imagenet"]), ("teacher", TEACHERS)):
             if not isinstance(given.get(name), str):
                 given.pop(name, None)
-            elif given[name] != names and Path(given[name]).exists():
+            elif given[name] not in names and Path(given[name]).exists():
                 given[name] = Path(given[name])
         return given | dict(self.overrides)

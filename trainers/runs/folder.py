@@ -23,11 +23,11 @@ from trainers.runs import clearing
 log = get_logger(__name__)
 
 FORMAT = 1
-SPLIT = "split.npz"
+SPLIT, TEACHER = "split.npz", "teacher.npz"
 FILES = ("model.keras", "model.tflite", "labels.txt", "report.html")
 # metrics.json is removed first, since it marks the run as finished. A run may be started from
 # CONFIG and START, so `overwrite` leaves those until it writes its own.
-RESULTS = ("metrics.json", *FILES, SPLIT)
+RESULTS = ("metrics.json", *FILES, SPLIT, TEACHER)
 FOLDERS = ("checkpoints", "logs")
 OUTPUTS = (*RESULTS, *FOLDERS)
 METRICS_KEYS = {*RUN_KEYS, "seconds", "history", "data", "parameters", "keras", "tflite"}
@@ -59,7 +59,8 @@ class RunFolder:
 
     def require_outside(self, options: RunOptions) -> None:
         """Refuses a starting model or weights that this run would delete or replace."""
-        for name, given in (("weights", options.weights), ("model", options.model)):
+        for name in ("weights", "model", "teacher"):
+            given = getattr(options, name)
             if not isinstance(given, str | Path):
                 continue
             # Either a link or its target may be the run's.

@@ -18,9 +18,10 @@ from trainers.engine.checkpoints import Checkpoint
 from trainers.engine.distribute.cluster import Cluster
 from trainers.engine.task import Task
 from trainers.options.run import RunOptions
-from trainers.runs.folder import RunFolder
+from trainers.runs.folder import SPLIT, RunFolder
 from trainers.runs.outputs import Outputs
 from trainers.runs.plan import Plan
+from trainers.runs.split_record import SplitRecord
 
 
 @dataclass(frozen=True)
@@ -77,7 +78,11 @@ class Job(ABC):
     def precision(self, fastest: str) -> str:
         return fastest if self.options.precision == "auto" else self.options.precision
 
-    def load_detail(self, plan: Plan) -> None:
+    def prepare(self, plan: Plan, cluster: Cluster, resumes: bool) -> None:
+        """Makes the data ready for the plan. Nothing in the run's folder has been replaced yet."""
+        cluster.on_all(lambda: self._load_detail(plan))
+
+    def _load_detail(self, plan: Plan) -> None:
         """Gives `dataset` the detail of large photos that the plan's input and its crops need."""
         recipe, dataset = plan.recipe, self.dataset
         if not recipe.image_size:
@@ -105,6 +110,10 @@ class Job(ABC):
         is_wanted = self.options.export and self.options.quantization == FULL_INTEGER
         if is_wanted and (task := self.untrained_export()):
             task.convert(FULL_INTEGER, [self.dataset.train.image(0)])
+
+    def store(self, folder: RunFolder, photos: SplitRecord) -> None:
+        """Writes what the run must know of its photos when it resumes, or is built on."""
+        photos.write(folder.path / SPLIT)
 
     def config(self, folder: RunFolder) -> dict[str, Any]:
         """Returns the options that repeat the run. It may put what they refer to in `folder`."""

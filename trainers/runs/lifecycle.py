@@ -23,7 +23,7 @@ from trainers.engine.loop import UNREADABLE, Loop
 from trainers.engine.precision import computing_in, fastest_precision, warn_without_onednn
 from trainers.options.config_file import config_text
 from trainers.options.recipe import Recipe
-from trainers.runs.folder import REMEDY, SPLIT, RunFolder
+from trainers.runs.folder import REMEDY, RunFolder
 from trainers.runs.job import Job
 from trainers.runs.lineage import FOLDERS
 from trainers.runs.outputs import Outputs, check_finished_file, describe_data, write_outputs
@@ -111,6 +111,7 @@ class _Run:
             extend = "More `epochs` extend it; " if can_extend else ""
             log.info(f"This run is finished. {extend}`overwrite` repeats it.")
             return done
+        job.prepare(plan, cluster, resumes=bool(earlier))
         return self._complete(plan, lambda: self._begin(plan, split, earlier, restarts))
 
     def _if_finished(self, steps: int) -> dict[str, Any] | None:
@@ -197,7 +198,6 @@ class _Run:
     def _complete(self, plan: Plan, begin: Callable[[], None]) -> dict[str, Any]:
         """Builds, trains and writes the results. The chief calls `begin` before it trains."""
         job, cluster, precision = self.job, self.cluster, self._precision
-        cluster.on_all(lambda: job.load_detail(plan))
         keras.utils.set_random_seed(job.options.seed)
         # The model comes first, so that a mistake in it deletes nothing.
         with cluster.strategy.scope(), computing_in(precision):
@@ -232,7 +232,7 @@ class _Run:
             "run.json", record | {"warnings": warnings.messages}
         )
         warnings.on_warning()
-        photos.write(folder.path / SPLIT)
+        job.store(folder, photos)
         folder.write_config(config_text(options.command, plan.chosen | job.config(folder)))
 
     def _finish(self, outputs: Outputs, facts: dict[str, Any]) -> dict[str, Any]:

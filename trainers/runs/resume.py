@@ -30,6 +30,8 @@ def resumed(plan: Plan, options: RunOptions, earlier: Mapping[str, Any], replica
     """
     plan = replace(plan, examples=_stored_examples(plan, earlier))
     stored = _stored_settings(plan, earlier) | {"data": plan.inputs["data"]}
+    if options.accept_changed_data and "unlabelled" in stored.keys() & plan.inputs.keys():
+        stored["unlabelled"] = plan.inputs["unlabelled"]
     # No flag sets this. It follows from the number of photos, which may have changed.
     recipe = replace(plan.recipe, calibration_images=stored["calibration_images"])
     plan = replace(plan, recipe=recipe)

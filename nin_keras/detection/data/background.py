@@ -7,6 +7,7 @@ import numpy as np
 
 from nin_keras.data.dataset import Dataset, Split
 from nin_keras.data.images.index import index_files
+from nin_keras.data.images.joining import concatenated
 from nin_keras.data.images.storage import EncodedImages
 from nin_keras.data.layouts.source import Source
 from nin_keras.data.splits import Collection, assemble
@@ -39,8 +40,7 @@ def with_background(dataset: Dataset, source: Source, fraction: float | None, se
     found = Collection(new, truth, held_out, unreadable=index.unreadable)
     extra = assemble(found, str(source.root), fraction, seed)
     log.info(f"Photos with no objects, added: {len(extra.train):,} + {len(extra.validation):,}.")
-    table, originals = np.concatenate([own.table, new.table]), {**own.originals, **new.originals}
-    images = EncodedImages(own.paths + new.paths, own.names + new.names, table, originals)
+    images = concatenated(own, new)
 
     def joined(first: Split, second: Split) -> Split:
         rows = np.concatenate([first._rows, second._rows + len(own.names)])

@@ -94,8 +94,14 @@ class MultiLabel(Objective):
         record = {"temperatures": (1 / gains).tolist(), "thresholds": thresholds.tolist()}
         return Calibration(gains, shifts + logit(MIN_SCORE) - logit(thresholds), record)
 
+    def log_loss(self, logits: np.ndarray, targets: np.ndarray) -> float:
+        return float(_log_losses(logits, targets).sum(1).mean())
+
     def decide(self, scores: np.ndarray) -> np.ndarray:
         return scores >= MIN_SCORE
+
+    def targets_of(self, logits: np.ndarray) -> np.ndarray:
+        return self.decide(expit(logits)).astype(np.uint8)
 
     def near_ties(self, before: np.ndarray, after: np.ndarray, factor: float) -> np.ndarray:
         low, high = np.minimum(before, after), np.maximum(before, after)

@@ -73,8 +73,16 @@ class Objective(ABC):
         """Fits the scores to images that the model has not learnt."""
 
     @abstractmethod
+    def log_loss(self, logits: np.ndarray, targets: np.ndarray) -> float:
+        """Returns the mean cross-entropy of an image."""
+
+    @abstractmethod
     def decide(self, scores: np.ndarray) -> np.ndarray:
         """Returns a row for each image. Two answers are the same if their rows are."""
+
+    @abstractmethod
+    def targets_of(self, logits: np.ndarray) -> np.ndarray:
+        """Returns the targets that these logits stand for."""
 
     @abstractmethod
     def near_ties(self, before: np.ndarray, after: np.ndarray, factor: float) -> np.ndarray:

@@ -72,8 +72,14 @@ class OneClass(Objective):
         gain = inverse_temperature(logits, targets)
         return Calibration(gain, 0.0, {"temperature": 1 / gain})
 
+    def log_loss(self, logits: np.ndarray, targets: np.ndarray) -> float:
+        return float(log_loss(logits, targets))
+
     def decide(self, scores: np.ndarray) -> np.ndarray:
         return scores.argmax(1)[:, None]
+
+    def targets_of(self, logits: np.ndarray) -> np.ndarray:
+        return logits.argmax(1).astype(np.int32)
 
     def near_ties(self, before: np.ndarray, after: np.ndarray, factor: float) -> np.ndarray:
         rows, own, other = np.arange(len(before)), before.argmax(1), after.argmax(1)

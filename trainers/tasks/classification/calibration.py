@@ -111,15 +111,16 @@ def hold_out(dataset: Dataset, count: int) -> tuple[Dataset, Split]:
 
 
 def calibrated(
-    model: Classifier, task: Classification, held: Split
+    model: Classifier, task: Classification, held: Split, labelled: Split | None = None
 ) -> tuple[Classifier, dict[str, Any]]:
     """Returns `model` with what the recipe asks for, and the record of that.
 
     Args:
         model: A copy of the task's, whose top is changed.
         held: The images that `task` did not train on.
+        labelled: Those that it did train on and that have true labels, if not all do.
     """
-    recipe, train, classes = task.recipe, task.dataset.train, len(model.labels)
+    recipe, train, classes = task.recipe, labelled or task.dataset.train, len(model.labels)
     refits = _refits(recipe, task.model, len(train) + len(held))
     logits, features, targets = unseen = task.answers(held, len(held))
     groups = copy_groups(held.sample(len(held), task.seed))  # in the order of those answers

@@ -5,6 +5,7 @@ import math
 from collections.abc import Iterable
 from dataclasses import dataclass, replace
 from functools import cached_property
+from typing import Any, NamedTuple
 
 import keras
 import numpy as np
@@ -13,6 +14,7 @@ import tensorflow as tf
 from nin_keras import Classifier
 from nin_keras.data import Dataset, Split, evaluation_batches, training_batches
 from nin_keras.data.pipeline.order import batch_indices, without_autograph
+from nin_keras.data.targets import Targets
 from nin_keras.errors import InputError
 from nin_keras.evaluation.keras_predictor import compile_forward, run_forward
 from nin_keras.models.foreign import graph
@@ -26,6 +28,28 @@ from trainers.tasks.classification.probe import BATCH_SIZE
 Batches = Iterable[tuple[np.ndarray, np.ndarray]]
 
 
+class Guidance(NamedTuple):
+    """What a teacher adds to each training image, and so to a batch."""
+
+    logits: Any
+    labels_share: Any
+    """The part of the image's loss that comes from its label, and not from those logits."""
+
+
+@dataclass(frozen=True, eq=False)
+class _Positions(Targets):
+    """Stands in for `truth`, so that a batch says which images it has."""
+
+    truth: Targets
+
+    def strata(self) -> np.ndarray:
+        return self.truth.take(self.values).strata()
+
+
+def _numbered(split: Split) -> Split:
+    return replace(split, truth=_Positions(np.arange(len(split), dtype=np.int32), split.truth))
+
+
 @dataclass(frozen=True)
 class LiveFeed:
     """Gives the whole model a new view of each photo at every step."""
@@ -35,6 +59,7 @@ class LiveFeed:
     recipe: Recipe
     cluster: Cluster
     seed: int
+    guidance: Guidance | None = None
 
     @property
     def trained(self) -> Classifier:
@@ -42,9 +67,10 @@ class LiveFeed:
         return self.model
 
     def training(self, start: int, shard: int, shards: int) -> tf.data.Dataset:
+        """Gives inputs and targets, and then the fields of the `guidance` if there is any."""
         recipe = self.recipe
-        return training_batches(
-            self.dataset.train,
+        batches = training_batches(
+            _numbered(self.dataset.train),
             self.model.resize_rule,
             augmentation_of(recipe),
             recipe.batch_size,
@@ -54,6 +80,16 @@ class LiveFeed:
             shards=shards,
             balanced=recipe.balanced,
         )
+        return self.with_targets(batches)
+
+    def with_targets(self, batches: tf.data.Dataset) -> tf.data.Dataset:
+        """Replaces the positions of a batch's images by what they are trained towards."""
+        tables = list(map(tf.constant, (self.dataset.train.targets, *(self.guidance or ()))))
+
+        def look_up(inputs: tf.Tensor, rows: tf.Tensor) -> tuple[tf.Tensor, ...]:
+            return inputs, *(tf.gather(table, rows) for table in tables)
+
+        return batches.map(without_autograph(look_up))
 
     def validation(self, size: int) -> Batches:
         """Gives this worker's part of the validation set."""
@@ -62,12 +98,12 @@ class LiveFeed:
         return evaluation_batches(own, self.model.resize_rule, size)
 
     def plain(self, split: Split, rows: np.ndarray) -> Batches:
-        """Gives those images as evaluation sees them."""
-        return evaluation_batches(split.take(rows), self.model.resize_rule, BATCH_SIZE)
+        """Gives those images as evaluation sees them, with their positions."""
+        return evaluation_batches(_numbered(split).take(rows), self.model.resize_rule, BATCH_SIZE)
 
     def augmented(self, count: int) -> Batches:
-        """Gives about so many views of the training images."""
-        split, rule, recipe = self.dataset.train, self.model.resize_rule, self.recipe
+        """Gives about so many views of the training images, with their positions."""
+        split, rule, recipe = _numbered(self.dataset.train), self.model.resize_rule, self.recipe
         stream = training_batches(split, rule, augmentation_of(recipe), BATCH_SIZE, seed=self.seed)
         return itertools.islice(stream.as_numpy_iterator(), math.ceil(count / BATCH_SIZE))
 
@@ -87,16 +123,16 @@ class CachedFeed:
 
     def training(self, start: int, shard: int, shards: int) -> tf.data.Dataset:
         views, recipe, seed = self._views, self._live.recipe, self._live.seed
-        size, targets = recipe.batch_size // shards, tf.constant(views.targets)
+        size, rows = recipe.batch_size // shards, tf.constant(views.targets)
 
         def read(_: tf.Tensor, indices: tf.Tensor) -> tuple[tf.Tensor, tf.Tensor]:
             own = indices[shard * size : (shard + 1) * size]
             maps = tf.numpy_function(views.read, [own], DTYPE, stateful=False)
-            return tf.ensure_shape(maps, [size, *views.shape]), tf.gather(targets, own)
+            return tf.ensure_shape(maps, [size, *views.shape]), tf.gather(rows, own)
 
-        strata = replace(self._live.dataset.train.truth, values=views.targets).strata()
+        strata = self._live.dataset.train.truth.take(views.targets).strata()
         steps = batch_indices(strata, recipe.batch_size, seed, start, recipe.balanced)
-        return steps.map(without_autograph(read)).prefetch(2)
+        return self._live.with_targets(steps.map(without_autograph(read))).prefetch(2)
 
     def validation(self, size: int) -> Batches:
         return self._validation.batches(np.arange(len(self._validation.targets)), size)

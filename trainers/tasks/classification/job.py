@@ -14,6 +14,7 @@ from nin_keras.data import Dataset, Split, evaluation_batches
 from nin_keras.errors import InputError
 from nin_keras.evaluation import KerasPredictor, evaluate
 from nin_keras.evaluation.conditions import score_conditions
+from nin_keras.files import write_atomically
 from nin_keras.logs import get_logger
 from nin_keras.models import freeze_batch_norm
 from nin_keras.models.description import CLASSIFICATION
@@ -21,12 +22,13 @@ from nin_keras.models.unknown import with_unknown
 from tflite.classification.exporting import ClassifierExport, probabilities_of
 from trainers.engine.distribute.cluster import Cluster
 from trainers.options.recipe import Recipe
-from trainers.options.run import RunOptions
-from trainers.runs.folder import RunFolder
+from trainers.options.run import TEACHERS, RunOptions
+from trainers.runs.folder import TEACHER, RunFolder
 from trainers.runs.job import Job, Phase
 from trainers.runs.lineage import Origin
 from trainers.runs.outputs import Outputs
 from trainers.runs.plan import Plan, training_inputs
+from trainers.runs.split_record import SplitRecord
 from trainers.tasks.budget import chosen_cut, require_micro
 from trainers.tasks.classification.budget import search_budget
 from trainers.tasks.classification.calibration import calibrated, set_aside, with_calibration
@@ -39,6 +41,7 @@ from trainers.tasks.classification.report.page import write_report
 from trainers.tasks.classification.sources import BuiltInSource, OwnSource
 from trainers.tasks.classification.summary import run_lines
 from trainers.tasks.classification.task import Classification
+from trainers.tasks.classification.teaching.teaching import Teaching, has_teacher
 from trainers.tasks.datasets import open_dataset
 from trainers.tasks.networks import freeze_through
 from trainers.tasks.pretrained import default_weights, starting_weights
@@ -62,13 +65,15 @@ class ClassificationJob(Job):
     model: Classifier
     _training: Classification
     _set_aside: Split
+    _labelled: Split
+    _teaching: Teaching | None = None
     _last_frozen: str | None
 
     def load(self) -> None:
         options = self.options
         if options.data is None:
             raise InputError(HOW_TO_SUPPLY_IMAGENET)
-        if options.input_range and options.model is None:
+        if options.input_range and options.model is None and options.teacher in TEACHERS:
             raise InputError("`input_range` is for your own `model`. Drop it.")
         if options.loss and "label_smoothing" in options.overrides:
             raise InputError("`label_smoothing` is for the usual loss. Drop it, or `loss`.")
@@ -79,9 +84,12 @@ class ClassificationJob(Job):
         _check_classes(self.dataset, options.source)
         source = BuiltInSource if options.model is None else OwnSource
         self.source = source(options, self.dataset)
+        if has_teacher(options):
+            self._teaching = Teaching(options, self.dataset)
 
     def plan(self, replicas: int, budget: dict[str, Any] | None) -> Plan:
         chosen, images = chosen_cut(budget) if budget else {}, len(self.dataset.train)
+        images += len(self._teaching.unlabelled) if self._teaching else 0
         overrides, size = {**chosen, **self.options.overrides}, self.dataset.image_size
         if self.source.had_unknown and overrides.get("unknown", True):
             overrides = _inherited_unknown(self.options) | overrides
@@ -91,6 +99,9 @@ class ClassificationJob(Job):
         recipe = self.source.recipe(options, images=images, replicas=replicas, **facts)
         inputs = training_inputs(options, self.dataset) | self.source.inputs()
         inputs |= options.limits
+        if self._teaching:
+            # A probe at the end would take each of the teacher's guesses for a certainty.
+            recipe, inputs = replace(recipe, refit_top=False), inputs | self._teaching.inputs
         if options.loss:
             # A probe at the end would replace what that loss had taught the last layer.
             recipe = replace(recipe, label_smoothing=0.0, refit_top=False)
@@ -111,6 +122,11 @@ class ClassificationJob(Job):
     def precision(self, fastest: str) -> str:
         return super().precision(self.source.usual_precision(fastest))
 
+    def prepare(self, plan: Plan, cluster: Cluster, resumes: bool) -> None:
+        super().prepare(plan, cluster, resumes)
+        if self._teaching:
+            self._teaching.prepare(self.dataset, plan, cluster, resumes)
+
     def build(self, plan: Plan) -> None:
         recipe = plan.recipe
         self.model, stages = self.source.build(plan)
@@ -130,6 +146,14 @@ class ClassificationJob(Job):
     def untrained_export(self) -> ClassifierExport:
         return ClassifierExport(self.source.in_float32(self.model))
 
+    def store(self, folder: RunFolder, photos: SplitRecord) -> None:
+        if self._teaching:
+            lesson = self._teaching.lesson
+            write_atomically(folder.path / TEACHER, lesson.to_bytes())
+            taught = np.setdiff1d(lesson.photos, photos.train)
+            photos = replace(photos, inherited=np.union1d(photos.inherited, taught))
+        super().store(folder, photos)
+
     def config(self, folder: RunFolder) -> dict[str, Any]:
         # No file can hold the loss, so its name stops a repeat that would go without it.
         loss = {"loss": loss_name(self.options.loss)} if self.options.loss else {}
@@ -146,7 +170,10 @@ class ClassificationJob(Job):
         dataset, self._set_aside = set_aside(dataset, recipe, model)
         if len(self._set_aside):
             log.info(f"{len(self._set_aside):,} of those are set aside, to calibrate scores on.")
-        feed = LiveFeed(model, dataset, recipe, cluster, options.seed)
+        self._labelled, guidance = dataset.train, None
+        if self._teaching:
+            dataset, guidance = self._teaching.added_to(dataset)
+        feed = LiveFeed(model, dataset, recipe, cluster, options.seed, guidance)
         self._training = task = Classification(feed, self._last_frozen, options.loss)
         phase = Phase(task, partial(_fit_to_data, task))
         # The best epoch is kept exactly as it was validated.
@@ -154,9 +181,11 @@ class ClassificationJob(Job):
 
     def outputs(self) -> Outputs:
         options, dataset, model = self.options, self.dataset, self.source.in_float32(self.model)
-        extra: dict[str, Any] = {}
+        extra: dict[str, Any] = {"teacher": self._teaching.lesson.record} if self._teaching else {}
         if len(self._set_aside):
-            model, extra["calibration"] = calibrated(model, self._training, self._set_aside)
+            model, extra["calibration"] = calibrated(
+                model, self._training, self._set_aside, self._labelled
+            )
         predictor, rule = KerasPredictor(model), model.resize_rule
         evaluation = evaluate(predictor, dataset.validation, dataset.labels)
         sizes = dataset.image_size, (rule.height, rule.width)

@@ -10,8 +10,10 @@ import tensorflow as tf
 
 from nin_keras import Classifier
 from nin_keras.errors import InputError
-from nin_keras.evaluation.objectives import objective_of
+from nin_keras.evaluation.objectives import Objective, objective_of
 from nin_keras.models.foreign.output_activation import output_activation
+
+TEMPERATURE = 2.0
 
 Loss = Callable[[tf.Tensor, tf.Tensor], tf.Tensor]
 
@@ -30,6 +32,14 @@ def cross_entropy(model: Classifier, smoothing: float = 0.0) -> Loss:
         return tf.reduce_mean(losses, -1) * objective.choices(classes)
 
     return loss
+
+
+def distillation(objective: Objective, teachers: tf.Tensor, logits: tf.Tensor) -> tf.Tensor:
+    """Returns how far each image's softened scores are from a teacher's (Hinton et al., 2015)."""
+    wanted = tf.nn.log_softmax(objective.rivals(teachers) / TEMPERATURE)
+    found = tf.nn.log_softmax(objective.rivals(logits) / TEMPERATURE)
+    divergence = tf.reshape(tf.exp(wanted) * (wanted - found), [tf.shape(logits)[0], -1])
+    return TEMPERATURE**2 * tf.reduce_sum(divergence, -1)
 
 
 def own_loss(given: Callable[[Any, Any], Any], model: Classifier) -> Loss:

@@ -52,12 +52,7 @@ def open_own_model(options: RunOptions, dataset: Dataset) -> tuple[Classifier, b
         "input_range": options.input_range or (0, 255),
         "image_size": usual if any_size else size,
     }
-    try:
-        classifier = load_classifier(model, **arguments)
-    except InputError:
-        # The loss is the same for logits, so nobody need say. Any other mistake is raised again.
-        arguments["from_logits"] = True
-        classifier = load_classifier(model, **arguments)
+    classifier = as_classifier(model, **arguments)
     classes = len(classifier.labels)
     if classifier.labels == numbered_labels(classes):
         if classes != len(dataset.labels):
@@ -65,10 +60,10 @@ def open_own_model(options: RunOptions, dataset: Dataset) -> tuple[Classifier, b
                 f"`model` has outputs for {classes} classes, and {options.source} has "
                 f"{len(dataset.labels)}. Give its last layer that many."
             )
-        classifier = load_classifier(model, labels=dataset.labels, **arguments)
+        classifier = as_classifier(model, labels=dataset.labels, **arguments)
     elif dataset.labels.multi_label:
         marked = classifier.labels.marked_like(dataset.labels)
-        classifier = load_classifier(model, labels=marked, **arguments)
+        classifier = as_classifier(model, labels=marked, **arguments)
     if classifier.labels.multi_label and not dataset.labels.multi_label:
         raise InputError(
             f"`model` gives any number of labels, and {options.source} has one class for each "
@@ -76,6 +71,15 @@ def open_own_model(options: RunOptions, dataset: Dataset) -> tuple[Classifier, b
         )
     match_classes(dataset.labels, classifier.labels)  # now, before `overwrite` deletes anything
     return copy_of(classifier), has_unknown
+
+
+def as_classifier(model: keras.Model, **arguments: Any) -> Classifier:
+    """`load_classifier`, for a model that may end in logits."""
+    try:
+        return load_classifier(model, **arguments)
+    except InputError:
+        # The loss is the same for logits, so nobody need say. Any other mistake is raised again.
+        return load_classifier(model, from_logits=True, **arguments)
 
 
 def model_setting(model: Classifier) -> str:

@@ -14,6 +14,11 @@ IMAGES_TO_RANK_A_CLASS = 5
 COMMONEST_LABELS = 20
 MOST_CHANGED_CLASSES = 20
 NO_CLASS = "no class reaches --min_score"
+NOT_USED = {
+    "unlike": "unlike the labelled ones",
+    "validation_copies": "copies of validation photos",
+    "other_copies": "other copies",
+}
 RANGES = "Ranges are 95% confidence intervals."
 
 
@@ -24,6 +29,26 @@ def run_lines(metrics: Document) -> list[str]:
         *(f"{'':<14}{line}" for line in _unknown_scores(scores)),
         *file_lines(metrics["tflite"]),
     ]
+
+
+def teacher_lines(teacher: Document) -> list[str]:
+    """Says which teacher a run has and why, and what became of the unlabelled photos."""
+    lines = [f"The teacher is {teacher['name']}."]
+    if teacher.get("trials") == []:
+        lines.append("There are too few labelled photos to try it by cross-validation.")
+    if trials := teacher.get("trials"):
+        metric = metrics_of(objective_in(trials[0]), 0)[0]
+        scores = (f"{x['name']} {x[metric.key]:.1%} (loss {x['loss']:.2f})" for x in trials)
+        why = "It has the least loss" if len(trials) > 1 else "It was tried"
+        lines.append(
+            f"{why} in cross-validation on the labelled training photos, with this "
+            f"{metric.title}: {'; '.join(scores)}."
+        )
+    if "used" in teacher:
+        left = [f"{teacher[key]:,} {why}" for key, why in NOT_USED.items() if teacher[key]]
+        left_out = f" Not used: {', '.join(left)}." if left else ""
+        lines.append(f"It labelled {teacher['used']:,} more photos.{left_out}")
+    return lines
 
 
 def file_lines(tflite: Document | None) -> list[str]:

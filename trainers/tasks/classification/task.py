@@ -17,8 +17,8 @@ from nin_keras.models.parts import logits_of, top_features
 from trainers.engine import variables
 from trainers.engine.loop import distributed_batches
 from trainers.engine.task import Task
-from trainers.tasks.classification.feeds import Batches, CachedFeed, LiveFeed
-from trainers.tasks.classification.losses import cross_entropy, own_loss
+from trainers.tasks.classification.feeds import Batches, CachedFeed, Guidance, LiveFeed
+from trainers.tasks.classification.losses import cross_entropy, distillation, own_loss
 from trainers.tasks.classification.probe import run_on_batches
 
 IMAGES_FOR_STATISTICS = 5_000
@@ -68,15 +68,24 @@ class Classification(Task):
 
     def compute_loss(self, batch: Any) -> dict[str, tf.Tensor]:
         images, targets = batch[0], self._reordered(batch[1])
+        guidance = Guidance(*batch[2:]) if batch[2:] else None
         with variables.drawing_apart(self.model):
             logits, auxiliary = self.logits(images, training=True)
         losses = [
-            weight * tf.reduce_mean(self._loss(targets, head))
+            weight * tf.reduce_mean(self._guided_loss(targets, head, guidance))
             for weight, head in [(1.0, logits), *auxiliary]
         ]
         # Those of regularizers and of `add_loss`.
         losses += [tf.reduce_sum(tf.cast(loss, tf.float32)) for loss in self.model.losses]
         return {"loss": tf.add_n(losses), **self.objective.batch_metrics(targets, logits)}
+
+    def _guided_loss(self, targets: Any, logits: tf.Tensor, guidance: Guidance | None) -> tf.Tensor:
+        loss = self._loss(targets, logits)
+        if guidance is None or logits.shape[-1] < len(self.model.labels):
+            return loss
+        students = tf.gather(logits, self._outputs, axis=1)
+        taught = distillation(self.objective, tf.cast(guidance.logits, tf.float32), students)
+        return guidance.labels_share * loss + (1 - guidance.labels_share) * taught
 
     def _reordered(self, targets: Any) -> tf.Tensor:
         return self.objective.reordered(targets, self._outputs, len(self.model.labels))
@@ -88,16 +97,16 @@ class Classification(Task):
     def answers(self, split: Split, most: int) -> Answers:
         """Runs the model on at most so many plain images, shared evenly among the classes."""
         rows = split.choose(most, self.seed)
-        return self._answers(self.feed.plain(split, rows), len(rows))
+        return self._answers(self.feed.plain(split, rows), split, len(rows))
 
     def augmented_answers(self, most: int) -> Answers:
         """Runs the model on about so many views of the training images, as training saw them."""
-        return self._answers(self.feed.augmented(most), most)
+        return self._answers(self.feed.augmented(most), self.dataset.train, most)
 
-    def _answers(self, batches: Batches, total: int) -> Answers:
-        outputs, targets = run_on_batches(self._logits_and_features, batches, total)
+    def _answers(self, batches: Batches, split: Split, total: int) -> Answers:
+        outputs, rows = run_on_batches(self._logits_and_features, batches, total)
         logits, features = np.split(outputs, [len(self.model.labels)], axis=1)
-        return Answers(logits, features, self._reordered(targets).numpy())
+        return Answers(logits, features, self._reordered(split.targets[rows]).numpy())
 
     @cached_property
     def _logits_and_features(self) -> keras.Model:

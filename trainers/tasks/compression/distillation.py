@@ -19,13 +19,13 @@ from trainers.options.compression import CompressionRecipe
 from trainers.options.overrides import with_divisible_batch
 from trainers.tasks.classification.defaults import small_size
 from trainers.tasks.classification.feeds import LiveFeed
+from trainers.tasks.classification.losses import distillation
 from trainers.tasks.compression.folding import folded_twin
 from trainers.tasks.compression.source import output_positions
 from trainers.tasks.compression.stage import Stage
 from trainers.tasks.compression.structure import DEPTHWISE, kernels
 from trainers.tasks.compression.twin_predictor import TwinPredictor
 
-TEMPERATURE = 2.0
 # Of the typical weight. Pretrained and folded kernels differ in scale by more than tenfold.
 RELATIVE_RATE = 0.0004
 # One step of a shared value moves thousands of weights the same way.
@@ -112,10 +112,7 @@ class Distillation(Task):
         logits, features = self.predictor.logits_and_features(images, training=True)
         answers, wanted_features = self.teacher(images, training=False)
         objective = self._objective
-        wanted = tf.nn.log_softmax(objective.rivals(answers) / TEMPERATURE)
-        found = tf.nn.log_softmax(objective.rivals(logits) / TEMPERATURE)
-        divergence = tf.reshape(tf.exp(wanted) * (wanted - found), [tf.shape(logits)[0], -1])
-        loss = TEMPERATURE**2 * tf.reduce_mean(tf.reduce_sum(divergence, -1))
+        loss = tf.reduce_mean(distillation(objective, answers, logits))
         if weight := self._feature_loss:
             errors = tf.reduce_sum(tf.square(features - wanted_features), -1)
             sizes = tf.reduce_sum(tf.square(wanted_features), -1)

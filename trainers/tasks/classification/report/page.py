@@ -13,7 +13,7 @@ from trainers.engine.variables import moving_statistics
 from trainers.report.final_score import final_score_reasons
 from trainers.report.page import distinct_names, write_page
 from trainers.tasks.classification.report import charts, multi_label, one_class, pictures
-from trainers.tasks.classification.summary import heading
+from trainers.tasks.classification.summary import heading, teacher_lines
 
 PARTS: dict[Any, Any] = {ONE_CLASS: one_class.parts, MULTI_LABEL: multi_label.parts}
 
@@ -45,6 +45,7 @@ def write_report(
         stretch=model.resize_rule.stretch,
         reasons=final_score_reasons(metrics, has_batch_norm=bool(moving_statistics(model))),
         names=distinct_names(evaluation.labels),
+        teacher=teacher_lines(metrics["teacher"]) if "teacher" in metrics else [],
         budget=budget,
         budget_charts=charts.budget_charts(budget, main.key, heading(main.title)) if budget else [],
         stages=metrics.get("stages"),

@@ -34,7 +34,7 @@ class Extractor:
         digest = hashlib.sha256(f"{self._rule} {layers}".encode())
         for weight in self._network.get_weights():
             digest.update(np.ascontiguousarray(weight).data)
-        self._kind = f"features-{digest.hexdigest()[:32]}"
+        self.digest = digest.hexdigest()[:32]
 
     @classmethod
     def pretrained(cls, arch: str, weights: str | None = None) -> "Extractor":
@@ -48,7 +48,7 @@ class Extractor:
 
     def batches(self, photos: Split) -> Iterator[np.ndarray]:
         doing = f"Looking with {self.name}"
-        for batch in remembered(photos, self._kind, DTYPE, self._compute, doing):
+        for batch in remembered(photos, f"features-{self.digest}", DTYPE, self._compute, doing):
             yield batch.astype(np.float32)
 
     def _compute(self, photos: Split) -> Iterator[np.ndarray]:
