@@ -73,8 +73,8 @@ class Teaching:
             self.unlabelled, self._counts = new_photos(found, dataset)
             if not len(self.unlabelled):
                 raise InputError(
-                    f"Every photo of `unlabelled={options.unlabelled}` is in the data already, or is "
-                    "nearly the same as one that is. Name a folder of other photos, or drop it."
+                    f"Every photo of `unlabelled={options.unlabelled}` is in the data already, or "
+                    "is nearly the same as one that is. Name a folder of other photos, or drop it."
                 )
 
     def prepare(self, dataset: Dataset, plan: Plan, cluster: Cluster, resumes: bool) -> None:
@@ -102,10 +102,11 @@ class Teaching:
         if len(taught):
             assert isinstance(taught._images, EncodedImages)
             images = concatenated(train._images, taught._images)
-            rows = np.concatenate([train._rows, taught._rows - len(taught._images.names)])
+            first = len(images.names) - len(taught._images.names)
+            rows = np.concatenate([train._rows, first + taught._rows])
             guesses = objective_of(dataset.labels).targets_of(logits[len(train) :])
             targets = np.concatenate([train.targets, guesses], dtype=train.targets.dtype)
-            train = Split(images, rows % len(images.names), replace(train.truth, values=targets))
+            train = Split(images, rows, replace(train.truth, values=targets))
         return replace(dataset, train=train), Guidance(logits, shares)
 
     def _teach(self, dataset: Dataset, plan: Plan, made_for: Mapping[str, Any]) -> Lesson:
