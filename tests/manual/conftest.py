@@ -33,6 +33,10 @@ def workspace(tmp_path_factory, encode, headless_blobs, timm_file, dinov2_file):
             # Of several sizes, or they would count as small images, and not as photos.
             pixels = (colour + random.integers(-40, 40, (40, 50 + index, 3))).astype(np.uint8)
             Image.fromarray(pixels).save(root / "photos" / name / f"{index}.jpg")
+    (root / "more_photos").mkdir()
+    for index, colour in enumerate([*COLOURS.values()] * 4):
+        other = (colour + random.integers(-40, 40, (40, 50 + index, 3))).astype(np.uint8)
+        Image.fromarray(other).save(root / "more_photos" / f"{index}.jpg")
     for name in ("cifar10", "data/imagenet", "imagenet-sample"):
         shutil.copytree(root / "photos", root / name)
     for name in ("new.jpg", "photo.jpg", "other.png"):
