@@ -21,6 +21,7 @@ DEVELOPMENT = [
 # It has only pre-releases, which pip takes because the bound is one.
 MICRO = "tflite-micro>=0.dev20261023182759"
 MICRO_HAS_WHEELS = "sys_platform=='linux' and platform_machine=='x86_64'"
+NPU = "ethos-u-vela>=5.2"
 OTHER_BACK_ENDS = ["jax", "torch==2.13.0"]
 
 setup(
@@ -76,8 +77,16 @@ setup(
         "benchmarks": ["timm", "torch", "torchvision", "ultralytics"],
         "compress": COMPRESS,
         "detect": DETECT,
-        "dev": [*COMPRESS, *DETECT, *DEVELOPMENT, *OTHER_BACK_ENDS, f"{MICRO}; {MICRO_HAS_WHEELS}"],
+        "dev": [
+            *COMPRESS,
+            *DETECT,
+            *DEVELOPMENT,
+            *OTHER_BACK_ENDS,
+            NPU,
+            f"{MICRO}; {MICRO_HAS_WHEELS}",
+        ],
         "gpu": ["tensorflow[and-cuda]"],
         "micro": [MICRO],
+        "npu": [NPU],
     },
 )

@@ -48,7 +48,7 @@ def is_own_picture(path: Path) -> bool:
 
 
 def write_table(path: Path, content: bytes) -> None:
-    """Saves a CSV or JSON file with its receipt."""
+    """Saves a CSV, JSON or other text file with its receipt."""
     with writing(path) as scratch:
         scratch.write_bytes(content)
 

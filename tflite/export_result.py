@@ -68,8 +68,8 @@ class ExportResult:
             )
         if found.fp16_agreement is not None:
             lines.append(
-                f"In FP16, as on a phone's GPU, it keeps {found.fp16_agreement:.1%} of its answers "
-                f"for {'them' if found.images else 'random images'}."
+                f"In FP16, as in LiteRT's GPU delegate, it keeps {found.fp16_agreement:.1%} of its "
+                f"answers for {'them' if found.images else 'random images'}."
             )
         if self.arena_bytes:
             lines.append(f"Firmware needs {firmware_needs(self.to_json())}.")

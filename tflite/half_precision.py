@@ -10,8 +10,9 @@ from tflite.probe import Probe
 
 LARGEST = float(np.finfo(np.float16).max)
 REMEDY = (
-    "In the app, turn off the GPU delegate's loss of precision, or use the CPU. To fix the model, "
-    f"keep that layer's values, and any squares or sums of them, below {LARGEST:,.0f}."
+    "In the app, use the CPU, or turn off the loss of precision in LiteRT's GPU delegate, which "
+    "MediaPipe cannot do. To fix the model, keep that layer's values, and any squares or sums of "
+    f"them, below {LARGEST:,.0f}."
 )
 
 

@@ -24,6 +24,8 @@ ARM_PYTHON = os.environ.get("NIN_KERAS_ARM_PYTHON")
 # In a score or a coordinate. Integer kernels may round differently on two processors.
 TOLERANCES = {"int8": 0.03, "dynamic": 0.01, "int16x8": 1e-3, "float16": 1e-4, "none": 1e-4}
 FP16_TOLERANCE = 0.03
+# These networks have LRN or suppression, and so no such file.
+MODES = [mode for mode in QUANTIZATIONS if mode != "full_integer"]
 CONFIDENT = 0.5
 
 pytestmark = pytest.mark.skipif(
@@ -64,7 +66,7 @@ def tolerance(machine, mode):
 @pytest.fixture(scope="module")
 def googlenet():
     model, photos = lrn_googlenet()
-    return {mode: convert(model, mode, photos) for mode in QUANTIZATIONS}, photos
+    return {mode: convert(model, mode, photos) for mode in MODES}, photos
 
 
 @pytest.fixture(scope="module")
@@ -76,7 +78,7 @@ def classified(googlenet, tmp_path_factory):
 def detected(tmp_path_factory):
     model = load_model(STORED / "v1-detector/model.keras")
     photos = [read_image(path) for path in sorted(STORED.glob("shapes/train/*.png"))]
-    files = {mode: DetectorExport(model).convert(mode, photos) for mode in QUANTIZATIONS}
+    files = {mode: DetectorExport(model).convert(mode, photos) for mode in MODES}
     squares = [Image.fromarray(photo).resize((model.resize_rule.width,) * 2) for photo in photos]
     return answers(tmp_path_factory.mktemp("detector"), files, np.stack(squares))
 
@@ -86,7 +88,7 @@ def test_the_machine_is_aarch64():
 
 
 @pytest.mark.parametrize("machine", ["arm", "arm fp16"])
-@pytest.mark.parametrize("mode", QUANTIZATIONS)
+@pytest.mark.parametrize("mode", MODES)
 def test_a_classifier_gives_the_same_scores(classified, machine, mode):
     expected, found = (classified[own][mode]["probabilities"] for own in ("here", machine))
     assert found.argmax(1).tolist() == [index % CLASSES for index in range(len(found))]
@@ -99,7 +101,7 @@ def test_fp16_is_really_used(classified):
 
 
 @pytest.mark.parametrize("machine", ["arm", "arm fp16"])
-@pytest.mark.parametrize("mode", QUANTIZATIONS)
+@pytest.mark.parametrize("mode", MODES)
 def test_a_detector_finds_the_same_boxes(detected, machine, mode):
     here, there = detected["here"][mode], detected[machine][mode]
     for own, other in ((here, there), (there, here)):

@@ -28,6 +28,7 @@ STORED = Path(__file__).parents[1] / "contract/stored"
 EXAMPLE = Path(__file__).parents[2] / "examples/classify_photo.py"
 PHOTOS = [spotted(seed) for seed in range(6)]
 FORMS = [(form, mode) for form in (DetectorExport, RawDetectorExport) for mode in ("none", "int8")]
+FORMS.append((RawDetectorExport, "full_integer"))
 # All of these are in LiteRT's GPU delegate.
 ON_A_GPU = {"CONV_2D", "DEPTHWISE_CONV_2D", "PAD", "ADD", "SUB", "MUL", "DEQUANTIZE", "RESHAPE"}
 ON_A_GPU |= {"RESIZE_NEAREST_NEIGHBOR", "STRIDED_SLICE", "CONCATENATION", "LOGISTIC"}
@@ -109,8 +110,9 @@ def test_the_example_runs_a_stored_file_that_has_no_threshold():
 def test_only_the_second_form_is_closed_to_older_releases(files, monkeypatch):
     monkeypatch.setattr(archive, "DETAILS_FORMAT", 2)
     assert TFLiteDetector(files[0]).min_score == 0.3
-    with pytest.raises(InputError, match="Upgrade nin-keras"):
-        TFLiteDetector(files[-1])
+    for content in files[2:]:
+        with pytest.raises(InputError, match="Upgrade nin-keras"):
+            TFLiteDetector(content)
 
 
 def test_the_commands_take_the_second_form(model, command, tmp_path):
@@ -132,6 +134,8 @@ def test_the_commands_take_the_second_form(model, command, tmp_path):
 
     flags = [f"--model={STORED}/v1-detector", f"--output={tmp_path}/old.tflite", "--raw_boxes"]
     assert "has no --raw_boxes form" in command("export", *flags).stderr
+    result = api.export(path, model=model, data=data, quantization="full_integer")
+    assert (result.passed, api.evaluate(data, model=path)["map50"]) == (True, 1)
     api.export(path, model=model, quantization="none", min_score=0.15)
     assert len(TFLiteDetector(path).predict(PHOTOS[0])) == 4
 

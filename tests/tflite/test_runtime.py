@@ -76,7 +76,7 @@ def test_a_range_may_repeat_the_files_metadata_and_not_contradict_it(content):
         (lambda content: content[:300], "does not load"),
         (lambda content: content[:-60], "damaged metadata"),
         (lambda content: with_files(content, {"classifier.json": "{"}), "damaged metadata"),
-        (lambda c: with_files(c, {"classifier.json": json.dumps({"format": 4})}), "Upgrade"),
+        (lambda c: with_files(c, {"classifier.json": json.dumps({"format": 5})}), "Upgrade"),
         (lambda content: with_files(content, {"labels.txt": "a\nb\n"}), "3 classes, but .* 2"),
     ],
 )

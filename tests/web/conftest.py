@@ -44,7 +44,7 @@ def colour_classifier(quantization="int8", order=(0, 1, 2), stretch=False):
     rule = {"stretch": True} if stretch else {"crop_fraction": 0.875}
     model = Classifier(images, keras.layers.Softmax()(logits), labels=labels, **rule)
     photos = [np.full((24, 32, 3), corner, np.uint8) * 255 for corner in np.ndindex(2, 2, 2)]
-    return convert(model, quantization, photos, class_maps=True)
+    return convert(model, quantization, photos, class_maps=quantization != "full_integer")
 
 
 def upload(name, content):

@@ -118,7 +118,7 @@ def test_a_stretching_model_gets_the_whole_photo_and_the_whole_frame(site_of, vi
     differences = re.findall(r"differs by ([\d.]+)%", page.locator("#verdict").text_content())
     assert len(differences) == 6
     assert max(map(float, differences)) < 1
-    later = model.read_bytes().replace(b'"format": 2', b'"format": 4')
+    later = model.read_bytes().replace(b'"format": 2', b'"format": 5')
     page.set_input_files("#other-model", upload("later.tflite", later))
     expect(page.locator("#messages")).to_contain_text("exported by a later version")
 

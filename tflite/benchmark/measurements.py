@@ -8,6 +8,7 @@ from typing import Any
 
 from tflite.benchmark.latency import Latency, latencies, operators_outside_xnnpack
 from tflite.benchmark.micro_fit import MicroFit, micro_fit
+from tflite.benchmark.npu_fit import NpuFit, npu_fit
 from tflite.benchmark.peak_memory import peak_memory
 from tflite.interpreter import open_interpreter, read_file
 
@@ -24,6 +25,7 @@ class Benchmark:
     latency: list[Latency]
     outside_xnnpack: dict[str, int]
     micro: MicroFit
+    npu: NpuFit
 
     def to_json(self) -> dict[str, Any]:
         return asdict(self) | {"path": str(self.path)}
@@ -48,6 +50,7 @@ def benchmark(paths: Sequence[Path], threads: Sequence[int], seconds: float) -> 
             latency=own_times,
             outside_xnnpack=operators_outside_xnnpack(content),
             micro=micro_fit(path),
+            npu=npu_fit(content),
         )
         for path, content, *own_times in zip(paths, contents, *times, strict=True)
     ]

@@ -64,6 +64,7 @@ def site(site: Document) -> Result:
 
 def benchmark(document: Document) -> Result:
     from tflite.benchmark.micro_fit import MicroFit
+    from tflite.benchmark.npu_fit import NpuFit
     from trainers.report.text import file_size
 
     parts = [f"Measured on this machine ({document['cpu']})."]
@@ -75,6 +76,7 @@ def benchmark(document: Document) -> Result:
             "peak memory": "measured only on Linux" if memory is None else f"{memory / 1e6:.1f} MB",
             "outside XNNPACK": left_out or "nothing",
             "TFLite Micro": str(MicroFit(**file["micro"])),
+            "Ethos-U55": str(NpuFit(**file["npu"])),
         }
         for time in file["latency"]:
             rows["1 thread" if time["threads"] == 1 else f"{time['threads']} threads"] = (

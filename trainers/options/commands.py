@@ -28,6 +28,7 @@ OPTIONS = options_of(*CLASSIFICATION, Compression, run.Background) | {
     ),
     "from_logits": flag("for a Keras model from elsewhere: it ends without a softmax or a sigmoid"),
     "class_maps": flag("add them as a second output; the Task Library refuses such a file"),
+    "c_source": flag("also write a .h and a .c file, for firmware; the mode is then full_integer"),
     "raw_boxes": flag("end a detector before suppression, so that GPUs and NPUs run all of it"),
     "images": Option(
         values.image, "IMAGE", "photos, folders or videos", "positional", required=True
@@ -127,7 +128,7 @@ COMMANDS = {
     ),
     "export": _options(
         (run.Reading, run.Background),
-        f"{_FOREIGN} data quantization min_agreement seed class_maps raw_boxes",
+        f"{_FOREIGN} data quantization min_agreement seed class_maps raw_boxes c_source",
         model={"form": "repeated", "help": "a .keras file, or a run's folder"},
         weights=_MODELS["weights"],
         min_score={"help": "a detector's threshold, stored in the file (the one with the best F1)"},

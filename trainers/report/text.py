@@ -25,7 +25,11 @@ def tflite_lines(tflite: Document | None, metric: Metric) -> list[str]:
     if (agreement := tflite.get("fp16_agreement")) is not None:
         score = tflite.get(f"fp16_{metric.key}")
         scored = "" if score is None else f"{metric.title} {metric.text(score)}, "
-        lines.append(f"In FP16:      {scored}agreement {agreement:.1%}, as on a phone's GPU")
+        lines.append(
+            f"In FP16:      {scored}agreement {agreement:.1%}, as in LiteRT's GPU delegate"
+        )
+        if mode in UINT8_MODES:
+            lines.append(f"{'':<14}MediaPipe's GPU option needs another file: see docs/phones.md")
     if tflite.get("arena_bytes"):
         lines.append(f"Firmware:     {firmware_needs(tflite)}")
     return lines

@@ -10,6 +10,7 @@ from nin_keras.data import Dataset
 from nin_keras.errors import InputError
 from tflite.exporting import ExportResult, check_request, export_task
 from tflite.quantization import FULL_INTEGER
+from trainers.inference.firmware import check_c_source, write_c_source
 from trainers.inference.models import Models
 from trainers.inference.output_file import check_output
 from trainers.inference.photos import list_photos
@@ -110,9 +111,13 @@ def export(
     data: Any = None,
     quantization: str | None = None,
     min_agreement: float | None = None,
+    c_source: bool = False,
     **options: Any,
 ) -> ExportResult:
     """Writes a Keras model as a verified TFLite file."""
+    if c_source:
+        quantization = quantization or FULL_INTEGER
+        check_c_source(output, quantization)
     check_request(output, quantization, min_agreement, has_data=data is not None)
     request = Request("export", options)
     models = request.models
@@ -123,6 +128,9 @@ def export(
         dataset = request.load_data(data, validation_fraction, seed)
         dataset = split_as_trained(models.given, dataset, data)
         warn_of_leakage(models.given, dataset)
-    return export_task(
+    result = export_task(
         exported, output, dataset, quantization=quantization, min_agreement=min_agreement, seed=seed
     )
+    if c_source and result.passed:
+        write_c_source(result.path)
+    return result
