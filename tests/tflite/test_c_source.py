@@ -125,7 +125,7 @@ def test_names_become_identifiers():
     assert list(map(c_name, stems)) == ["model", "my_cats_v2_1", "model_2nd", "model", "model"]
 
 
-def test_it_replaces_only_its_own_source(colour_model, command, tmp_path, monkeypatch):
+def test_it_replaces_only_its_own_source(colour_model, command, tmp_path, monkeypatch, caplog):
     monkeypatch.setitem(sys.modules, "tflite_micro", None)
     colour_model().save(tmp_path / "m.keras")
     flags = f"--model={tmp_path}/m.keras", f"--output={tmp_path}/m.tflite", "--c_source"
@@ -134,8 +134,8 @@ def test_it_replaces_only_its_own_source(colour_model, command, tmp_path, monkey
         in command("export", *flags, "--quantization=dynamic").stderr
     )
     for _ in range(2):
-        outcome = command("export", *flags, "--quantization=none")
-        assert (outcome.status, "no size for the arena" in outcome.stderr) == (0, True)
+        assert command("export", *flags, "--quantization=none").status == 0
+    assert "no size for the arena" in caplog.text
     (tmp_path / "m.c").write_text("int mine;")
     assert "so it is kept" in command("export", *flags, "--quantization=none").stderr
     assert (tmp_path / "m.c").read_text() == "int mine;"

@@ -69,13 +69,18 @@ def nin():
 @pytest.fixture(scope="module")
 def files(nin, garments):
     keras.utils.set_random_seed(0)
-    googlenet, photos = nin_keras.GoogLeNet(batch_norm=True, **SMALL), smooth_images(2)
+    googlenet, photos = (
+        nin_keras.GoogLeNet(batch_norm=True, last_module="4a", **SMALL),
+        smooth_images(2),
+    )
     detector = DenseDetector(Labels.from_names("abc"), "96x64", arch="mobilenet_v4", width=0.25)
     return {
         "nin": convert(nin, MODE, garments[100:]),
         "googlenet": convert(googlenet, MODE, photos),
         "unknown": convert(mobilenet_with_unknown(), MODE, photos),
-        "multi_label": convert(channel_labeller(), MODE, smooth_images(8)),
+        "multi_label": convert(
+            channel_labeller(), MODE, np.uint8([0, 255]).repeat(3).reshape(2, 1, 1, 3)
+        ),
         "detector": RawDetectorExport(detector).convert(MODE, photos),
     }
 
@@ -235,6 +240,7 @@ def test_lrn_is_refused_before_training_and_its_remedy_works(colour_photos, tmp_
     assert "input is float32" not in (tmp_path / "report.html").read_text("utf-8")
 
 
+@pytest.mark.slow
 def test_a_detectors_run_writes_the_form_without_suppression(tmp_path):
     options = {"arch": "googlenet", "last_module": "3a", "width": 0.125, "image_size": 64}
     options |= {"max_steps": 1, "batch_size": 4, "batch_norm": True, "min_agreement": 0}

@@ -45,6 +45,16 @@ def raw_site(site_of, forms, tmp_path_factory):
     return site_of(folder / "raw.tflite", data=folder)
 
 
+def test_a_full_integer_file_gives_the_boxes_that_python_gives(raw_site, visit):
+    content = RawDetectorExport(SpotDetector()).convert("full_integer", PHOTOS)
+    _, (findings,) = visit(raw_site).evaluate(FINDINGS, [list(content), "wasm", ["check/0.png"]])
+    expected = TFLiteDetector(content).predict(Image.open(raw_site / "check/0.png"))
+    assert len(expected) == 3
+    for each, own in zip(findings, expected, strict=False):
+        pixels = [edge * side for edge, side in zip(each["box"], (WIDTH, HEIGHT) * 2, strict=True)]
+        assert [each["score"], *pixels] == pytest.approx([own.score, *own.box], abs=0.01)
+
+
 @pytest.mark.parametrize("accelerator", ["wasm", "webgpu"])
 def test_both_forms_give_the_boxes_that_python_gives(
     raw_site, forms, visit, gpu_browser, accelerator

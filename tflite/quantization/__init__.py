@@ -12,7 +12,7 @@ from tflite.graph import Graph
 from tflite.quantization.activations import quantize_activations
 from tflite.quantization.calibration import calibrate
 from tflite.quantization.fake_quantization import Learnt, remove_fake_quantization
-from tflite.quantization.full_integer import free_fixed_scales, require_integers
+from tflite.quantization.full_integer import free_fixed_scales, require_integers, skip_logarithms
 from tflite.quantization.trials import best_int8
 from tflite.quantization.weights import quantize_weights_only, store_as_float16
 
@@ -39,6 +39,7 @@ def quantize(
     if mode == "int8":
         graph = best_int8(graph, images, learnt, scores)
     elif mode == FULL_INTEGER:
+        skip_logarithms(graph)
         require_integers(graph)
         free_fixed_scales(graph)
         graph = best_int8(graph, images, learnt, scores, whole=True)

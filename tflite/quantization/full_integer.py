@@ -34,7 +34,7 @@ def require_integers(graph: Graph) -> None:
         cause = "needs more than eight bits for its sums of squares"
     else:
         own = (operator for operator in stuck if graph.layer(operator.outputs[0]) == layer)
-        cause = f"uses {', '.join(dict.fromkeys(map(graph.kind, own)))}, which it keeps in float"
+        cause = f"uses {', '.join(dict.fromkeys(map(graph.kind, own)))}, which stays in float"
     remedy = REMEDIES.get(scope[0] if scope else "", "Replace or remove that layer")
     raise InputError(
         f"`quantization=full_integer` cannot convert the layer {layer}: it {cause}. {remedy}. "
@@ -50,6 +50,26 @@ def _has_integer_form(graph: Graph, operator: Operator) -> bool:
         return has_weights(graph, operator)
     is_known = "int8" in VERSIONS.get(graph.kind(operator), ())
     return is_known and types == {"float32"} and not normalizes(graph, operator)
+
+
+def skip_logarithms(graph: Graph) -> None:
+    """Gives `unknown` a softmax's logits, where a user's model gives it the scores' logarithms.
+
+    They differ by a constant, which it subtracts.
+    """
+    writers = {operator.outputs[0]: operator for operator in graph.operators}
+    for last in list(graph.operators):
+        chain, readers = [last], graph.readers(last.outputs[0])
+        while len(chain) < 3 and chain[0].inputs[0] in writers:
+            chain.insert(0, writers[chain[0].inputs[0]])
+        is_logarithm = list(map(graph.kind, chain)) == ["SOFTMAX", "MAXIMUM", "LOG"]
+        if is_logarithm and readers and all(is_bounded(graph, reader) for reader in readers):
+            for reader in readers:
+                reader.inputs = [
+                    chain[0].inputs[0] if tensor in last.outputs else tensor
+                    for tensor in reader.inputs
+                ]
+            graph.operators[:] = [each for each in graph.operators if each not in chain]
 
 
 def free_fixed_scales(graph: Graph) -> None:
