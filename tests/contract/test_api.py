@@ -19,7 +19,7 @@ from trainers.runs.lifecycle import RunResult
 
 PAGE = (Path(__file__).parents[2] / "docs/api.md").read_text(encoding="utf-8")
 # What these hold depends on the weights.
-VARYING = ("warnings", "worst_layers", "outside_xnnpack")
+VARYING = ("warnings", "worst_layers", "outside_xnnpack", "cpu_operators")
 
 
 def table(header):
