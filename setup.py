@@ -74,7 +74,7 @@ setup(
         "webencodings",
     ],
     extras_require={
-        "benchmarks": ["timm", "torch", "torchvision", "ultralytics"],
+        "benchmarks": ["timm", "torch", "torchvision", "transformers", "ultralytics"],
         "compress": COMPRESS,
         "detect": DETECT,
         "dev": [

@@ -23,13 +23,14 @@ STAGES = (
     *(Stage(f"block{n}", f"block{n}", PATCH) for n in range(1, SMALL["blocks"] + 1)),
     Stage(POOL, POOL, PATCH),
 )
+FILE = HubFile(
+    "facebook/dinov2-small",
+    "model.safetensors",
+    revision="ed25f3a31f01632728cabb09d1542f84ab7b0056",
+    sha256="ae1e99fcefd534ed978cdeb8326f08030c96e28b7a81ffcbc98a857c84d14be1",
+)
 META = Pretrained(
-    file=HubFile(
-        "facebook/dinov2-small",
-        "model.safetensors",
-        revision="ed25f3a31f01632728cabb09d1542f84ab7b0056",
-        sha256="ae1e99fcefd534ed978cdeb8326f08030c96e28b7a81ffcbc98a857c84d14be1",
-    ),
+    file=FILE,
     reader=read_dinov2,
     crop_fraction=224 / 256,
     licence="Trained without labels on LVD-142M by Meta AI, and released under Apache 2.0.",

@@ -1,4 +1,4 @@
-"""DINOv2 against its formulas and its authors' answers. As a script, it checks a back end."""
+"""DINOv2 against its formulas and a reference's answers. As a script, it checks a back end."""
 
 import os
 import subprocess
@@ -18,14 +18,23 @@ from nin_keras.models import as_float32, cost_table, with_class_maps
 from nin_keras.models.parts import top_features, wiring_of
 from nin_keras.models.restore import stored_network
 from tests.nin_keras.weights.conftest import dinov2_arrays, dinov2_file, tiny_dinov2  # noqa: F401
+from tests.nin_keras.weights.test_timm import pattern
 
 SHAPE = (42, 70, 3)
 IMAGES = np.random.default_rng(0).uniform(0, 255, (2, *SHAPE)).astype("float32")
+# Every 96th of the pooled values that transformers 5.27.1 gives for `pattern()`'s top 168 rows.
+REFERENCE = (-1.57654, 0.49023, 3.24793, -6.41939, -0.9023, 0.39347, 3.59379, -3.14662)
 tiny = pytest.mark.usefixtures("tiny_dinov2")
 
 
 def features(**options):
     return DINOv2(weights="lvd142m", include_top=False, **{"pooling": "token"} | options)
+
+
+@pytest.mark.download
+def test_the_downloaded_weights_give_the_reference_implementations_features():
+    found = features(input_shape=(168, 224, 3))(pattern()[:, :168])
+    np.testing.assert_allclose(found[0, ::96], REFERENCE, rtol=0, atol=1e-4)
 
 
 def from_the_formulas(arrays, images):
