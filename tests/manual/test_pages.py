@@ -40,7 +40,8 @@ def shortened(name, flags):
     if name not in ("train", "imagenet") and flags[0] != "train":
         return flags + ["--image_size=32"] * ("--arch" in line)
     if "--data=sample" not in line:
-        flags.append("--image_size=16" if "--recipe=nin" in line else "--image_size=64")
+        side = 16 if "--recipe=nin" in line else 28 if "--arch=dinov2" in line else 64
+        flags.append(f"--image_size={side}")
     is_default = not re.search("--(data=(sample|tfds)|arch|width|model|recipe)", line)
     cut = ["--last_module=3a"] * (name == "imagenet" or "--weights" in line or is_default)
     return [*flags, *SHORT, *cut, "--overwrite"]
