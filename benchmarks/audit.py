@@ -1,41 +1,47 @@
-"""What an audit finds of wrong labels and copies planted in the flowers, and how its time grows.
+"""What an audit finds of wrong labels and copies that were planted, and how its time grows.
 
 python -m benchmarks.audit
 
-The larger set has ten different crops of each flower. Each audit is a new process that has not
-seen its photos before.
+The cases are flowers and cartons, a small and a large set of each. `--timing` also audits ten
+different crops of each flower, with MobileNetV4 and in a process that has not seen its photos.
 """
 
 import argparse
+import os
 import shutil
 import tempfile
 import time
 from pathlib import Path
-from typing import Any
 
 import numpy as np
 from PIL import Image, ImageOps
 
 from benchmarks.commands import reference_data, run
+from trainers import api
 
-WRONG_LABELS, COPIES, FIRST_SUSPECTS, TIMES = 50, 30, 100, 10
+TIMES = 10
+# The data, its photos, the wrong labels and the copies.
+CASES = [("flowers", 210, 10, 0), ("cartons", 210, 10, 0)]
+CASES += [("flowers", 1000, 50, 30), ("cartons", 864, 43, 0)]
 
 
-def plant(flowers: Path, folder: Path, seed: int) -> tuple[set[str], list[set[str]]]:
+def plant(
+    data: Path, folder: Path, count: int, errors: int, copies: int, seed: int
+) -> tuple[set[str], list[set[str]]]:
     """Gives the paths with a wrong label, and those of each photo and its copy."""
-    random, photos = np.random.default_rng(seed), sorted(flowers.glob("*/*.jpg"))
+    random, photos = np.random.default_rng(seed), sorted(data.glob("*/*.jpg"))
     classes = sorted({photo.parent.name for photo in photos})
     wrong, pairs = set(), []
-    for place, index in enumerate(random.permutation(len(photos))):
+    for place, index in enumerate(random.permutation(len(photos))[:count]):
         label = photos[index].parent.name
-        if place < WRONG_LABELS:
+        if place < errors:
             label = random.choice([other for other in classes if other != label])
         path = folder / label / f"{index}.jpg"
         path.parent.mkdir(parents=True, exist_ok=True)
         shutil.copyfile(photos[index], path)
-        if place < WRONG_LABELS:
+        if place < errors:
             wrong.add(str(path))
-        elif place < WRONG_LABELS + COPIES:
+        elif place < errors + copies:
             copy = path.with_stem(f"copy-{index}")
             with Image.open(path) as photo:
                 resized = ImageOps.scale(photo, random.uniform(0.3, 0.9))
@@ -56,36 +62,44 @@ def multiply(planted: Path, folder: Path) -> None:
                     view.save(folder / path.parent.name / f"{path.stem}-{number}-{side}.jpg")
 
 
-def timed_audit(folder: Path) -> tuple[Any, float]:
-    started = time.monotonic()
-    audit = run("audit", f"--data={folder}", f"--output_dir={folder}-audit")
-    seconds = time.monotonic() - started
-    print(f"{audit['images']:,} photos: {seconds:.0f} s.", flush=True)
-    return audit, seconds
+def seconds_of_audit(folder: Path) -> float:
+    os.environ["NIN_KERAS_CACHE"], started = f"{folder}-cache", time.monotonic()
+    run("audit", f"--data={folder}", "--arch=mobilenet_v4", f"--output_dir={folder}-timed")
+    return time.monotonic() - started
+
+
+def measure(folder: Path, wrong: set[str], pairs: list[set[str]], arch: str | None) -> str:
+    audit = api.audit(folder, arch=arch, output_dir=f"{folder}-audit")
+    suspects, estimate = (
+        [each["path"] for each in audit["suspects"]],
+        audit["estimated_wrong_labels"],
+    )
+    first, groups = suspects[: len(wrong)], list(map(set, audit["duplicates"]))
+    found = sum(any(pair <= group for group in groups) for pair in pairs)
+    return (
+        f"{audit['features']}: estimated {estimate} of {len(wrong)} wrong labels. "
+        f"{len(wrong.intersection(suspects[:estimate]))} are in the first {estimate} suspects, "
+        f"{len(wrong.intersection(first))} in the first {len(first)} and "
+        f"{len(wrong.intersection(suspects))} in all {len(suspects)}. Copies: {found} of "
+        f"{len(pairs)}, and {sum(group not in pairs for group in groups)} other groups."
+    )
 
 
 def main() -> None:
     parser = argparse.ArgumentParser(description=__doc__)
     parser.add_argument("--seed", type=int, default=0)
-    flags, flowers = parser.parse_args(), reference_data() / "flowers/train"
+    parser.add_argument("--arch", help="the network, in place of the audit's own choice")
+    parser.add_argument("--timing", action="store_true")
+    flags = parser.parse_args()
     with tempfile.TemporaryDirectory() as scratch:
-        planted, larger = Path(scratch, "planted"), Path(scratch, "larger")
-        wrong, pairs = plant(flowers, planted, flags.seed)
-        audit, seconds = timed_audit(planted)
-        suspects = [suspect["path"] for suspect in audit["suspects"]]
-        caught = len(wrong.intersection(suspects[:FIRST_SUSPECTS]))
-        groups = list(map(set, audit["duplicates"]))
-        found = sum(any(pair <= group for group in groups) for pair in pairs)
-        print(
-            f"Of {WRONG_LABELS} wrong labels, {len(wrong.intersection(suspects[:WRONG_LABELS]))} "
-            f"are in the first {WRONG_LABELS} suspects, {caught} in the first {FIRST_SUSPECTS} "
-            f"and {len(wrong.intersection(suspects))} in all {len(suspects)}.\n"
-            f"Of {COPIES} copies, {found} are found. "
-            f"Groups that were not planted: {sum(group not in pairs for group in groups)}."
-        )
-        multiply(planted, larger)
-        ratio = timed_audit(larger)[1] / seconds
-    print(f"{TIMES} times the photos took {ratio:.1f} times as long.")
+        for name, count, errors, copies in CASES:
+            data, folder = reference_data() / name / "train", Path(scratch, f"{name}-{count}")
+            planted = plant(data, folder, count, errors, copies, flags.seed)
+            print(f"{count:,} {name}, {measure(folder, *planted, flags.arch)}", flush=True)
+        if flags.timing:
+            multiply(smaller := Path(scratch, "flowers-1000"), larger := Path(scratch, "larger"))
+            short, long = seconds_of_audit(smaller), seconds_of_audit(larger)
+            print(f"{short:.0f} s, and {long:.0f} s for {TIMES} times the photos.")
 
 
 if __name__ == "__main__":

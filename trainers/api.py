@@ -42,6 +42,7 @@ __all__ = [
     "imagenet",
     "predict",
     "predict_detector",
+    "suggest",
     "train",
     "train_detector",
     "web",
@@ -137,6 +138,14 @@ def audit(data: Any, **options: Any) -> dict[str, Any]:
         from trainers.auditing.audit import audit_photos
 
         return audit_photos(**checked)
+
+
+def suggest(unlabelled: Any, **options: Any) -> dict[str, Any]:
+    """Picks the photos in a folder that are most worth labelling, and writes a page to do it on."""
+    with _command("suggest", unlabelled=unlabelled, **options) as checked:
+        from trainers.labelling.suggest import suggest_photos
+
+        return suggest_photos(**checked)
 
 
 def web(model: Any, **options: Any) -> dict[str, Any]:

@@ -1,6 +1,6 @@
 """A loaded data set, whatever its source."""
 
-from collections.abc import Iterator, Sequence
+from collections.abc import Iterator, Mapping, Sequence
 from dataclasses import dataclass, field, replace
 
 import numpy as np
@@ -85,6 +85,7 @@ class Dataset:
         has_own_splits: Whether the source itself parts training from validation.
         warnings: What was repaired in the annotations.
         as_listed: The data with every image, if those splits shared a photo and a copy is left out.
+        answers: By a photo's pixel hash, what a person has said of it besides giving it a label.
     """
 
     train: Split
@@ -96,6 +97,12 @@ class Dataset:
     has_own_splits: bool = False
     warnings: tuple[str, ...] = ()
     as_listed: "Dataset | None" = field(default=None, repr=False)
+    answers: Mapping[int, str] = field(default_factory=dict, repr=False)
+
+
+def exact_name(split: Split, index: int) -> str:
+    """Returns `Split.name` with nothing escaped, so that it opens the file."""
+    return split._images.name(split._rows[index])
 
 
 def pixel_hashes(split: Split) -> np.ndarray:

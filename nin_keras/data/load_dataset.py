@@ -1,6 +1,6 @@
 """Loads photos with their classes, from whichever layout a source has."""
 
-from collections.abc import Iterator
+from collections.abc import Iterator, Sequence
 from contextlib import contextmanager
 from dataclasses import replace
 from pathlib import Path
@@ -14,11 +14,12 @@ from nin_keras.data.images.storage import EncodedImages
 from nin_keras.data.layouts import choosing
 from nin_keras.data.layouts.annotations import Labelling
 from nin_keras.data.layouts.archives import ARCHIVE_SUFFIXES
-from nin_keras.data.layouts.classes import kaggle, records, sample, tfds
+from nin_keras.data.layouts.classes import answers, kaggle, records, sample, tfds
 from nin_keras.data.layouts.collecting import in_use, log_counts, report, spellings, usable_split
 from nin_keras.data.layouts.image_files import has_picture_suffix
 from nin_keras.data.layouts.photo_finder import in_path_order
 from nin_keras.data.layouts.source import Reading, Source
+from nin_keras.data.more_labels import read_table, with_more_labels
 from nin_keras.data.splits import Collection, assemble
 from nin_keras.data.targets import LabelSets, Targets
 from nin_keras.errors import InputError
@@ -40,6 +41,7 @@ def load_dataset(
     multi_label: bool | None = None,
     box_format: str | None = None,
     box_frame: str | None = None,
+    more_labels: str | Path | Sequence[str | Path] = (),
     _test_split: bool = False,
 ) -> Dataset:
     """Finds and checks a data set's images. It logs what it read, and warns of what it left out.
@@ -55,6 +57,7 @@ def load_dataset(
         multi_label: Whether a photo may have several labels. By default, the labels show it.
         box_format: What a box's numbers are, where boxes give the labels. See docs/boxes.md.
         box_frame: Which picture a box's pixels count. It does not change a photo's labels.
+        more_labels: Tables that add photos and correct labels. A later one overrides an earlier.
 
     Raises:
         InputError: The source is missing, ambiguous, or too much of it is unreadable.
@@ -69,12 +72,16 @@ def load_dataset(
             f"validation_fraction must be from 0 to below 1. Received: {validation_fraction}."
         )
     reading = Reading(format, label_column, multi_label, box_format, box_frame, _test_split)
+    given = [more_labels] if isinstance(more_labels, str | Path) else more_labels
     with reading_of(source):
-        found = _read(str(source), reading)
+        found, tables = _read(str(source), reading, [Path(each).expanduser() for each in given])
     if multi_label and not isinstance(ids := found.targets, Targets):  # as in shards
         labels = found.labels or Labels.from_names(sorted(set(ids)))
         found = replace(found, targets=LabelSets.from_ids(zip(ids), labels), labels=labels)
     dataset = assemble(found, str(source), validation_fraction, seed)
+    with reading_of(source):
+        tables += [read_table(each, dataset.labels.multi_label) for each in given]
+        dataset = with_more_labels(dataset, tables)
     log_counts(dataset)
     return dataset
 
@@ -111,21 +118,36 @@ def _open(data: str, reading: Reading) -> Source:
     return source
 
 
-def _read(data: str, reading: Reading) -> Collection:
+def _read(
+    data: str, reading: Reading, more_labels: list[Path]
+) -> tuple[Collection, list[answers.Answers]]:
+    """Returns the labelled photos, and the labelling pages' tables that the source itself has."""
     if data == "sample":
         if Path(data).is_dir():
             log.warning('"sample" is the bundled data. For the folder of that name, say ./sample.')
         reading.scored(["validation"])
         log.info("Reading the bundled sample of Fashion-MNIST.")
-        return sample.read_sample()
+        return sample.read_sample(), []
     if data.lower().startswith("tfds:"):
         log.info(f"Reading {data} through TensorFlow Datasets.")
-        return tfds.read_tfds(data[len("tfds:") :].strip(), reading)
-    found = choosing.read_labels(_open(data, reading))
+        return tfds.read_tfds(data[len("tfds:") :].strip(), reading), []
+    source = _open(data, reading)
+    saved = sorted(filter(answers.holds_answers, source.files), key=lambda file: file.name)
+    tables = [answers.read_answers(source, file) for file in saved]
+    aside = {file.resolve() for file in (*saved, *(() if source.named else more_labels))}
+    if aside:
+        source.files[:] = [file for file in source.files if file.resolve() not in aside]
+    if tables and not source.files and (source.named or len(source.tree.photos) == 1):
+        # The first table is the data. What is left of it is the photos that got no label.
+        found = answers.as_labelling(source, tables[0])
+        labelled = {each.photo for each in found.annotations}
+        tables[0].rows[:] = [each for each in tables[0].rows if each.photo not in labelled]
+    else:
+        found = choosing.read_labels(source)
     if not found.packed:
-        return _collect(found)
+        return _collect(found), tables
     report(found)
-    return found.added_to(found.packed)
+    return found.added_to(found.packed), tables
 
 
 def _collect(found: Labelling) -> Collection:

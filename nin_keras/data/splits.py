@@ -82,7 +82,7 @@ def assemble(found: Collection, source: str, fraction: float | None, seed: int) 
     )
     if dataset.has_own_splits:
         dataset = _without_shared_photos(dataset, everything, held_out, fraction, seed)
-    _compare_classes(as_listed if fraction is None else dataset, source)
+    compare_classes(as_listed if fraction is None else dataset, source)
     return dataset
 
 
@@ -206,7 +206,7 @@ def _warn_of_two_labels(images: Split, labels: Labels) -> None:
         )
 
 
-def _compare_classes(dataset: Dataset, source: str) -> None:
+def compare_classes(dataset: Dataset, source: str) -> None:
     """Warns of the classes that only one of the splits has."""
     if not (len(dataset.train) and len(dataset.validation)):
         return

@@ -31,6 +31,13 @@ class Targets:
         """Returns a row of (image, class) for each class that each image shows, in that order."""
         return np.zeros((0, 2), int)
 
+    def classes_of_each(self) -> list[tuple[int, ...]]:
+        """Returns the classes that each image shows."""
+        shown: list[tuple[int, ...]] = [()] * len(self.values)
+        for image, target in self.classes_shown().tolist():
+            shown[image] += (target,)
+        return shown
+
     def strata(self) -> np.ndarray:
         """Returns a number from 0 for each image. A split keeps each number in proportion.
 

@@ -4,8 +4,9 @@ from pathlib import Path
 
 import numpy as np
 
-from nin_keras.data.dataset import Dataset, Split
+from nin_keras.data.dataset import Dataset, Split, pixel_hashes
 from nin_keras.data.images.index import index_files
+from nin_keras.data.layouts.classes.answers import NONE_OF_THESE
 from nin_keras.data.layouts.source import Reading, Source
 from nin_keras.data.near_copies import originals, signatures
 from nin_keras.data.targets import Targets
@@ -57,4 +58,10 @@ def new_photos(found: Split, dataset: Dataset) -> tuple[Split, dict[str, int]]:
     is_new = firsts == known + np.arange(len(found))
     scored = int((firsts < len(dataset.validation)).sum())
     counts = {"validation_copies": scored, "other_copies": int((~is_new).sum()) - scored}
-    return found.take(np.flatnonzero(is_new)), counts
+    return found.take(np.flatnonzero(is_new & ~turned_away(found, dataset))), counts
+
+
+def turned_away(photos: Split, dataset: Dataset) -> np.ndarray:
+    """Returns whether a person has said of each photo that it shows none of the classes."""
+    hashes = [photo for photo, answer in dataset.answers.items() if answer == NONE_OF_THESE]
+    return np.isin(pixel_hashes(photos), np.array(hashes, np.uint64))

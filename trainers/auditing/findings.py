@@ -7,7 +7,7 @@ from typing import Any, NamedTuple
 
 from nin_keras.data import Split
 from nin_keras.data.targets import LabelSets
-from trainers.auditing.subjects import Subject, classes_of_photos
+from trainers.auditing.subjects import Subject
 
 COLUMNS = ("path", "label", "finding", "suggested", "score", "group", "split")
 
@@ -36,6 +36,10 @@ class AuditResult:
     suspects: list[Doubt]
     outliers: list[Doubt]
     duplicates: list[list[int]]
+    wrong_labels: int
+    """How many are estimated to be wrong, not counting copies."""
+    features: str | None
+    """The networks that judged, if anything could be judged."""
 
     @property
     def has_label_sets(self) -> bool:
@@ -48,7 +52,7 @@ class AuditResult:
     @cached_property
     def classes(self) -> list[tuple[int, ...]]:
         """Those that each photo shows."""
-        return classes_of_photos(self.photos)
+        return self.photos.truth.classes_of_each()
 
     def named(self, classes: Iterable[int]) -> list[str]:
         return [self.names[target] for target in classes]
@@ -99,6 +103,8 @@ class AuditResult:
             **({"objects": len(self.subjects)} if self.has_boxes else {}),
             "classes": self.counts(),
             "suspects": list(self.details(self.suspects).values()),
+            "estimated_wrong_labels": self.wrong_labels,
+            "features": self.features,
             "duplicates": paths("conflict", "leak", "duplicate"),
             "conflicts": paths("conflict"),
             "leaks": paths("leak"),

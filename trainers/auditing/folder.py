@@ -9,6 +9,7 @@ from typing import Any
 
 from nin_keras.errors import InputError
 from nin_keras.files import atomic_path, check_writable
+from trainers.labelling.folders import require_apart
 from trainers.report.spreadsheet import csv_bytes
 
 # The page has the hash of its table, which tells whether anybody has since made notes in that.
@@ -20,8 +21,7 @@ class AuditFolder:
         """Refuses a folder that cannot be used, before any work."""
         self.path, self.page, self.table = path, path / "audit.html", path / "audit.csv"
         check_writable("output_dir", path, path)
-        if isinstance(data, str) and data != "sample" and Path(data).exists():
-            self._require_apart_from(Path(data))
+        require_apart(self.table, data)
         self._require_no_other_work()
 
     def write(
@@ -34,15 +34,6 @@ class AuditFolder:
             self._require_no_other_work()
             # So that a crash between the two never leaves a page with another audit's table.
             self.table.unlink(missing_ok=True)
-
-    def _require_apart_from(self, data: Path) -> None:
-        # As it was typed and with its links followed, since the data's readers follow links too.
-        for table in (Path(os.path.abspath(self.table)), self.table.resolve()):  # noqa: PTH100
-            if any(path.exists() and path.samefile(data) for path in (table, *table.parents)):
-                raise InputError(
-                    f"The audit would write {self.table} into the data, {data}, which it must "
-                    "leave as it is. Give an `output_dir` outside it."
-                )
 
     def _require_no_other_work(self) -> None:
         mark = MARK.search(self.page.read_bytes()) if self.page.is_file() else None

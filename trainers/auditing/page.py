@@ -6,8 +6,11 @@ from typing import Any
 import numpy as np
 from PIL import Image
 
-from trainers.auditing.findings import AuditResult
+from nin_keras.data.dataset import pixel_hashes
+from nin_keras.labels import Labels
+from trainers.auditing.findings import AuditResult, Doubt
 from trainers.auditing.subjects import Subject, around
+from trainers.labelling.widget import Command, Question, widget
 from trainers.report.page import render
 from trainers.report.sheet import Mark, Tag, labelled_picture, marked, sheet
 
@@ -18,7 +21,12 @@ SURROUNDINGS, LEAST_SIDE = 1.6, 96
 
 
 def audit_page(
-    findings: AuditResult, title: str, warnings: Sequence[str], table_hash: str
+    findings: AuditResult,
+    labels: Labels,
+    commands: Sequence[Command],
+    title: str,
+    warnings: Sequence[str],
+    table_hash: str,
 ) -> bytes:
     photos, names = findings.photos, findings.names
 
@@ -40,6 +48,8 @@ def audit_page(
     groups: dict[str, list[tuple[int, list[int]]]] = {"conflict": [], "leak": [], "duplicate": []}
     for number, group in enumerate(findings.duplicates, 1):
         groups[findings.kind(group)].append((number, varied_first(group)))
+    conflicts = [group[: SHOWN["in_group"]] for _, group in groups["conflict"][: SHOWN["groups"]]]
+    questions, numbers = _questions(findings, conflicts)
     return render(
         "audit.html",
         title=title,
@@ -47,12 +57,34 @@ def audit_page(
         sheet=sheet(photos.take(np.arange(findings.training_photos or len(photos))), names),
         groups=groups,
         suspects=findings.details(findings.suspects),
+        widget=widget(photos, labels, questions, commands) if questions else None,
+        questions=numbers,
         warnings=warnings,
         whole=whole,
         picture=picture,
         shown=SHOWN,
         table_hash=table_hash,
     )
+
+
+def _questions(
+    findings: AuditResult, conflicts: list[list[int]]
+) -> tuple[list[Question], dict[int, int]]:
+    """Returns what a person may correct, in the page's order, and each photo's place in that."""
+    if findings.has_boxes:
+        return [], {}
+    doubts = findings.suspects[: SHOWN["suspects"]]
+    doubts += [Doubt(photo, 0) for group in conflicts for photo in group]
+    doubts += findings.outliers[: SHOWN["outliers"]]
+    hashes, questions, places = pixel_hashes(findings.photos), [], dict[int, int]()
+    for doubt in doubts:
+        # An answer holds for all identical photos, so they are one question.
+        if hashes[photo := doubt.subject] not in places:
+            copies, label = [photo, *doubt.copies], findings.classes[photo]
+            places |= dict.fromkeys(hashes[copies], len(questions))
+            likely = [*label, *(doubt.suggested or ())]
+            questions.append(Question(copies, label, doubt.suggested, likely))
+    return questions, {each.subject: places[hashes[each.subject]] for each in doubts}
 
 
 def _close_up(photo: np.ndarray, box: Sequence[float]) -> dict[str, Any]:

@@ -11,14 +11,19 @@ from PIL import Image
 
 from nin_keras import Classifier
 from nin_keras.data import Split
-from nin_keras.data.targets import Classes
 from nin_keras.detection.warping import CONTEXT
+from nin_keras.errors import InputError
+from nin_keras.models.build import build_classifier
 from nin_keras.models.parts import top_features
+from nin_keras.models.restore import stored_network
 from nin_keras.threads import parallel_map
+from trainers.labelling.looking import Network
 from trainers.report.sheet import objects_in
 from trainers.tasks.classification import probe
+from trainers.tasks.networks import architecture
 
-WHOLE_PHOTO = (0, 0, 1, 1)
+# Most objects have no more pixels than this, and there are many of them.
+OBJECT_SIDE = 96
 
 
 class Subject(NamedTuple):
@@ -29,17 +34,10 @@ class Subject(NamedTuple):
     box: tuple[float, ...] | None = None
 
 
-def classes_of_photos(photos: Split) -> list[tuple[int, ...]]:
-    shown: list[tuple[int, ...]] = [()] * len(photos)
-    for photo, target in photos.truth.classes_shown().tolist():
-        shown[photo] += (target,)
-    return shown
-
-
 def subjects_of(photos: Split) -> list[Subject]:
     """Returns them in the order of their photos. Objects that training ignores are left out."""
     subjects = []
-    for photo, classes in enumerate(classes_of_photos(photos)):
+    for photo, classes in enumerate(photos.truth.classes_of_each()):
         if objects := objects_in(photos, photo):
             boxes = objects.boxes[objects.counted].astype(float).round(4).tolist()
             pairs = zip(objects.classes[objects.counted].tolist(), boxes, strict=True)
@@ -49,16 +47,27 @@ def subjects_of(photos: Split) -> list[Subject]:
     return subjects
 
 
-def features(model: Classifier, photos: Split, subjects: Sequence[Subject]) -> np.ndarray:
-    """Returns what the model's last layer receives for each subject."""
-    if isinstance(photos.truth, Classes):
-        return probe.features(model, photos.take([each.photo for each in subjects]))
-    # One of several labels may show anywhere in a photo, so none of it is cropped away.
+def object_network(network: Network) -> Classifier:
+    arch, weights = network.settled()
+    stored, side = stored_network(weights), architecture(arch).side_within(OBJECT_SIDE)
+    layout = stored.layout if stored and stored.arch == arch else {}
+    # A network from a file may work only at its own size.
+    shape = None if stored else (side, side, 3)
+    # The last layer is not used, and naming its size lets the weights lack one.
+    return build_classifier(
+        architecture(arch), weights=weights, classes=2, input_shape=shape, **layout
+    )
+
+
+def object_features(model: Classifier, photos: Split, subjects: Sequence[Subject]) -> np.ndarray:
+    """Returns what the model's last layer receives for each object."""
     images = _cut_out(photos, subjects, (model.resize_rule.width, model.resize_rule.height))
     lists = iter(lambda: list(islice(images, probe.BATCH_SIZE)), [])
     batches = ((np.stack(batch), np.zeros(len(batch))) for batch in lists)
     below_top = keras.Model(model.input, top_features(model))
-    return probe.run_on_batches(below_top, batches, len(subjects))[0]
+    if not np.isfinite(seen := probe.run_on_batches(below_top, batches, len(subjects))[0]).all():
+        raise InputError("The network's features are not finite. Give other `weights`.")
+    return seen
 
 
 def around(box: Sequence[float] | np.ndarray, margins: np.ndarray | float) -> np.ndarray:
@@ -69,11 +78,11 @@ def around(box: Sequence[float] | np.ndarray, margins: np.ndarray | float) -> np
 def _cut_out(
     photos: Split, subjects: Sequence[Subject], size: tuple[int, int]
 ) -> Iterator[np.ndarray]:
-    """Yields each subject, stretched to that width and height. A photo is decoded once."""
+    """Yields each object, stretched to that width and height. A photo is decoded once."""
 
     def of_photo(own: list[Subject]) -> list[np.ndarray]:
         image = Image.fromarray(photos.image(own[0].photo))
-        boxes = (np.array(each.box or WHOLE_PHOTO) for each in own)
+        boxes = (np.array(each.box) for each in own)
         windows = (around(box, CONTEXT * (box[2:] - box[:2])) * (image.size * 2) for box in boxes)
         return [
             np.asarray(image.resize(size, Image.Resampling.BILINEAR, tuple(w))) for w in windows

@@ -41,7 +41,8 @@ def audit(audit: Document) -> Result:
     objects = f" with {audit['objects']:,} objects" if "objects" in audit else ""
     lines = [
         f"Examined {audit['images']:,} photos{objects}.",
-        f"Suspect labels:        {len(audit['suspects']):,}",
+        f"Wrong labels:          about {audit['estimated_wrong_labels']:,}",
+        f"Suspects, worst first: {len(audit['suspects']):,}",
         *(
             f"  {each['path']}: labelled {each['label']!r}, looks like {each['suggested']!r}"
             for each in audit["suspects"][:SUSPECTS_SHOWN]
@@ -54,6 +55,15 @@ def audit(audit: Document) -> Result:
         f"Table:                 {audit['table']}",
     ]
     return Result(audit, "\n".join(lines))
+
+
+def suggest(picks: Document) -> Result:
+    lines = [
+        f"Picked {len(picks['photos']):,} of {picks['unlabelled']:,} unlabelled photos.",
+        f"Open {picks['page']} in a browser, label them and save the table.",
+        "The page then shows the commands that read it.",
+    ]
+    return Result(picks, "\n".join(lines))
 
 
 def site(site: Document) -> Result:

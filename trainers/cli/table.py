@@ -28,6 +28,7 @@ COMMANDS = {
     "predict": Command("Label photos, or find the objects in them.", _predict),
     "export": Command("Convert a model to TFLite, and verify it.", api.export, summaries.export),
     "audit": Command("Look for wrong labels, copies and outliers.", api.audit, summaries.audit),
+    "suggest": Command("Pick the photos to label next.", api.suggest, summaries.suggest),
     "web": Command("Write a web page that runs a TFLite file.", api.web, summaries.site),
     "benchmark": Command("Time and measure TFLite files.", api.benchmark, summaries.benchmark),
     "devices": Command("Check and time this machine's GPUs.", api.devices, summaries.devices),

@@ -9,6 +9,8 @@ from trainers.options.compression import Compression
 from trainers.options.option import Option, choice, flag, options_of
 
 MOST_THREADS = 256
+# A page embeds its photos, at about 30 kB each.
+MOST_SUGGESTED = 1_000
 
 ANY_TASK = (
     *(run.Run, run.Start, recipe.Network, recipe.Length, recipe.Augmentation),
@@ -34,6 +36,7 @@ OPTIONS = options_of(*CLASSIFICATION, Compression, run.Background) | {
         values.image, "IMAGE", "photos, folders or videos", "positional", required=True
     ),
     "split": choice(["test", "validation", "train"], "the split to score (validation)"),
+    "count": Option(values.whole(1, MOST_SUGGESTED), "N", "photos to pick (25)", default=25),
     "top": Option(values.positive_int, "N", "classes to list (5)"),
     "maps": Option(values.path, "FOLDER", "draw each listed class's map over the photo"),
     "min_score": Option(values.fraction, "SCORE", "the lowest kept (0, or a detector's own)"),
@@ -77,6 +80,10 @@ _MODELS: dict[str, Any] = {
         "help": "a .keras or .tflite file, or a run's folder; repeat it for an ensemble",
     },
     "weights": {"help": "with --arch, in place of --model: imagenet, or a file"},
+}
+_FEATURES = {
+    "arch": {"help": "the network that looks at the photos (dinov2, mobilenet_v4 or both)"},
+    "weights": {"help": "its weights, as a file (its published ones)"},
 }
 
 COMMANDS = {
@@ -142,9 +149,16 @@ COMMANDS = {
         (run.Reading,),
         "seed",
         data=_DATA,
-        arch={"help": "the network whose features judge the photos (mobilenet_v4)"},
-        weights={"help": "its weights: imagenet (the default), or a file"},
+        **_FEATURES,
         output_dir={"help": "for the page and the table"},
+    ),
+    "suggest": _options(
+        (run.Reading,),
+        "count seed",
+        unlabelled=_required("the photos to pick from"),
+        data={"help": "the photos that have labels, if any, as for train"},
+        **_FEATURES,
+        output_dir={"help": "for the page"},
     ),
     "web": _options(
         (),

@@ -62,6 +62,15 @@ class Reading:
     multi_label: Annotated[
         bool | None, switch("whether a photo may have several labels (as the labels show)")
     ] = None
+    more_labels: Annotated[
+        list[Path] | None,
+        Option(
+            values.path,
+            "TABLE",
+            "adds photos and corrects labels; repeat it, and a later one overrides an earlier",
+            "repeated",
+        ),
+    ] = None
     box_format: Annotated[
         str | None,
         choice(["xyxy", "xywh", "cxcywh", "polygon"], "what a box's numbers are, if it is unclear"),

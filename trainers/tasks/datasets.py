@@ -11,6 +11,8 @@ def open_dataset(
     data: Any, validation_fraction: float | None, seed: int, **reading: Any
 ) -> Dataset:
     """Opens the option `data`, which Python may give loaded, or as images and labels."""
+    if reading.get("more_labels") and isinstance(data, tuple | list | Dataset):
+        raise InputError("The data is already loaded. Give `more_labels` to `load_dataset`.")
     if isinstance(data, tuple | list):
         return from_arrays(data[0], data[1], validation_fraction, seed, reading.get("multi_label"))
     if isinstance(data, Dataset):

@@ -22,7 +22,7 @@ TASKS = {
         classifiers.export_task,
         options={
             *("arch", "weights", "image_size", "input_range", "labels", "from_logits", "compare"),
-            *(*READING, "multi_label", "crops", "batch_size", "output"),
+            *(*READING, "multi_label", "more_labels", "crops", "batch_size", "output"),
             *("top", "predict min_score", "maps", "class_maps"),
         },
         frame_model=frame_classifier,

@@ -18,6 +18,7 @@ from nin_keras.files import UnreadableError
 
 MOST_OBJECTS = 5_000
 NO_AREA = "Points, lines and regions that are no objects, left out"
+AGREEMENT = "validation on them measures agreement with that model, not accuracy"
 DETECTOR = (
     "For photos with boxes, use `python -m trainers.detector`, or set `multi_label=true` to learn "
     "only which objects a photo shows."

@@ -69,7 +69,7 @@ def test_wrong_labels_of_both_splits_are_suspects_and_copies_do_not_vouch_for_th
     assert {s["path"]: (s["label"], s["suggested"]) for s in audit["suspects"]} == expected
     scores = [suspect["score"] for suspect in audit["suspects"]]
     assert scores == sorted(scores, reverse=True)
-    assert audit["images"] == 72
+    assert (audit["images"], audit["estimated_wrong_labels"]) == (72, 3)
 
 
 def test_copies_are_grouped_and_told_apart(planted):
@@ -204,7 +204,35 @@ def test_of_a_photo_under_two_labels_only_the_wrong_one_is_a_suspect():
     # Each of the first ten is there again, under the other label.
     groups = np.arange(50) % 40
     found = labels.suspects(features[groups], np.r_[targets, 1 - targets[:10]], groups, seed=0)
-    assert [each.subject for each in found] == list(range(40, 50))
+    assert [each.subject for each in found.suspects] == list(range(40, 50))
+
+
+@pytest.mark.parametrize("wrong", [0, 15, 60])
+@pytest.mark.parametrize("classes", [3, 6])
+def test_the_estimate_counts_wrong_labels_and_not_hard_photos(classes, wrong):
+    random, truth = np.random.default_rng(wrong), np.arange(600) % classes
+    features = random.normal(size=(600, 12)) + 2.8 * np.eye(12)[truth]
+    targets = truth.copy()
+    targets[:wrong] = (truth[:wrong] + random.integers(1, classes, wrong)) % classes
+    verdict = labels.suspects(features, targets, np.arange(600), seed=0)
+    assert len(verdict.suspects) > wrong + 12
+    assert verdict.wrong == pytest.approx(wrong, abs=7, rel=0.2)
+
+
+def test_a_table_corrects_the_data_and_what_a_person_checked_is_not_suspected_again(
+    planted, weights, tmp_path
+):
+    _, paths = planted
+    rows = [
+        (paths["wrong"], "green", "", "confirmed"),
+        (paths["conflict"][1], "red", "", "confirmed"),
+    ]
+    with (table := tmp_path / "labels.csv").open("w", newline="") as file:
+        csv.writer(file).writerows([("path", "label", "split", "nin_keras_answer"), *rows])
+    root = Path(paths["wrong"]).parents[2]
+    audit = api.audit(root, more_labels=table, weights=weights, output_dir=tmp_path / "out")
+    assert {each["path"] for each in audit["suspects"]} == set(paths["repeated"])
+    assert (audit["conflicts"], audit["estimated_wrong_labels"]) == ([], 1)
 
 
 @pytest.mark.parametrize("seed", range(3))

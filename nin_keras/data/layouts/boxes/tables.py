@@ -6,7 +6,7 @@ from collections.abc import Sequence
 from pathlib import Path
 
 from nin_keras.data.layouts import headings
-from nin_keras.data.layouts.annotations import Annotation, Labelling, StrayTableError
+from nin_keras.data.layouts.annotations import AGREEMENT, Annotation, Labelling, StrayTableError
 from nin_keras.data.layouts.boxes import table_columns
 from nin_keras.data.layouts.boxes.table_columns import CHOOSE, NUMBER, BoxColumns
 from nin_keras.data.layouts.image_files import has_picture_suffix
@@ -59,11 +59,13 @@ def read(files: list[Path], found: Labelling) -> None:
                 raise
             found.fail(file, None, error)
             continue
-        if headed[0].has_scores() and not found.source.named:
-            cause = f"{file} has scores, as predictions do. To use it, give it as `data`."
-            found.fail(file, None, InputError(cause))
-        else:
-            _read(*headed, found)
+        if headed[0].has_scores():
+            if not found.source.named:
+                cause = f"{file} has scores, as predictions do. To use it, give it as `data`."
+                found.fail(file, None, InputError(cause))
+                continue
+            found.doubts.append(f"{file} holds a model's guesses, so {AGREEMENT}.")
+        _read(*headed, found)
 
 
 def _with_boxes(whole: Table) -> tuple[Table, BoxColumns, dict[str, int]] | None:

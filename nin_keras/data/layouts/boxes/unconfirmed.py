@@ -2,7 +2,7 @@
 
 from pathlib import Path
 
-from nin_keras.data.layouts.annotations import Labelling
+from nin_keras.data.layouts.annotations import AGREEMENT, Labelling
 from nin_keras.data.layouts.source import Source
 from nin_keras.predicted_labels import CLASSES, RECEIPT, unchanged_labels
 
@@ -15,7 +15,7 @@ def set_aside_unconfirmed(source: Source) -> Labelling:
             continue
         remedy = f"If they are right, delete {folder / RECEIPT}"
         if folder == source.root:
-            what = f"Predictions that nobody has changed, used as labels. {remedy}"
+            what = f"Predictions that nobody has changed, used as labels, so {AGREEMENT}. {remedy}"
             found.repaired[what] += map(str, labels)
             continue
         gone = {*labels, *(folder / "images" / f"{file.stem}.jpg" for file in labels)}

@@ -4,11 +4,17 @@ import re
 from functools import cache
 from pathlib import Path
 
-from nin_keras.data.layouts.annotations import Annotation, Certainty, Labelling, StrayTableError
+from nin_keras.data.layouts.annotations import (
+    AGREEMENT,
+    Annotation,
+    Certainty,
+    Labelling,
+    StrayTableError,
+)
 from nin_keras.data.layouts.classes import columns
 from nin_keras.data.layouts.classes.columns import ABOUT_PHOTOS, MAX_CLASSES_PER_PHOTO
 from nin_keras.data.layouts.classes.label_lists import labels_in, slips
-from nin_keras.data.layouts.headings import CLASS_PATH, LABEL, heading
+from nin_keras.data.layouts.headings import CLASS_PATH, LABEL, SCORE, heading
 from nin_keras.data.layouts.image_files import has_picture_suffix
 from nin_keras.data.layouts.naming import Role, as_text, is_named_as_labels, role_in, role_of
 from nin_keras.data.layouts.photo_finder import Wanted, uploaded_names
@@ -17,11 +23,13 @@ from nin_keras.data.layouts.split_columns import SplitColumns
 from nin_keras.data.layouts.split_lists import split_lists
 from nin_keras.data.layouts.spreadsheets import FORMULA_ERROR, ONE, Row, Table, is_flag
 from nin_keras.errors import InputError
+from nin_keras.own_files import is_own_table
 
 NOT_TABLES = (".json", ".xml", ".yaml", ".yml")
 # Such a table has a row for each photo, and its labels are placeholders or guesses.
 NOT_LABELS = re.compile(r"submission|prediction", re.IGNORECASE)
 HEADED_AS_LABELS = re.compile(r"label|class|species|breed|diagnos|disease|tags?$", re.IGNORECASE)
+GUESS = re.compile(r"^pred|guess")
 MANY_PHOTOS = 20
 
 
@@ -121,6 +129,11 @@ def _label_columns(
             f"{table.path} has scores, as predictions do. To use it, name its column of labels "
             "with `label_column`, or give it as the data."
         )
+    if len(labels) == 1 and _are_guesses(table, labels[0]):
+        found.doubts.append(
+            f"{table.path} holds a model's guesses, so {AGREEMENT}. If a person has checked every "
+            "row, delete its scores. To learn from photos with no labels, use `unlabelled`."
+        )
     # A test table often has no labels, and a number that describes its photos passes for a class.
     name = table.name(labels[0])
     is_unconfirmed = table.header and not (is_stated or is_label.get(heading(name)))
@@ -130,6 +143,13 @@ def _label_columns(
     if is_stated or HEADED_AS_LABELS.search(name) or _is_meant_as_labels(table.path):
         found.certainty = Certainty.STATED
     return labels
+
+
+def _are_guesses(table: Table, column: int) -> bool:
+    """Returns whether the column is a model's answer, and not a person's beside it."""
+    name = heading(table.name(column))
+    is_answer = name in LABEL or GUESS.search(name) or column + 1 in table.find(SCORE)
+    return bool(is_answer) and (table.has_scores() or is_own_table(table.path))
 
 
 def _only_counts(table: Table, path: int, source: Source) -> bool:
