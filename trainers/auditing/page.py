@@ -76,7 +76,7 @@ def _questions(
     doubts = findings.suspects[: SHOWN["suspects"]]
     doubts += [Doubt(photo, 0) for group in conflicts for photo in group]
     doubts += findings.outliers[: SHOWN["outliers"]]
-    hashes, questions, places = pixel_hashes(findings.photos), [], dict[int, int]()
+    hashes, questions, places = pixel_hashes(findings.photos), list[Question](), dict[int, int]()
     for doubt in doubts:
         # An answer holds for all identical photos, so they are one question.
         if hashes[photo := doubt.subject] not in places:

@@ -52,7 +52,7 @@ class DINOv2Blueprint(Blueprint):
     def __post_init__(self) -> None:
         super().__post_init__()
         self.require_fixed_size("DINOv2")
-        DINOV2.check_size(*self.input_shape[:2], "input_shape")
+        DINOV2.check_size(self.input_shape[0], self.input_shape[1], "input_shape")
 
     def wire(self, layers: LayerSet, x: Any) -> Wiring:
         """Wires the whole network, since the class token lies outside the maps."""

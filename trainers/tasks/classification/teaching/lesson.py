@@ -39,8 +39,8 @@ class Lesson:
 
     def to_bytes(self) -> bytes:
         notes = json.dumps({"record": self.record, "made_for": self.made_for})
-        arrays = {"photos": self.photos, "logits": self.logits.astype(DTYPE), "notes": notes}
-        np.savez(content := io.BytesIO(), allow_pickle=False, format=FORMAT, **arrays)
+        content, logits = io.BytesIO(), self.logits.astype(DTYPE)
+        np.savez(content, format=FORMAT, photos=self.photos, logits=logits, notes=notes)
         return content.getvalue()
 
     @classmethod

@@ -66,7 +66,7 @@ class Teaching:
         if options.unlabelled:
             found = open_unlabelled(options.unlabelled)
             hashes = pixel_hashes(found)
-            digest = hashlib.sha256(np.sort(hashes)).hexdigest()[:16]
+            digest = hashlib.sha256(np.sort(hashes).data).hexdigest()[:16]
             self.inputs["unlabelled"] = f"{len(found)} images, fingerprint {digest}"
             # Whatever their names, and so that the largest of several copies is kept.
             found = found.take(np.lexsort((hashes, -image_sizes(found).prod(1))))
