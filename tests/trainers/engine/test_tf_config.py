@@ -44,8 +44,9 @@ def test_auto_follows_the_cluster(configure, cluster, task, strategy, place):
 def test_a_job_on_one_machine_joins_no_cluster(configure, monkeypatch):
     configure({"chief": A}, "chief")
     assert _resolved("auto") == ("auto", None)
-    monkeypatch.setenv("TF_CONFIG", "{}")
-    assert _resolved("auto") == ("auto", None)
+    for text in ("{}", '{"task": {"type": "master", "index": 0}, "environment": "cloud"}'):
+        monkeypatch.setenv("TF_CONFIG", text)
+        assert _resolved("auto") == ("auto", None)
 
 
 @pytest.mark.parametrize(
@@ -65,6 +66,21 @@ def test_a_cluster_that_cannot_work_is_explained(configure, cluster, task, strat
     configure(cluster, *task)
     with pytest.raises(InputError, match=message):
         _resolved(strategy)
+
+
+@pytest.mark.parametrize(
+    ("config", "message"),
+    [
+        ({"sparseCluster": {"worker": {"0": A[0]}}, "task": {"type": "worker"}}, "DynamicWorker"),
+        ({"Cluster": {"worker": A + B}, "task": {"type": "worker"}}, 'under "cluster"'),
+        ({"task": {"type": "worker", "index": 1}}, 'under "cluster"'),
+        ({"cluster": {}, "task": {"type": "ps", "index": 0}}, 'under "cluster"'),
+    ],
+)
+def test_one_of_several_tasks_never_trains_alone(monkeypatch, config, message):
+    monkeypatch.setenv("TF_CONFIG", json.dumps(config))
+    with pytest.raises(InputError, match=message):
+        _resolved("auto")
 
 
 def test_an_evaluator_ends_at_once_without_failing_the_job(configure, command, tmp_path):

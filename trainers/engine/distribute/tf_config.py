@@ -3,6 +3,7 @@
 import json
 import os
 from dataclasses import dataclass
+from typing import Any
 
 import tensorflow as tf
 
@@ -66,12 +67,15 @@ def read_role() -> Role | None:
     try:
         config = json.loads(text or "{}")
         if not config.get("cluster"):
+            _require_alone(config)
             return None
         listed = tf.train.ClusterSpec(config["cluster"]).as_dict()
         jobs = {_job(name): list(tasks) for name, tasks in listed.items() if tasks}
         jobs.pop(EVALUATOR, None)
         role = Role(jobs, _job(config["task"]["type"]), int(config["task"].get("index", 0)))
         addresses = [role.address(*task) for task in role.tasks]
+    except InputError:
+        raise
     except (AttributeError, KeyError, TypeError, ValueError) as error:
         raise refusal("must list the tasks as host:port, and name this one") from error
     if others := jobs.keys() - JOBS:
@@ -83,6 +87,19 @@ def read_role() -> Role | None:
     if role.job != EVALUATOR and (role.job, role.index) not in role.tasks:
         raise refusal(f"must name a task of its cluster, which has no {role.job} {role.index}")
     return role
+
+
+def _require_alone(config: dict[str, Any]) -> None:
+    """Refuses signs of other tasks, each of which would train alone into the same folder."""
+    if config.get("sparseCluster"):
+        raise refusal(
+            "must list every task, and Kubeflow's sparseCluster lists only this worker. Remove "
+            "enableDynamicWorker from the TFJob"
+        )
+    task = config.get("task") or {}
+    is_first = _job(task.get("type", "chief")) in JOBS[:2] and not int(task.get("index", 0))
+    if not is_first or any(value for key, value in config.items() if "cluster" in key.lower()):
+        raise refusal('must list the tasks under "cluster", or be unset to train alone')
 
 
 def refusal(rule: str) -> InputError:
