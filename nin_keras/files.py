@@ -29,15 +29,28 @@ def required(path: str | Path) -> Iterator[None]:
         raise InputError(f"Cannot use {path}: {error}.") from error
 
 
+def file_status(path: str | Path) -> os.stat_result:
+    """Returns a regular file's status, or raises an `UnreadableError`."""
+    try:
+        status = os.stat(path)  # noqa: PTH116 (a `Path` takes longer than the call)
+    except OSError as error:
+        raise _cannot_open(error) from error
+    if not stat.S_ISREG(status.st_mode):
+        raise UnreadableError("it is not a file")
+    return status
+
+
 @contextmanager
 def accessing(path: str | Path) -> Iterator[os.stat_result]:
     """Yields a regular file's status, and turns an `OSError` into an `UnreadableError`."""
     try:
-        if not stat.S_ISREG((status := Path(path).stat()).st_mode):
-            raise UnreadableError("it is not a file")
-        yield status
+        yield file_status(path)
     except OSError as error:
-        raise UnreadableError(f"it cannot be opened ({error.strerror})") from error
+        raise _cannot_open(error) from error
+
+
+def _cannot_open(error: OSError) -> UnreadableError:
+    return UnreadableError(f"it cannot be opened ({error.strerror})")
 
 
 def peek(path: Path, count: int = 20_000_000, from_end: bool = False) -> bytes:

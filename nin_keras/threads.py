@@ -2,15 +2,22 @@
 
 import os
 from collections import deque
-from collections.abc import Callable, Generator, Iterable
+from collections.abc import Callable, Generator, Iterable, Iterator
 from concurrent.futures import Future, ThreadPoolExecutor
 from contextvars import copy_context
+from itertools import islice
 from typing import TypeVar
 
 Item = TypeVar("Item")
 Result = TypeVar("Result")
 
 THREADS = min(16, os.cpu_count() or 1)
+
+
+def chunked(items: Iterable[Item], size: int) -> Iterator[list[Item]]:
+    """Yields the items in lists of that size, and a last one with the rest."""
+    rest = iter(items)
+    return iter(lambda: list(islice(rest, size)), [])
 
 
 def parallel_map(

@@ -1,7 +1,6 @@
 """Finds resized and recompressed copies, by a perceptual hash and then by their pixels."""
 
 from collections.abc import Iterator
-from itertools import islice
 
 import imagehash
 import numpy as np
@@ -11,7 +10,7 @@ from scipy.sparse.csgraph import connected_components
 
 from nin_keras.data.dataset import Split
 from nin_keras.data.remembered import remembered
-from nin_keras.threads import parallel_map
+from nin_keras.threads import chunked, parallel_map
 
 HASHED_SIDE, THUMBNAIL_SIDE = 32, 8
 SIGNATURE = np.dtype([("bits", bool, 64), ("thumbnail", np.uint8, 3 * THUMBNAIL_SIDE**2)])
@@ -26,7 +25,7 @@ def signatures(photos: Split) -> np.ndarray:
 
     def compute(some: Split) -> Iterator[np.ndarray]:
         found = parallel_map(lambda index: signature(some.image(index)), range(len(some)))
-        while batch := list(islice(found, PHOTOS_AT_ONCE)):
+        for batch in chunked(found, PHOTOS_AT_ONCE):
             yield np.array(batch, SIGNATURE)
 
     batches = remembered(photos, "signatures", SIGNATURE, compute, "Looking for copies")

@@ -1,7 +1,6 @@
 """Runs detectors on photos, alone or as an ensemble."""
 
 from collections.abc import Iterable, Iterator, Sequence
-from itertools import islice
 from typing import Protocol
 
 import numpy as np
@@ -16,7 +15,7 @@ from nin_keras.evaluation.keras_predictor import compile_forward, run_forward
 from nin_keras.evaluation.matching import match_classes
 from nin_keras.labels import Labels
 from nin_keras.resizing import ResizeRule, resize
-from nin_keras.threads import parallel_map
+from nin_keras.threads import chunked, parallel_map
 
 PHOTOS_AT_ONCE = 4
 REGIONS_AT_ONCE = 16
@@ -48,7 +47,7 @@ class KerasDetector:
 
     def detect(self, photos: Iterable[np.ndarray]) -> Iterator[Detections]:
         images = map(self.resize_rule.apply, photos)
-        while batch := list(islice(images, PHOTOS_AT_ONCE)):
+        for batch in chunked(images, PHOTOS_AT_ONCE):
             yield from map(detections_of, *run_forward(self._forward, np.stack(batch)))
 
 
@@ -103,8 +102,7 @@ class FusedDetectors:
         self._classes = [np.argsort(same_classes(self.labels, m.labels)) for m in members]
 
     def detect(self, photos: Iterable[np.ndarray]) -> Iterator[Detections]:
-        photos = iter(photos)
-        while batch := list(islice(photos, PHOTOS_AT_ONCE)):
+        for batch in chunked(photos, PHOTOS_AT_ONCE):
             yield from map(self._fuse, *(member.detect(batch) for member in self._members))
 
     def _fuse(self, *answers: Detections) -> Detections:

@@ -1,7 +1,7 @@
 """What an audit judges: each photo or each object, and what a network sees in it."""
 
 from collections.abc import Iterator, Sequence
-from itertools import chain, groupby, islice
+from itertools import chain, groupby
 from operator import attrgetter
 from typing import NamedTuple
 
@@ -16,7 +16,7 @@ from nin_keras.errors import InputError
 from nin_keras.models.build import build_classifier
 from nin_keras.models.parts import top_features
 from nin_keras.models.restore import stored_network
-from nin_keras.threads import parallel_map
+from nin_keras.threads import chunked, parallel_map
 from trainers.labelling.looking import Network
 from trainers.report.sheet import objects_in
 from trainers.tasks.classification import probe
@@ -62,8 +62,7 @@ def object_network(network: Network) -> Classifier:
 def object_features(model: Classifier, photos: Split, subjects: Sequence[Subject]) -> np.ndarray:
     """Returns what the model's last layer receives for each object."""
     images = _cut_out(photos, subjects, (model.resize_rule.width, model.resize_rule.height))
-    lists = iter(lambda: list(islice(images, probe.BATCH_SIZE)), [])
-    batches = ((np.stack(batch), np.zeros(len(batch))) for batch in lists)
+    batches = ((np.stack(x), np.zeros(len(x))) for x in chunked(images, probe.BATCH_SIZE))
     below_top = keras.Model(model.input, top_features(model))
     if not np.isfinite(seen := probe.run_on_batches(below_top, batches, len(subjects))[0]).all():
         raise InputError("The network's features are not finite. Give other `weights`.")

@@ -89,8 +89,8 @@ def _entries(cache: Cache, images: EncodedImages, long_sides: dict[int, int]) ->
     """Returns each row's entry at its long side, and makes the copies that the cache lacks."""
     digests = {row: images.table["digest"][row].tobytes().hex() for row in long_sides}
     names = {row: f"{digests[row]}-{long_side}" for row, long_side in long_sides.items()}
-    known = ((row, cache.recall(name, NO_STAMP)) for row, name in names.items())
-    entries = {row: found[0] for row, found in known if found}
+    known = cache.recall(dict.fromkeys(names.values(), NO_STAMP))
+    entries = {row: known[name][0] for row, name in names.items() if name in known}
     if not (missing := [row for row in names if row not in entries]):
         return entries
 

@@ -23,6 +23,7 @@ ENCODED_IMAGE = np.dtype(
         ("height", np.int32),
         ("width", np.int32),
         ("is_jpeg", np.bool_),
+        ("has_profile", np.bool_),
         # The rest is the photo's identity, whichever copy of it is read.
         ("full_size", np.int32, 2),
         ("digest", "V16"),
@@ -35,7 +36,7 @@ def placed(entry: Entry, file_size: int) -> tuple[int, ...]:
     """Returns the fields of `ENCODED_IMAGE` that say where the entry's pixels are read from."""
     copy = entry.copy_length
     span = (0, copy, copy) if copy else (entry.offset, entry.length, file_size)
-    return *span, entry.height, entry.width, entry.is_jpeg
+    return *span, entry.height, entry.width, entry.is_jpeg, entry.has_profile
 
 
 class ChangedPhotoError(InputError):
@@ -109,7 +110,7 @@ class ArrayImages:
 
 @dataclass(frozen=True, eq=False)
 class EncodedImages:
-    """Plain JPEG and PNG images, each a span of a photo's file, a shard or a copy in the cache."""
+    """Upright JPEGs and PNGs, each a span of a photo's file, a shard or a copy in the cache."""
 
     paths: list[str]
     names: list[str]
@@ -143,7 +144,7 @@ class EncodedImages:
         return hashlib.sha256(self.table["digest"].tobytes()).digest()
 
     def take(self, order: np.ndarray) -> "EncodedImages":
-        paths, names = [self.paths[i] for i in order], [self.names[i] for i in order]
+        paths, names = ([*map(each.__getitem__, order)] for each in (self.paths, self.names))
         return EncodedImages(paths, names, self.table[order], self.originals)
 
     def is_intact(self, index: int, since: float) -> bool:

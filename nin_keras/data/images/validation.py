@@ -31,6 +31,7 @@ def check(file: BinaryIO, long_side: int | None = None) -> tuple[Entry, bytes | 
     """
     with opened(file) as photo:
         is_jpeg, deep = photo.format in ("JPEG", "MPO"), is_deep(photo)
+        profile = photo.info.get("icc_profile")
         scale = long_side / max(photo.size) if long_side else _usual_scale(*photo.size)
         full_size, (short, long) = None, sorted(photo.size)
         if scale < 1:
@@ -38,6 +39,7 @@ def check(file: BinaryIO, long_side: int | None = None) -> tuple[Entry, bytes | 
             full_size = (short, long) if pixels.width > pixels.height else (long, short)
         else:
             in_place, pixels = _is_plain(photo), upright_rgb(photo)
+        has_profile = in_place and bool(transform_to_srgb(profile, photo.mode))
         file.seek(0)
         copy = None
         if not (in_place and _tensorflow_decodes(file.read(), is_jpeg)):
@@ -52,6 +54,7 @@ def check(file: BinaryIO, long_side: int | None = None) -> tuple[Entry, bytes | 
             is_dim=deep and bool(np.asarray(pixels).max() <= DIM),
             copy_length=len(copy or b""),
             full_size=full_size,
+            has_profile=has_profile and copy is None,
         ), copy
 
 
@@ -60,14 +63,13 @@ def pixel_hash(pixels: bytes) -> int:
 
 
 def _is_plain(photo: Image.Image) -> bool:
-    """Whether TensorFlow sees the same picture. It ignores rotation, transparency and profiles."""
+    """Whether TensorFlow sees the same pixels. It ignores rotation and transparency."""
     photo.load()  # a PNG may hold its EXIF after its pixels
     return (
         photo.format in ("JPEG", "MPO", "PNG")
         and photo.mode in ("RGB", "L")
         and not photo.has_transparency_data
         and orientation(photo) == 1
-        and not transform_to_srgb(photo.info.get("icc_profile"), photo.mode)
     )
 
 

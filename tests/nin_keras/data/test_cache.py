@@ -10,6 +10,7 @@ from concurrent.futures import ThreadPoolExecutor
 from contextlib import closing
 from types import SimpleNamespace
 
+import filelock
 import numpy as np
 import pytest
 
@@ -135,6 +136,26 @@ def test_a_second_run_waits_for_the_first_and_carries_on_when_it_is_killed(
     assert checked_meanwhile == 0
     assert sorted(checked) == sorted(map(str, photos.glob("b/*")))
     assert len(second.result().train) + len(second.result().validation) == len(NAMES)
+
+
+def test_runs_share_the_first_check_and_a_warm_one_waits_for_nobody(
+    photos, checked, cache_folder, monkeypatch
+):
+    with cache.open_cache(photos) as opened:
+        first_part = filelock.FileLock(opened.folder / ".lock-0")
+    monkeypatch.setattr(indexing, "BYTES_PER_PART", 0)
+    monkeypatch.setattr(indexing, "LEAST_FILES_PER_PART", 10)
+    with ThreadPoolExecutor() as pool:
+        with first_part:
+            cold = pool.submit(load_dataset, photos)
+            while rows_saved(cache_folder) < 10:
+                assert not cold.done()
+                time.sleep(0.01)
+            assert sorted(checked) == sorted(map(str, photos.glob("b/*")))
+        fingerprint = cold.result().fingerprint
+        with first_part:
+            assert pool.submit(load_dataset, photos).result(60).fingerprint == fingerprint
+    assert len(checked) == len(NAMES)
 
 
 def test_disk_space_is_checked_before_any_work(photos, checked, monkeypatch):

@@ -1,11 +1,15 @@
 import struct
+from hashlib import sha256
 
 import numpy as np
 import pillow_heif
 import pytest
+import tensorflow as tf
 from PIL import Image, ImageCms
 
-from nin_keras.data import load_dataset, read_image
+from nin_keras.data import Augmentation, load_dataset, read_image, training_batches
+from nin_keras.data.dataset import pixel_hashes
+from nin_keras.data.pipeline.decoding import reader_of
 from nin_keras.resizing import ResizeRule
 
 # The columns are red, green and blue in ICC's XYZ.
@@ -107,3 +111,25 @@ def test_a_profile_that_says_nothing_new_changes_nothing(tmp_path, picture, icc)
 
     np.testing.assert_array_equal(split.image(0), picture(0))
     assert split._images.paths == [str(tmp_path / "a/1.png")]  # and not a copy
+
+
+@pytest.mark.parametrize("name", ["1.png", "1.jpg"])
+@pytest.mark.parametrize("is_grey", [False, True])
+def test_training_converts_a_photo_as_it_reads_it_and_needs_no_copy(tmp_path, name, is_grey):
+    (tmp_path / "a").mkdir()
+    pixels = np.random.default_rng(0).integers(0, 256, (24, 32, 3), np.uint8)
+    photo, path = Image.fromarray(pixels[..., 0] if is_grey else pixels), tmp_path / "a" / name
+    photo.save(path, icc_profile=profile() if is_grey else profile(P3), subsampling=0)
+    photo.save(tmp_path / "a/2.png")
+    wanted = read_image(path)
+    assert abs(wanted - np.asarray(Image.open(path).convert("RGB"), int)).max() > 20
+
+    split = load_dataset(tmp_path, validation_fraction=None).validation
+
+    assert split._images.paths[0] == str(path)
+    assert pixel_hashes(split)[0] == int.from_bytes(sha256(wanted.tobytes()).digest()[:8])
+    part = reader_of(split).window(0, tf.constant([8, 8, 12, 16]), tf.constant([12, 16]))
+    np.testing.assert_allclose(part, wanted[8:20, 8:24], atol=2)
+    batch = next(iter(training_batches(split, ResizeRule(24, 32), Augmentation(), 2)))[0].numpy()
+    for image in (wanted, np.asarray(photo.convert("RGB"))):
+        assert abs(batch - image).max((1, 2, 3)).min() <= 2

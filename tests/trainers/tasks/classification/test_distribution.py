@@ -7,11 +7,13 @@ import time
 from contextlib import ExitStack
 from pathlib import Path
 
+import keras
 import numpy as np
 import pytest
 
 from benchmarks.clusters import LocalCluster
 from benchmarks.crash_resume import saved_step
+from nin_keras import Classifier
 from trainers.engine.precision import fastest_precision
 
 pytestmark = pytest.mark.slow
@@ -86,6 +88,27 @@ def test_replicas_and_workers_learn_several_labels_as_one_device_does(
         assert status == 0, stderr
     for name in ("replicas", "workers"):
         assert_same_run(tmp_path / name, tmp_path / "one", "val_map")
+
+
+def test_workers_learn_from_a_teacher_as_one_device_does(
+    workers, command, colours, tmp_path, assert_same_run
+):
+    images = keras.Input((16, 16, 3))
+    means = keras.layers.GlobalAveragePooling2D()(images)
+    scores = keras.layers.Dense(3, "softmax", kernel_initializer=keras.initializers.Identity(0.1))
+    Classifier(images, scores(means), labels=["red", "green", "blue"]).save(tmp_path / "t.keras")
+    data = shutil.copytree(colours, tmp_path / "data")
+    (heap := tmp_path / "heap").mkdir()
+    for photo in sorted(data.glob("train/*/1*.png")):
+        photo.rename(heap / f"{photo.parent.name}{photo.name}")
+    flags = [f"--data={data}", f"--unlabelled={heap}", f"--teacher={tmp_path}/t.keras"]
+    flags += ["--width=0.25", "--batch_size=12", "--precision=float32", "--max_steps=4"]
+    flags += ["--batch_norm=false", "--export=false"]
+    one = command("train", *flags, f"--output_dir={tmp_path}/one", "--json").json
+    assert one["teacher"]["used"] > 20
+    for status, stderr in map(ending, workers(*[[*flags, f"--output_dir={tmp_path}/two"]] * 2)):
+        assert status == 0, stderr
+    assert_same_run(tmp_path / "two", tmp_path / "one")
 
 
 def test_workers_survive_a_kill_and_match_one_process(

@@ -18,6 +18,8 @@ from nin_keras.labels import Labels
 from tests.nin_keras.weights.conftest import (  # noqa: F401
     dinov2_arrays,
     dinov2_file,
+    timm_arrays,
+    timm_file,
     use_tiny_dinov2,
 )
 from trainers import api
@@ -115,6 +117,24 @@ def test_other_unlabelled_photos_are_another_run(run, colours, options, heap, tm
     fewer = shutil.copytree(heap, tmp_path / "heap", ignore=shutil.ignore_patterns("red-3.png"))
     with pytest.raises(InputError, match='unlabelled: "35 images'):
         api.train(colours, output_dir=run.folder, **options | {"unlabelled": fewer})
+
+
+def test_by_default_a_phones_network_competes_and_none_uses_no_photo(
+    colours,
+    heap,
+    timm_file,
+    monkeypatch,
+    tmp_path,  # noqa: F811
+):
+    monkeypatch.setattr("nin_keras.weights.pretrained.Pretrained.path", lambda _: timm_file)
+    given = SHORT | {"unlabelled": heap, "epochs": 1}
+    record = api.train(colours, output_dir=tmp_path / "auto", **given).metrics["teacher"]
+    names = [each["name"] for each in record["trials"]]
+    assert sorted(names) == ["dinov2", "dinov2 and mobilenet_v4", "mobilenet_v4"]
+    assert record["name"] == min(record["trials"], key=lambda each: each["loss"])["name"]
+    alone = api.train(colours, output_dir=tmp_path / "none", teacher="none", **given).metrics
+    assert ("teacher" in alone, alone["steps"]) == (False, 72 // 12)
+    assert any("none is used" in each for each in alone["warnings"])
 
 
 def test_the_student_learns_what_only_the_users_teacher_knows(colours, heap, tmp_path):
