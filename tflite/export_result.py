@@ -6,7 +6,7 @@ from pathlib import Path
 from typing import Any
 
 from nin_keras.evaluation.statistics import interval
-from tflite.benchmark.micro_fit import KB, MARGIN, with_margin
+from tflite.benchmark.micro_fit import KB, MARGIN, has_micro, with_margin
 from tflite.layer_errors import LayerError
 from tflite.lowering import mode_name
 from tflite.quantization import UINT8_MODES
@@ -71,17 +71,22 @@ class ExportResult:
                 f"In FP16, as in LiteRT's GPU delegate, it keeps {found.fp16_agreement:.1%} of its "
                 f"answers for {'them' if found.images else 'random images'}."
             )
-        if self.arena_bytes:
-            lines.append(f"Firmware needs {firmware_needs(self.to_json())}.")
+        if needs := firmware_needs(self.to_json()):
+            lines.append(f"Firmware needs {needs}.")
         return "\n".join(lines + _score_table(found))
 
 
 def firmware_needs(record: Mapping[str, Any]) -> str:
-    """Gives the RAM, the flash and the arithmetic of a file whose arena was measured."""
-    arena = record["arena_bytes"]
+    """Gives the RAM, the flash and the arithmetic of a file for firmware, and otherwise nothing."""
+    if arena := record.get("arena_bytes"):
+        size = f"{with_margin(arena) / KB:.1f} KiB"
+        ram = f"{size} of RAM (an arena of {arena:,} bytes, plus {MARGIN:.0%})"
+    elif record["quantization"] == "full_integer":
+        ram = "RAM that was not measured" + ("" if has_micro() else " (the `micro` extra does so)")
+    else:
+        return ""
     return (
-        f"{with_margin(arena) / KB:.1f} KiB of RAM (an arena of {arena:,} bytes, plus "
-        f"{MARGIN:.0%}), {record['size_bytes'] / KB:.1f} KiB of flash and "
+        f"{ram}, {record['size_bytes'] / KB:.1f} KiB of flash and "
         f"{record['multiply_adds'] / 1e6:,.2f} M multiply-adds"
     )
 

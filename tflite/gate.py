@@ -8,7 +8,7 @@ from pathlib import Path
 from nin_keras.files import write_atomically
 from nin_keras.logs import get_logger
 from tflite.benchmark.latency import cpu_name, latency
-from tflite.benchmark.micro_fit import KB, MicroFit, micro_fit, with_margin
+from tflite.benchmark.micro_fit import KB, MicroFit, micro_fit, refusal, with_margin
 from tflite.benchmark.multiply_adds import multiply_adds
 from tflite.changes import LOW_AGREEMENT
 from tflite.export_result import ExportResult
@@ -86,6 +86,8 @@ class Gate:
             warnings.append(f"The {mode_name(file.quantization)} file {excess}.")
         # Measuring the arena takes seconds, and only firmware needs it.
         is_for_firmware = self.max_ram_kb or file.quantization == FULL_INTEGER
+        if passed and not self.max_ram_kb and is_for_firmware and file.micro.runs is False:
+            warnings.append(f"In firmware, {refusal(file.micro, FULL_INTEGER)}")
         for warning in warnings:
             log.warning("%s", warning)
         if passed:

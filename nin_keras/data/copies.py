@@ -1,7 +1,8 @@
 """Finds the images that are copies of one photo, so that no score rests on a photo's own copy."""
 
+import os
 import re
-from pathlib import PurePath
+from collections.abc import Hashable, Iterable
 
 import numpy as np
 from scipy.sparse import coo_array
@@ -24,7 +25,21 @@ def copy_groups(split: Split, *, across_folders: bool = False) -> np.ndarray:
     Args:
         across_folders: Whether the names count in any folder, as between a source's own splits.
     """
-    return linked(pixel_hashes(split), _first_namesakes(split, across_folders))
+    names = map(split.name, range(len(split)))
+    if across_folders:
+        names = map(os.path.basename, names)
+    classes = split.truth.image_classes().tolist()
+    return linked(pixel_hashes(split), first_namesakes(zip(names, classes, strict=True)))
+
+
+def first_namesakes(photos: Iterable[tuple[str, Hashable]]) -> np.ndarray:
+    """Returns, for each name and class, the first position of a copy that Roboflow made of it."""
+    found, seen = [], dict[Hashable, int]()
+    for index, (name, target) in enumerate(photos):
+        mark = COPY_MARK.search(name)
+        found.append(seen.setdefault((name[: mark.start()], target), index) if mark else index)
+    firsts = np.array(found, int)
+    return np.where(np.bincount(firsts)[firsts] > MOST_NAMED_COPIES, np.arange(len(firsts)), firsts)
 
 
 def linked(*keys: np.ndarray) -> np.ndarray:
@@ -51,14 +66,3 @@ def _firsts(key: np.ndarray) -> np.ndarray:
     """For each position, the first one with the same key."""
     _, firsts, inverse = np.unique(key, return_index=True, return_inverse=True)
     return firsts[inverse]
-
-
-def _first_namesakes(split: Split, across_folders: bool) -> np.ndarray:
-    firsts, seen = np.arange(len(split)), dict[tuple[str, int], int]()
-    for index, target in enumerate(split.truth.image_classes().tolist()):
-        if mark := COPY_MARK.search(name := split.name(index)):
-            original = name[: mark.start()]
-            key = PurePath(original).name if across_folders else original, target
-            firsts[index] = seen.setdefault(key, index)
-    is_common = np.bincount(firsts)[firsts] > MOST_NAMED_COPIES
-    return np.where(is_common, np.arange(len(split)), firsts)

@@ -86,6 +86,7 @@ class Dataset:
         warnings: What was repaired in the annotations.
         as_listed: The data with every image, if those splits shared a photo and a copy is left out.
         answers: By a photo's pixel hash, what a person has said of it besides giving it a label.
+        test_photos: The paths of a labelled test split that is not used, and must stay unseen.
     """
 
     train: Split
@@ -98,6 +99,7 @@ class Dataset:
     warnings: tuple[str, ...] = ()
     as_listed: "Dataset | None" = field(default=None, repr=False)
     answers: Mapping[int, str] = field(default_factory=dict, repr=False)
+    test_photos: Sequence[str] = field(default=(), repr=False)
 
 
 def exact_name(split: Split, index: int) -> str:

@@ -81,7 +81,7 @@ def load_dataset(
     dataset = assemble(found, str(source), validation_fraction, seed)
     with reading_of(source):
         tables += [read_table(each, dataset.labels.multi_label) for each in given]
-        dataset = with_more_labels(dataset, tables)
+        dataset = with_more_labels(dataset, tables, adds=not _test_split)
     log_counts(dataset)
     return dataset
 
@@ -144,6 +144,7 @@ def _read(
         tables[0].rows[:] = [each for each in tables[0].rows if each.photo not in labelled]
     else:
         found = choosing.read_labels(source)
+        answers.require_same_classes(found, tables)
     if not found.packed:
         return _collect(found), tables
     report(found)

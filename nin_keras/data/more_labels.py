@@ -51,11 +51,11 @@ def read_table(path: str | Path, multi_label: bool) -> Answers:
     return Answers(file, rows, multi_label, [*found.unusable, *found.unused])
 
 
-def with_more_labels(dataset: Dataset, tables: Sequence[Answers]) -> Dataset:
+def with_more_labels(dataset: Dataset, tables: Sequence[Answers], adds: bool = True) -> Dataset:
     """Returns the data set with the tables' answers, of which a later one overrides an earlier.
 
     An answer for a photo of the data replaces its label, and that of its identical copies, or
-    removes it. Any other photo joins training, unless its first row says validation.
+    removes it. If `adds`, any other photo joins training, unless its first row says validation.
     """
     if not tables:
         return dataset
@@ -84,7 +84,7 @@ def with_more_labels(dataset: Dataset, tables: Sequence[Answers]) -> Dataset:
     dataset = replace(dataset, left_out=(*dataset.left_out, *left_out), answers=kinds)
     if all(each.kind == SKIPPED for each in said.values()):
         return dataset
-    amended = _amended(dataset, images, said, len(photos._images.sizes()))
+    amended = _amended(dataset, images, said, len((photos._images if adds else images).sizes()))
     if new := [name for name in amended.labels.ids if name not in dataset.labels.ids]:
         log.info(f"Classes that the tables add: {some(new, 20)}.")
         compare_classes(amended, str(tables[-1].file))
@@ -106,7 +106,7 @@ def _located(
     if lost and confirmed.isdisjoint(photos):
         raise InputError(
             f"None of the photos that {table.file} labels can be read. Put them back, or move "
-            f"the table into a folder that holds them:{lines(lost, 5)}"
+            f"the table into the folder above them:{lines(lost, 5)}"
         )
     is_new = ~np.isin(index.images.pixel_hashes(), hashes)
     is_new &= np.array([name in confirmed for name in index.images.names], bool)

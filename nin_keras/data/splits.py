@@ -34,6 +34,7 @@ class Collection:
         unreadable: Faulty images or annotations, of which too many are an error.
         unlabelled: Images that the source gives no target.
         warnings: What the reader repaired.
+        test_photos: As in `Dataset`.
     """
 
     images: Images
@@ -43,6 +44,7 @@ class Collection:
     unreadable: Sequence[LeftOut] = ()
     unlabelled: Sequence[LeftOut] = ()
     warnings: Sequence[str] = ()
+    test_photos: Sequence[str] = ()
 
 
 def from_files(
@@ -79,6 +81,7 @@ def assemble(found: Collection, source: str, fraction: float | None, seed: int) 
         (*found.unreadable, *found.unlabelled),
         has_own_splits=bool(found.held_out.any() and not found.held_out.all()),
         warnings=tuple(found.warnings),
+        test_photos=found.test_photos,
     )
     if dataset.has_own_splits:
         dataset = _without_shared_photos(dataset, everything, held_out, fraction, seed)

@@ -1,11 +1,13 @@
 """Opens photos that have no labels."""
 
-from pathlib import Path
+from collections.abc import Collection
+from pathlib import Path, PurePath
 
 import numpy as np
 
+from nin_keras.data.copies import first_namesakes, first_of_each, linked
 from nin_keras.data.dataset import Dataset, Split, pixel_hashes
-from nin_keras.data.images.index import index_files
+from nin_keras.data.images.index import Index, index_files
 from nin_keras.data.layouts.classes.answers import NONE_OF_THESE
 from nin_keras.data.layouts.source import Reading, Source
 from nin_keras.data.near_copies import originals, signatures
@@ -32,36 +34,57 @@ def open_unlabelled(path: str | Path) -> Split:
         )
     index = index_files(source.root, source.photos)
     unreadable = lines(list(map(str, index.unreadable)), 10)
-    if not (count := len(index.files)):
+    if not len(index.files):
         raise InputError(f"None of the photos in {path} can be read:{unreadable}")
     if index.unreadable:
         log.warning(
             f"Unlabelled photos that cannot be read ({len(index.unreadable):,}):{unreadable}"
         )
+    return _without_targets(index)
+
+
+def new_photos(
+    found: Split, dataset: Dataset | None, answers: Collection[str] = (NONE_OF_THESE,)
+) -> tuple[Split, dict[str, int]]:
+    """Returns one of each photo that the data does not have, and counts the copies left out.
+
+    Args:
+        answers: A photo for which a person has given one of these is not new either.
+    """
+    scored, others, passed_over = list[Split](), list[Split](), found.take([])
+    if dataset:
+        scored = [dataset.validation]
+        if paths := dataset.test_photos:
+            scored.append(_without_targets(index_files(Path(paths[0]).parent, paths)))
+        listed, passed_over = dataset.as_listed or dataset, answered(found, dataset, answers)
+        others = [listed.train, listed.validation, passed_over]
+    known = sum(map(len, [*scored, *others]))
+    firsts = _first_copies([each for each in (*scored, *others, found) if len(each)])[known:]
+    new = found.take(np.flatnonzero(firsts == known + np.arange(len(found))))
+    leaks = int((firsts < sum(map(len, scored))).sum())
+    copies = max(len(found) - len(new) - len(passed_over) - leaks, 0)
+    return new, {"validation_copies": leaks, "other_copies": copies}
+
+
+def answered(photos: Split, dataset: Dataset, answers: Collection[str]) -> Split:
+    """Returns those of the photos for which a person has given one of the answers."""
+    hashes = np.array([photo for photo, said in dataset.answers.items() if said in answers], "u8")
+    return photos.take(np.flatnonzero(np.isin(pixel_hashes(photos), hashes)))
+
+
+def _without_targets(index: Index) -> Split:
+    count = len(index.files)
     return Split(index.images, np.arange(count), Targets(np.zeros(count, np.int32)))
 
 
-def first_copies(*splits: Split) -> np.ndarray:
+def _first_copies(splits: list[Split]) -> np.ndarray:
     """Returns the position of each photo's first copy, counting through all the splits.
 
-    A copy may be resized or compressed again. A photo is its own first copy if none is before it.
+    A copy may be resized, compressed again or augmented by Roboflow. A photo is its own first copy
+    if none is before it.
     """
-    groups = originals(np.concatenate([signatures(each) for each in splits if len(each)]))
-    _, firsts, inverse = np.unique(groups, return_index=True, return_inverse=True)
-    return firsts[inverse]
-
-
-def new_photos(found: Split, dataset: Dataset) -> tuple[Split, dict[str, int]]:
-    """Returns one of each photo that the data does not have, and counts the copies left out."""
-    known = len(dataset.validation) + len(dataset.train)
-    firsts = first_copies(dataset.validation, dataset.train, found)[known:]
-    is_new = firsts == known + np.arange(len(found))
-    scored = int((firsts < len(dataset.validation)).sum())
-    counts = {"validation_copies": scored, "other_copies": int((~is_new).sum()) - scored}
-    return found.take(np.flatnonzero(is_new & ~turned_away(found, dataset))), counts
-
-
-def turned_away(photos: Split, dataset: Dataset) -> np.ndarray:
-    """Returns whether a person has said of each photo that it shows none of the classes."""
-    hashes = [photo for photo, answer in dataset.answers.items() if answer == NONE_OF_THESE]
-    return np.isin(pixel_hashes(photos), np.array(hashes, np.uint64))
+    hashes = np.concatenate(list(map(pixel_hashes, splits)))
+    alike = originals(np.concatenate(list(map(signatures, splits))))
+    names = (PurePath(each.name(index)).name for each in splits for index in range(len(each)))
+    groups = linked(hashes, alike, first_namesakes((name, None) for name in names))
+    return first_of_each(groups)[groups]

@@ -52,6 +52,14 @@ class MicroFit:
         return f"stopped{f' by {self.operator}' if self.operator else ''}: {self.reason}"
 
 
+def refusal(fit: MicroFit, quantization: str | None) -> str:
+    """Says why a file of that mode does not run, and what to do."""
+    remedy = "Use `quantization=full_integer`."
+    if quantization == "full_integer":
+        remedy = "Change that part of the network, or use a built-in one."
+    return f"TFLite Micro is {fit}. {remedy}"
+
+
 def has_micro() -> bool:
     return find_spec("tflite_micro") is not None
 

@@ -9,14 +9,14 @@ from PIL import Image
 from nin_keras import own_files
 from nin_keras.data import Dataset, Split
 from nin_keras.data.dataset import pixel_hashes
-from nin_keras.data.unlabelled import open_unlabelled, turned_away
+from nin_keras.data.layouts.classes.answers import KINDS, NONE_OF_THESE
+from nin_keras.data.unlabelled import answered, new_photos, open_unlabelled
 from nin_keras.errors import InputError
 from nin_keras.evaluation.objectives import objective_of
 from nin_keras.labels import Labels
 from nin_keras.logs import collecting_warnings, get_logger
 from trainers.inference.output_file import check_output
 from trainers.labelling import picking
-from trainers.labelling.candidates import unseen
 from trainers.labelling.folders import require_apart
 from trainers.labelling.looking import Network, best_features
 from trainers.labelling.widget import Command, Question, data_option, widget
@@ -66,7 +66,7 @@ def suggest_photos(
         fraction = RunOptions.validation_fraction
         dataset = None if data is None else open_dataset(data, fraction, seed, **reading)
         heap = open_unlabelled(unlabelled)
-        if not len(free := unseen(heap, dataset)):
+        if not len(free := new_photos(heap, dataset, KINDS)[0]):
             raise InputError(f"Every photo in {unlabelled} is labelled or skipped, or is a copy.")
         if len(free) < count:
             log.warning(f"Only {len(free):,} different photos in {unlabelled} have no label yet.")
@@ -123,7 +123,7 @@ def _pick(
     labelled = (dataset.train or dataset.validation).sample(MOST_COMPARED, seed)
     features = best_features(extractors, labelled, labels, seed)
     known, candidates = features(labelled), features(free)
-    strays = heap.take(np.flatnonzero(turned_away(heap, dataset)))
+    strays = answered(heap, dataset, [NONE_OF_THESE])
     scores = None
     if len(np.unique(labelled.targets, axis=0)) > 1:
         probe = objective_of(labels).probe(known, labelled.targets, len(labels))

@@ -30,8 +30,8 @@ def tflite_lines(tflite: Document | None, metric: Metric) -> list[str]:
         )
         if mode in UINT8_MODES:
             lines.append(f"{'':<14}MediaPipe's GPU option needs another file: see docs/phones.md")
-    if tflite.get("arena_bytes"):
-        lines.append(f"Firmware:     {firmware_needs(tflite)}")
+    if needs := firmware_needs(tflite):
+        lines.append(f"Firmware:     {needs}")
     return lines
 
 

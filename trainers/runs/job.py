@@ -78,9 +78,10 @@ class Job(ABC):
     def precision(self, fastest: str) -> str:
         return fastest if self.options.precision == "auto" else self.options.precision
 
-    def prepare(self, plan: Plan, cluster: Cluster, resumes: bool) -> None:
-        """Makes the data ready for the plan. Nothing in the run's folder has been replaced yet."""
+    def prepare(self, plan: Plan, cluster: Cluster, resumes: bool) -> Plan:
+        """Makes the data ready, and returns the plan for it. No file has been replaced yet."""
         cluster.on_all(lambda: self._load_detail(plan))
+        return plan
 
     def _load_detail(self, plan: Plan) -> None:
         """Gives `dataset` the detail of large photos that the plan's input and its crops need."""

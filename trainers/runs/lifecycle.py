@@ -111,7 +111,7 @@ class _Run:
             extend = "More `epochs` extend it; " if can_extend else ""
             log.info(f"This run is finished. {extend}`overwrite` repeats it.")
             return done
-        job.prepare(plan, cluster, resumes=bool(earlier))
+        plan = job.prepare(plan, cluster, resumes=bool(earlier))
         return self._complete(plan, lambda: self._begin(plan, split, earlier, restarts))
 
     def _if_finished(self, steps: int) -> dict[str, Any] | None:

@@ -40,6 +40,8 @@ def resumed(plan: Plan, options: RunOptions, earlier: Mapping[str, Any], replica
     free = MAY_CHANGE if plan.steps >= earlier["steps"] else ("accumulate",)
     if different := differences(stored | {name: now[name] for name in free}, now):
         extends = "Only more epochs or steps may differ when a run goes on. "
+        if len({each["unlabelled"] for each in (stored, now) if "unlabelled" in each}) > 1:
+            extends = "To go on with other unlabelled photos, add `accept_changed_data`. "
         raise InputError(
             f"{options.folder} holds a run with other settings (then → now):\n{different}\n"
             f"{'' if plan.stages else extends}{REMEDY}"

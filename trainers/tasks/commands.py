@@ -10,7 +10,7 @@ from nin_keras.data import Dataset
 from nin_keras.errors import InputError
 from tflite.exporting import ExportResult, check_request, export_task
 from tflite.quantization import FULL_INTEGER
-from trainers.inference.firmware import check_c_source, write_c_source
+from trainers.inference.firmware import check_c_source, warn_of_old_source, write_c_source
 from trainers.inference.models import Models
 from trainers.inference.output_file import check_output
 from trainers.inference.photos import list_photos
@@ -132,5 +132,7 @@ def export(
         exported, output, dataset, quantization=quantization, min_agreement=min_agreement, seed=seed
     )
     if c_source and result.passed:
-        write_c_source(result.path)
+        write_c_source(result.path, result.quantization)
+    elif result.passed:
+        warn_of_old_source(result.path)
     return result

@@ -24,7 +24,7 @@ log = get_logger(__name__)
 # Raise it when the way from a file to pixels changes.
 FORMAT_VERSION = 3
 # Rename it when only the rows change. Releases then share the copies, which are most of the cache.
-TABLE = "files_3"
+TABLE = "files_4"
 SCHEMA = f"{TABLE} (path BLOB PRIMARY KEY, stamp TEXT, entries TEXT) WITHOUT ROWID"
 SECONDS_BETWEEN_COMMITS = 2
 SECONDS_TO_WAIT = 60
@@ -53,8 +53,8 @@ class Entry(NamedTuple):
     is_dim: bool = False
     full_size: tuple[int, int] | None = None
     """The upright height and width of a photo whose copy is shrunk."""
-    has_profile: bool = False
-    """Whether it is read in place, and must then be converted to sRGB."""
+    shaper: str = ""
+    """For a photo that is read in place and is not in sRGB: its `SHAPER`, in hexadecimal."""
 
 
 class Cache:

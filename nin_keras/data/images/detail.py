@@ -69,7 +69,8 @@ def _from_arrays(images: ArrayImages, long_sides: dict[int, int]) -> ArrayImages
 
 
 def _from_files(images: EncodedImages, long_sides: dict[int, int]) -> EncodedImages:
-    images = replace(images, paths=list(images.paths), table=images.table.copy())
+    shapers = dict(images.shapers)
+    images = replace(images, paths=list(images.paths), table=images.table.copy(), shapers=shapers)
     by_source = defaultdict[Path, dict[int, int]](dict)
     for row, long_side in long_sides.items():
         by_source[_original(images, row).source][row] = long_side
@@ -82,6 +83,8 @@ def _from_files(images: EncodedImages, long_sides: dict[int, int]) -> EncodedIma
                 images.table[row] = (*place, *images.table[row].item()[len(place) :])
                 copy = str(cache.copy_path(entry.digest))
                 images.paths[row] = copy if entry.copy_length else original.path
+                if entry.shaper:
+                    shapers[original.path, original.offset] = entry.shaper
     return images
 
 

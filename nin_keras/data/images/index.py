@@ -62,7 +62,7 @@ def index_files(source: Path, paths: Sequence[str], reader: ShardReader | None =
     """Each of `paths` is one photo or, given a `reader`, a shard of many."""
     # The rows are packed, since ImageNet's would take a gigabyte as Python objects.
     tables, rows, files, stored, names, class_ids = [], [], array("q"), [], [], []
-    unreadable, dim, originals = [], [], {}
+    unreadable, dim, originals, shapers = [], [], {}, {}
     with open_cache(source) as cache, closing(_checked(cache, source, paths, reader)) as found:
         for position, file_size, entries in found:
             path = paths[position]
@@ -77,6 +77,8 @@ def index_files(source: Path, paths: Sequence[str], reader: ShardReader | None =
                 if entry.full_size:
                     span = entry.offset, entry.length, file_size
                     originals[digest] = Original(source, path, *span)
+                if entry.shaper:
+                    shapers[path, entry.offset] = sys.intern(entry.shaper)
                 identity = (entry.full_size or size, digest, entry.pixel_hash)
                 rows.append(placed(entry, file_size) + identity)
                 files.append(position)
@@ -92,7 +94,7 @@ def index_files(source: Path, paths: Sequence[str], reader: ShardReader | None =
         what = f"Images of 16 bits or more are nearly black ({len(dim):,})."
         log.warning(f"{what} {DIM_REMEDY}{lines(sorted(dim), 5)}")
     order = np.argsort(files, kind="stable")  # whichever of them the cache knew
-    images = EncodedImages(stored, names, table, originals).take(order)
+    images = EncodedImages(stored, names, table, originals, shapers).take(order)
     class_ids = [class_ids[row] for row in order.tolist()]
     return Index(images, np.array(files, np.int64)[order], class_ids, sorted(unreadable, key=str))
 

@@ -13,11 +13,13 @@ from nin_keras.threads import parallel_map
 def concatenated(first: Images, second: EncodedImages) -> EncodedImages:
     """Returns the images of the first, and then those of the second."""
     own = _encoded(first) if isinstance(first, ArrayImages) else first
-    table, originals = (
+    return EncodedImages(
+        own.paths + second.paths,
+        own.names + second.names,
         np.concatenate([own.table, second.table]),
         {**own.originals, **second.originals},
+        {**own.shapers, **second.shapers},
     )
-    return EncodedImages(own.paths + second.paths, own.names + second.names, table, originals)
 
 
 def _encoded(images: ArrayImages) -> EncodedImages:

@@ -3,7 +3,7 @@
 import hashlib
 import io
 from collections.abc import Callable, Mapping
-from dataclasses import dataclass, field
+from dataclasses import dataclass, field, replace
 from pathlib import Path
 from typing import NamedTuple, Self
 
@@ -23,7 +23,6 @@ ENCODED_IMAGE = np.dtype(
         ("height", np.int32),
         ("width", np.int32),
         ("is_jpeg", np.bool_),
-        ("has_profile", np.bool_),
         # The rest is the photo's identity, whichever copy of it is read.
         ("full_size", np.int32, 2),
         ("digest", "V16"),
@@ -36,7 +35,7 @@ def placed(entry: Entry, file_size: int) -> tuple[int, ...]:
     """Returns the fields of `ENCODED_IMAGE` that say where the entry's pixels are read from."""
     copy = entry.copy_length
     span = (0, copy, copy) if copy else (entry.offset, entry.length, file_size)
-    return *span, entry.height, entry.width, entry.is_jpeg, entry.has_profile
+    return *span, entry.height, entry.width, entry.is_jpeg
 
 
 class ChangedPhotoError(InputError):
@@ -116,6 +115,7 @@ class EncodedImages:
     names: list[str]
     table: np.ndarray  # of ENCODED_IMAGE
     originals: Mapping[bytes, Original] = field(default_factory=dict)  # the shrunk ones, by digest
+    shapers: Mapping[tuple[str, int], str] = field(default_factory=dict)  # by path and offset
 
     def image(self, index: int) -> np.ndarray:
         try:
@@ -145,7 +145,7 @@ class EncodedImages:
 
     def take(self, order: np.ndarray) -> "EncodedImages":
         paths, names = ([*map(each.__getitem__, order)] for each in (self.paths, self.names))
-        return EncodedImages(paths, names, self.table[order], self.originals)
+        return replace(self, paths=paths, names=names, table=self.table[order])
 
     def is_intact(self, index: int, since: float) -> bool:
         """Whether an image is as it was checked. It is read only if touched after `since`."""

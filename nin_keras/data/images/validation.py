@@ -10,7 +10,7 @@ import tensorflow as tf
 from PIL import Image
 
 from nin_keras.data.images.cache import Entry
-from nin_keras.data.images.colour_profiles import transform_to_srgb
+from nin_keras.data.images.colour_profiles import shaper_of
 from nin_keras.data.images.photos import DIM, is_deep, opened, orientation, upright_rgb
 
 MAX_PIXELS_IN_PLACE = 2_100_000
@@ -39,10 +39,10 @@ def check(file: BinaryIO, long_side: int | None = None) -> tuple[Entry, bytes | 
             full_size = (short, long) if pixels.width > pixels.height else (long, short)
         else:
             in_place, pixels = _is_plain(photo), upright_rgb(photo)
-        has_profile = in_place and bool(transform_to_srgb(profile, photo.mode))
+        shaper = shaper_of(profile, photo.mode) if in_place else None
         file.seek(0)
         copy = None
-        if not (in_place and _tensorflow_decodes(file.read(), is_jpeg)):
+        if shaper is None or not _tensorflow_decodes(file.read(), is_jpeg):
             is_jpeg, copy = _encode(pixels, was_jpeg=is_jpeg)
         file.seek(0)
         return Entry(
@@ -54,7 +54,7 @@ def check(file: BinaryIO, long_side: int | None = None) -> tuple[Entry, bytes | 
             is_dim=deep and bool(np.asarray(pixels).max() <= DIM),
             copy_length=len(copy or b""),
             full_size=full_size,
-            has_profile=has_profile and copy is None,
+            shaper=shaper.hex() if shaper and copy is None else "",
         ), copy
 
 

@@ -122,6 +122,8 @@ class Labelling:
     """The annotations concerned, by what was done to them."""
     doubts: list[str] = field(default_factory=list)
     notes: list[str] = field(default_factory=list)
+    test_photos: Sequence[str] = ()
+    """Those with labels, if that split is not used."""
 
     @property
     def has_boxes(self) -> bool:
@@ -159,4 +161,5 @@ class Labelling:
             unreadable=[*self.unusable, *photos.unreadable],
             unlabelled=[*self.unused, *photos.unlabelled],
             warnings=list(map(printable, [*self.doubts, *texts])),
+            test_photos=self.test_photos,
         )

@@ -43,6 +43,7 @@ def in_use(found: Labelling) -> tuple[list[Annotation], np.ndarray]:
         hint = " `split=test` scores it in `evaluate`." if spare == "test" else ""
         found.notes.append(f"The {spare} split ({count:,} photos) is not used.{hint}")
     used = [each for each in annotations if each.role in kept]
+    found.test_photos = [each.photo for each in annotations if each.role == spare == "test"]
     if source.folders:
         # A data.yaml may name the folder test/ for validation.
         is_spare = scored in roles and all(source.tree.role(a.photo) != spare for a in used)

@@ -1,19 +1,16 @@
-"""Reads, crops and resizes images inside tf.data. Only colour profiles need Python."""
+"""Reads, crops and resizes images inside tf.data, with no call back into Python."""
 
-import io
 import os
 from abc import ABC, abstractmethod
 from functools import partial
 
 import numpy as np
 import tensorflow as tf
-from PIL import Image
 
 from nin_keras.data.dataset import Split
-from nin_keras.data.images.colour_profiles import in_srgb
-from nin_keras.data.images.photos import opened
 from nin_keras.data.images.storage import EncodedImages
 from nin_keras.data.pipeline.augmentation import pick
+from nin_keras.data.pipeline.srgb import srgb_converter
 from nin_keras.resizing import ResizeRule
 
 METHODS = ("bilinear", "area", "bicubic")
@@ -80,8 +77,7 @@ class EncodedReader(Reader):
         self.sizes = tf.constant(np.stack([table["height"], table["width"]], 1))
         self._paths = tf.constant([os.fsencode(images.paths[row]) for row in rows])
         self._is_jpeg = tf.constant(table["is_jpeg"].copy())
-        has_profile = table["has_profile"].copy()
-        self._has_profile = tf.constant(has_profile) if has_profile.any() else None
+        self._in_srgb = srgb_converter(images, rows)
         self._spans = None
         if (table["length"] != table["file_size"]).any():
             after = table["file_size"] - table["offset"] - table["length"]
@@ -89,9 +85,8 @@ class EncodedReader(Reader):
 
     def whole(self, index: tf.Tensor) -> tf.Tensor:
         # This operator reads PNG too. Its default, fast transform differs visibly from Pillow's.
-        content = self._read(index)
-        pixels = tf.io.decode_jpeg(content, channels=3, dct_method="INTEGER_ACCURATE")
-        return self._in_srgb(index, content, pixels)
+        pixels = tf.io.decode_jpeg(self._read(index), channels=3, dct_method="INTEGER_ACCURATE")
+        return self._in_srgb(index, pixels)
 
     def window(self, index: tf.Tensor, window: tf.Tensor, least: tf.Tensor) -> tf.Tensor:
         """A part of a JPEG may come shrunk, though never below the height and width in `least`."""
@@ -110,19 +105,8 @@ class EncodedReader(Reader):
         shrink = tf.reduce_min(window[2:] // least)
         halvings = tf.reduce_sum(tf.cast(shrink >= JPEG_RATIOS[1:], tf.int32))
         chosen = tf.where(tf.gather(self._is_jpeg, index), halvings, len(JPEG_RATIOS))
-        pixels = tf.switch_case(chosen, [*(partial(jpeg, ratio) for ratio in JPEG_RATIOS), png])
-        return self._in_srgb(index, content, pixels)
-
-    def _in_srgb(self, index: tf.Tensor, content: tf.Tensor, pixels: tf.Tensor) -> tf.Tensor:
-        """Applies a colour profile as the photo is read, since converted copies take much room."""
-        if self._has_profile is None:
-            return pixels
-        converted = tf.cond(
-            tf.gather(self._has_profile, index),
-            lambda: tf.numpy_function(_with_profile, [content, pixels], tf.uint8, stateful=False),
-            lambda: pixels,
-        )
-        return tf.ensure_shape(converted, [None, None, 3])
+        decoders = [*(partial(jpeg, ratio) for ratio in JPEG_RATIOS), png]
+        return self._in_srgb(index, tf.switch_case(chosen, decoders))
 
     def _read(self, index: tf.Tensor) -> tf.Tensor:
         path = tf.gather(self._paths, index)
@@ -182,12 +166,6 @@ def frame_view(
         lambda: tf.raw_ops.ResizeBilinear(images=part[None], size=size)[0],
         lambda: tf.image.resize(part, size, antialias=True),
     )
-
-
-def _with_profile(content: bytes | np.ndarray, pixels: np.ndarray) -> np.ndarray:
-    with opened(io.BytesIO(np.asarray(content, object).item())) as photo:
-        part = Image.fromarray(pixels).convert(photo.mode)
-        return np.asarray(in_srgb(part, photo.info.get("icc_profile")))
 
 
 def _cut(image: tf.Tensor, window: tf.Tensor) -> tf.Tensor:

@@ -5,6 +5,7 @@ import shutil
 
 import numpy as np
 import pytest
+from PIL import Image
 
 from nin_keras import InputError
 from nin_keras.data import load_dataset
@@ -181,3 +182,40 @@ def test_a_models_guesses_measure_agreement(root, options, is_said):
     (root / "guesses.csv").write_text(f"path,label,score,checked\n{rows}")
     said = load_dataset(root / "guesses.csv", **options).warnings
     assert any("agreement with that model, not accuracy" in each for each in said) == is_said
+
+
+def test_no_copy_of_a_scored_or_rejected_photo_is_new(tmp_path, write_photos):
+    names = [f"data/{split}/{name}/0.png" for split in ("train", "test") for name in ("cat", "dog")]
+    names += ["data/val/cat/0.png", "data/val/dog/a_png.rf.1.png", "heap/a_png.rf.2.png"]
+    root = write_photos(tmp_path, *names, "heap/new.png")
+    shutil.copy(root / "data/test/cat/0.png", root / "heap/tested.png")
+    gradient = Image.radial_gradient("L").crop((0, 0, 200, 150)).convert("RGB")
+    gradient.save(root / "heap/large.png")
+    gradient.reduce(2).save(root / "heap/small.png")
+    answers = table(root / "1.csv", (root / "heap/small.png", "", "", "none of these"))
+    dataset = load_dataset(root / "data", more_labels=answers)
+
+    new, counts = new_photos(open_unlabelled(root / "heap"), dataset)
+
+    assert [new.name(row) for row in range(len(new))] == [str(root / "heap/new.png")]
+    assert counts == {"validation_copies": 2, "other_copies": 1}
+
+
+def test_a_table_adds_no_photo_to_the_test_split(tmp_path, write_photos, contents):
+    names = [f"data/{a}/{b}/0.png" for a in ("train", "val", "test") for b in ("cat", "dog")]
+    root = write_photos(tmp_path, *names, "heap/0.png")
+    rows = [(root / "heap/0.png", "cat", "val"), (root / "data/test/dog/0.png", "cat")]
+    dataset = load_dataset(
+        root / "data", more_labels=table(root / "1.csv", *rows), _test_split=True
+    )
+    assert contents(dataset, root)[1] == dict.fromkeys(names[4:], "cat")
+
+
+def test_a_cameras_folders_do_not_become_classes_beside_a_table(tmp_path, write_photos):
+    names = [f"10{number % 2}APPLE/{number}.png" for number in range(8)]
+    root = write_photos(tmp_path, *names)
+    answers = table(root / "1.csv", *((root / x, "ab"[n // 2]) for n, x in enumerate(names[:4])))
+    with pytest.raises(InputError, match="give the table as `data`"):
+        load_dataset(root)
+    assert load_dataset(answers).labels.ids == ("a", "b")
+    assert len(load_dataset(root, format="folders").labels) == 4

@@ -49,6 +49,7 @@ from trainers.tasks.pretrained import default_weights, starting_weights
 log = get_logger(__name__)
 
 IMAGES_FOR_WHITENING = 50_000
+LABELS_TO_SPARE = 50
 HOW_TO_SUPPLY_IMAGENET = """\
 `data` is missing. ImageNet's licence does not allow an automatic download: get ILSVRC2012 from
 image-net.org or from Kaggle (imagenet-object-localization-challenge), then give one of
@@ -102,6 +103,9 @@ class ClassificationJob(Job):
         if self._teaching:
             # A probe at the end would take each of the teacher's guesses for a certainty.
             recipe, inputs = replace(recipe, refit_top=False), inputs | self._teaching.inputs
+            # So photos that are set aside are never learnt. The teacher has been calibrated.
+            if len(self.dataset.train) < LABELS_TO_SPARE and "calibrate" not in overrides:
+                recipe = replace(recipe, calibrate=False)
         if options.loss:
             # A probe at the end would replace what that loss had taught the last layer.
             recipe = replace(recipe, label_smoothing=0.0, refit_top=False)
@@ -122,10 +126,13 @@ class ClassificationJob(Job):
     def precision(self, fastest: str) -> str:
         return super().precision(self.source.usual_precision(fastest))
 
-    def prepare(self, plan: Plan, cluster: Cluster, resumes: bool) -> None:
-        super().prepare(plan, cluster, resumes)
+    def prepare(self, plan: Plan, cluster: Cluster, resumes: bool) -> Plan:
         if self._teaching:
             self._teaching.prepare(self.dataset, plan, cluster, resumes)
+            if not resumes:  # the photos that the teacher left out must not decide the recipe
+                again = cluster.on_all(lambda: self.plan(cluster.replicas, plan.budget))
+                plan = again.with_augmentation(plan.augmentation, self.options)
+        return super().prepare(plan, cluster, resumes)
 
     def build(self, plan: Plan) -> None:
         recipe = plan.recipe

@@ -13,7 +13,7 @@ from urllib.parse import quote_from_bytes, unquote_to_bytes
 
 from nin_keras.data.layouts.annotations import Annotation, Labelling
 from nin_keras.data.layouts.headings import heading
-from nin_keras.data.layouts.naming import Role, as_text, role_of
+from nin_keras.data.layouts.naming import Role, as_text, class_key, role_of
 from nin_keras.data.layouts.photo_finder import in_path_order
 from nin_keras.data.layouts.source import CSV_SUFFIXES, Source
 from nin_keras.data.layouts.spreadsheets import FORMULA_ERROR, Row, Table
@@ -108,6 +108,19 @@ def as_labelling(source: Source, answers: Answers) -> Labelling:
             "low. Give the earlier labels as `data`, and this table as `more_labels`."
         )
     return found
+
+
+def require_same_classes(found: Labelling, tables: list[Answers]) -> None:
+    """Refuses folders that may only hold the tables' photos, as a camera's 100APPLE does."""
+    said = {class_key(name) for table in tables for each in table.rows for name in each.classes}
+    if not said or found.name != "folders" or found.source.reading.format:
+        return
+    folders = sorted({name for each in found.annotations for name in each.classes})
+    if said.isdisjoint(map(class_key, folders)):
+        raise InputError(
+            f"{tables[0].file} has none of the classes that the folders name: {some(folders)}. If "
+            "those are classes too, set `format=folders`. If not, give the table as `data`."
+        )
 
 
 def require_one_class(answer: Answer) -> None:

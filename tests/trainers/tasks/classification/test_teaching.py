@@ -28,8 +28,10 @@ from trainers.options.recipe import Recipe
 from trainers.runs.split_record import SplitRecord
 from trainers.tasks.classification.feeds import CachedFeed, Guidance, LiveFeed
 from trainers.tasks.classification.losses import distillation
+from trainers.tasks.classification.own_model import as_classifier
 from trainers.tasks.classification.teaching.choice import ranked
-from trainers.tasks.classification.teaching.features import Extractor, unit
+from trainers.tasks.classification.teaching.familiarity import Familiarity
+from trainers.tasks.classification.teaching.features import Extractor, Features, unit
 from trainers.tasks.classification.teaching.lesson import Lesson
 
 NAMES = ["red", "green", "blue"]
@@ -93,7 +95,7 @@ def test_the_teacher_labels_new_photos_rightly_and_leaves_out_strays_and_copies(
 
 
 def test_an_epoch_has_both_kinds_and_scores_rest_on_true_labels(run):
-    assert run.metrics["steps"] == 2 * -(-(72 + 31) // 12)
+    assert run.metrics["steps"] == 2 * -(-(72 + run.metrics["teacher"]["used"]) // 12)
     assert (run.metrics["data"]["train_images"], run.metrics["keras"]["images"]) == (72, 21)
 
 
@@ -115,16 +117,16 @@ def test_a_resume_is_exact_and_needs_no_teacher(run, colours, options, tmp_path,
 
 def test_other_unlabelled_photos_are_another_run(run, colours, options, heap, tmp_path):
     fewer = shutil.copytree(heap, tmp_path / "heap", ignore=shutil.ignore_patterns("red-3.png"))
-    with pytest.raises(InputError, match='unlabelled: "35 images'):
+    with pytest.raises(InputError, match=r'(?s)unlabelled: "35 images.*accept_changed_data'):
         api.train(colours, output_dir=run.folder, **options | {"unlabelled": fewer})
 
 
 def test_by_default_a_phones_network_competes_and_none_uses_no_photo(
     colours,
     heap,
-    timm_file,
+    timm_file,  # noqa: F811
     monkeypatch,
-    tmp_path,  # noqa: F811
+    tmp_path,
 ):
     monkeypatch.setattr("nin_keras.weights.pretrained.Pretrained.path", lambda _: timm_file)
     given = SHORT | {"unlabelled": heap, "epochs": 1}
@@ -150,6 +152,31 @@ def test_the_student_learns_what_only_the_users_teacher_knows(colours, heap, tmp
     given = SHORT | {"unlabelled": heap, "teacher": teacher, "epochs": 8}
     run = api.train(data, output_dir=tmp_path / "run", **given)
     assert run.metrics["keras"]["top1"] > 0.9
+
+
+def test_photos_of_other_things_do_not_lengthen_the_run(colours, heap, tmp_path, monkeypatch):
+    monkeypatch.setattr(Familiarity, "__call__", lambda _, features: np.arange(len(features)) < 1)
+    given = SHORT | {"unlabelled": heap, "teacher": "dinov2", "epochs": 1}
+    assert api.train(colours, output_dir=tmp_path, **given).metrics["steps"] == 72 // 12 + 1
+
+
+def test_a_few_labels_that_are_far_apart_still_keep_strays_out():
+    random = np.random.default_rng(0)
+    kinds = np.eye(400)[:12]
+    photos = unit(kinds[np.arange(240) % 12] + random.normal(0, 0.04, (240, 400)))
+    # Two photos of each of ten kinds, so that each one's second neighbour is a stranger.
+    is_familiar = Familiarity(photos[[*range(10), *range(12, 22)]])
+    assert is_familiar(photos).tolist() == [row % 12 < 10 for row in range(240)]
+
+
+def test_features_are_cached_apart_for_each_range_of_input(colours):
+    layers = [keras.Input((16, 16, 3)), keras.layers.GlobalAveragePooling2D()]
+    model = keras.Sequential([*layers, keras.layers.Dense(3, "softmax")])
+    photos = load_dataset(colours).validation
+    means = np.stack(list(photos.photos())).mean((1, 2)) / 255
+    for low in (0, -1):
+        features = Features([Extractor("own", as_classifier(model, input_range=(low, 1)))])
+        np.testing.assert_allclose(features(photos), unit(low + (1 - low) * means), atol=2e-3)
 
 
 def test_arrays_with_several_labels_learn_from_a_folder(tmp_path):

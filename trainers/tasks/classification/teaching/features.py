@@ -6,6 +6,7 @@ from dataclasses import dataclass
 
 import keras
 import numpy as np
+from keras.layers import Rescaling
 
 from nin_keras import Classifier
 from nin_keras.data import Split, evaluation_batches
@@ -14,6 +15,7 @@ from nin_keras.errors import InputError
 from nin_keras.models.build import build_classifier
 from nin_keras.models.parts import top_features
 from nin_keras.models.restore import stored_network
+from nin_keras.models.sublayers import all_layers
 from nin_keras.resizing import SmoothStretch
 from trainers.engine.precision import computing_in, fastest_precision
 from trainers.tasks.classification.probe import BATCH_SIZE, run_on_batch
@@ -31,7 +33,9 @@ class Extractor:
         # One of several labels may show anywhere in a photo, so none of it is cropped away.
         self._rule = SmoothStretch(model.resize_rule.height, model.resize_rule.width)
         layers = [(type(x).__name__, x.compute_dtype) for x in self._network.layers]
-        digest = hashlib.sha256(f"{self._rule} {layers}".encode())
+        # Weights do not show how the input is scaled.
+        scalings = [(x.scale, x.offset) for x in all_layers(model) if isinstance(x, Rescaling)]
+        digest = hashlib.sha256(f"{self._rule} {layers} {scalings}".encode())
         for weight in self._network.get_weights():
             digest.update(np.ascontiguousarray(weight).data)
         self.digest = digest.hexdigest()[:32]

@@ -21,6 +21,7 @@ from trainers.engine.distribute.cluster import Cluster
 from trainers.options.run import TEACHERS, RunOptions
 from trainers.runs.folder import TEACHER
 from trainers.runs.leakage import warn_of_leakage
+from trainers.runs.lineage import Origin
 from trainers.runs.plan import Plan, file_setting
 from trainers.tasks.classification.feeds import Guidance
 from trainers.tasks.classification.own_model import as_classifier
@@ -62,6 +63,8 @@ class Teaching:
                 "or a run's folder."
             )
         self.inputs = {"teacher": file_setting(self._file) if self._file else options.teacher}
+        if self._file and options.input_range:
+            self.inputs["teacher"] += f", for inputs in {list(options.input_range)}"
         self.unlabelled, self._counts = dataset.train.take([]), dict[str, int]()
         if options.unlabelled:
             found = open_unlabelled(options.unlabelled)
@@ -78,7 +81,10 @@ class Teaching:
                 )
 
     def prepare(self, dataset: Dataset, plan: Plan, cluster: Cluster, resumes: bool) -> None:
-        """Gives every worker the `lesson`. A run that resumes keeps the one that it began with."""
+        """Gives every worker the `lesson`, and keeps only its photos in `unlabelled`.
+
+        A run that resumes keeps the lesson that it began with.
+        """
         made_for = self.inputs | {"data": plan.inputs["data"]}
 
         def of_chief() -> bytes:
@@ -90,13 +96,13 @@ class Teaching:
         self.lesson = Lesson.from_bytes(
             cluster.gather(cluster.on_all(of_chief if cluster.is_chief else bytes))[0]
         )
+        self.unlabelled = self.unlabelled.take(np.flatnonzero(self.lesson.covers(self.unlabelled)))
         for line in teacher_lines(self.lesson.record):
             log.info(line)
 
     def added_to(self, dataset: Dataset) -> tuple[Dataset, Guidance]:
         """Returns the data with the teacher's photos after its own, and what guides their loss."""
-        train, lesson = dataset.train, self.lesson
-        taught = self.unlabelled.take(np.flatnonzero(lesson.covers(self.unlabelled)))
+        train, lesson, taught = dataset.train, self.lesson, self.unlabelled
         logits = np.concatenate([lesson.logits_of(train), lesson.logits_of(taught)])
         shares = np.float32(LABELS_SHARE) * (np.arange(len(logits)) < len(train))
         if len(taught):
@@ -144,12 +150,16 @@ class Teaching:
                     "`teacher`."
                 ) from error
             if options.teacher == "auto":
-                extractors += self._students_features(plan)
+                extractors += self._students_features(dataset, plan)
         return ProbingTeacher(extractors, dataset, options.seed)
 
-    def _students_features(self, plan: Plan) -> list[Extractor]:
+    def _students_features(self, dataset: Dataset, plan: Plan) -> list[Extractor]:
         """Returns those that it starts with. One from scratch has none, and borrows a phone's."""
         arch, weights = plan.recipe.arch, starting_weights(self._options, plan)
         if not (weights and architecture(arch).pretrained):
             arch, weights = PHONES_NETWORK, None
+        elif origin := Origin.of(weights):
+            # Cross-validation would flatter a network that has learnt these very photos.
+            has_seen = np.isin(pixel_hashes(dataset.train), origin.record(dataset).trained).any()
+            arch, weights = (PHONES_NETWORK, None) if has_seen else (arch, weights)
         return [] if arch == DINO else [Extractor.pretrained(arch, weights)]
