@@ -136,6 +136,10 @@ def test_it_replaces_only_its_own_source(colour_model, command, tmp_path, monkey
     for _ in range(2):
         assert command("export", *flags, "--quantization=none").status == 0
     assert "no size for the arena" in caplog.text
+    assert command("export", *flags[:2], "--quantization=none").status == 0
+    assert "m.c still holds an earlier model" in caplog.text
+    other = f"--output={tmp_path}/m-.tflite", "--c_source", "--quantization=none"
+    assert "is called m.c too" in command("export", flags[0], *other).stderr
     (tmp_path / "m.c").write_text("int mine;")
     assert "so it is kept" in command("export", *flags, "--quantization=none").stderr
     assert (tmp_path / "m.c").read_text() == "int mine;"

@@ -2,6 +2,7 @@
 
 import runpy
 import sys
+from dataclasses import replace
 from pathlib import Path
 
 import keras
@@ -270,3 +271,17 @@ def test_folding_changes_no_value(size, kernel, stride, pad, folded_kernel):
     assert graph.shape(graph.operators[-1].inputs[1])[1] == (folded_kernel or kernel)
     (found,) = Probe(graph, graph.main.outputs)(image[0])
     np.testing.assert_allclose(found, function(np.float32(image)), atol=1e-4)
+
+
+def test_a_file_that_micro_cannot_run_says_so_and_still_gives_its_costs(tmp_path):
+    pytest.importorskip("tflite_micro")
+    images = keras.Input((28, 28, 3))
+    branches = keras.layers.Concatenate()([keras.layers.Conv2D(2, 1)(images) for _ in range(12)])
+    scores = keras.layers.Dense(10, "softmax")(keras.layers.GlobalAveragePooling2D()(branches))
+    data = load_dataset("sample")
+    data = replace(data, train=data.train.sample(8), validation=data.validation.sample(8))
+    model = Classifier(images, scores, labels=data.labels)
+    result = export(model, tmp_path / "m.tflite", data, quantization=MODE, min_agreement=0)
+    assert "stopped by CONCATENATION" in result.warnings[-1]
+    assert "quantization" not in result.warnings[-1]
+    assert "KiB of flash and 0.06 M multiply-adds" in str(result)
