@@ -35,6 +35,10 @@ LUMA = (0.299, 0.587, 0.114)
 PROBE_GAINS = (1, 1, 30, -30)
 
 
+class LogitsError(InputError):
+    """A model's scores are no probabilities, and nobody has said that they are logits."""
+
+
 def load_classifier(
     model: keras.Model | str | Path,
     *,
@@ -194,7 +198,7 @@ def _probed_activation(
 
 def _check_from_logits(activation: str, from_logits: bool, origin: str) -> None:
     if activation == LOGITS and not from_logits:
-        raise InputError(
+        raise LogitsError(
             f"{origin} gives scores that are not probabilities. If they are logits, add "
             "`from_logits=True`."
         )

@@ -284,4 +284,4 @@ def test_a_file_that_micro_cannot_run_says_so_and_still_gives_its_costs(tmp_path
     result = export(model, tmp_path / "m.tflite", data, quantization=MODE, min_agreement=0)
     assert "stopped by CONCATENATION" in result.warnings[-1]
     assert "quantization" not in result.warnings[-1]
-    assert "KiB of flash and 0.06 M multiply-adds" in str(result)
+    assert "KiB of flash and 0.06 M multiply-adds" in result.summary()

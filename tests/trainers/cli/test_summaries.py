@@ -28,7 +28,7 @@ def test_top5_is_shown_from_six_classes():
 @pytest.mark.parametrize("run", ["v1", "v1-detector"])
 def test_a_float_input_is_mentioned(run):
     for mode in ("int8", "full_integer", "dynamic", "float16", "int16x8", "none"):
-        text = summary(run, quantization=mode, fp16_agreement=1).text
+        text = summary(run, quantization=mode, fp16_agreement=1, multiply_adds=1).text
         assert ("float32 RGB" in text) == (mode not in ("int8", "full_integer"))
         assert ("MediaPipe's GPU option needs another" in text) == ("float32 RGB" not in text)
 

@@ -14,6 +14,7 @@ LARGEST_SMALL_IMAGE = 64
 # Of a network's multiply-adds, the most that a cached fine-tune freezes.
 FROZEN_COST = 0.75
 MOST_VIEWS = 10
+MOST_RATE_OF_CUT = 5e-4
 STRIDE = 32
 TINY_NETWORK, WIDE_NETWORK = "nin_tiny", "nin_wide"
 
@@ -147,6 +148,12 @@ def cached_fine_tuning(
         cached_views=epochs_for(images, at_least=2, images_seen=round(views * effort)),
         epochs=epochs_for(images, at_least=round(3 * effort), images_seen=round(seen * effort)),
     )
+
+
+def for_cut(recipe: Recipe, relative_cost: float) -> Recipe:
+    """Raises the rate for a network's new last stages, which were never trained to be the last."""
+    rate = recipe.learning_rate * _effort(relative_cost) ** 1.5
+    return replace(recipe, learning_rate=min(rate, MOST_RATE_OF_CUT))
 
 
 def linear_probe(images: int, arch: str, last_stage: str) -> Recipe:

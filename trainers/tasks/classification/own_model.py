@@ -14,7 +14,7 @@ from nin_keras.evaluation.matching import match_classes
 from nin_keras.labels import numbered_labels
 from nin_keras.models import load_classifier
 from nin_keras.models.foreign import graph
-from nin_keras.models.load_classifier import require_classifier
+from nin_keras.models.load_classifier import LogitsError, require_classifier
 from nin_keras.models.model_file import load_model
 from nin_keras.models.precision import copy_of
 from nin_keras.models.sublayers import all_layers
@@ -77,8 +77,8 @@ def as_classifier(model: keras.Model, **arguments: Any) -> Classifier:
     """`load_classifier`, for a model that may end in logits."""
     try:
         return load_classifier(model, **arguments)
-    except InputError:
-        # The loss is the same for logits, so nobody need say. Any other mistake is raised again.
+    except LogitsError:
+        # The loss is the same for logits, so nobody need say.
         return load_classifier(model, from_logits=True, **arguments)
 
 

@@ -136,6 +136,7 @@ def _fine_tuning(
     is_worth_it = is_worth_it or wanted.get("aux_heads")
     if frozen.lower() != "none" and wanted.get("cached_views", not is_worth_it):
         cached = defaults.cached_fine_tuning(images, cost, arch, frozen, camera)
+        cached = defaults.for_cut(cached, cost) if len(stages) < len(network.stages) else cached
         # A longer run would only learn the same few views by heart.
         views = min(wanted.get("epochs", 0) // 2, defaults.MOST_VIEWS)
         return replace(cached, cached_views=max(cached.cached_views, views))
