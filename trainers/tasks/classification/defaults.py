@@ -15,6 +15,8 @@ LARGEST_SMALL_IMAGE = 64
 FROZEN_COST = 0.75
 MOST_VIEWS = 10
 MOST_RATE_OF_CUT = 5e-4
+# DINOv2 is chosen for accuracy, which is higher here than at the size that it has as a teacher.
+PROBED_SIZE = 224
 STRIDE = 32
 TINY_NETWORK, WIDE_NETWORK = "nin_tiny", "nin_wide"
 
@@ -161,6 +163,7 @@ def linear_probe(images: int, arch: str, last_stage: str) -> Recipe:
     return replace(
         fine_tuning(images, 1, arch),
         frozen_stage=last_stage,
+        image_size=PROBED_SIZE,
         cached_views=epochs_for(images, at_least=2, images_seen=2_000),
         # The layer starts from a probe, which these steps only refine.
         epochs=epochs_for(images, at_least=3, images_seen=3_000),
