@@ -46,7 +46,7 @@ def build(folder: Path, fraction: float) -> None:
     copied = sum(each[0].copy_length for each in entries.values()) / len(photos)
     print(f"The first check would take {hours:.1f} core-hours, and copy {copied:.0f} B a photo.")
 
-    links, ids = {}, imagenet_labels().ids
+    links, ids = dict[str, str](), imagenet_labels().ids
     for split, count in FILES.items():
         for wnid in ids:
             (folder / "tree" / split / wnid).mkdir(parents=True)
@@ -60,8 +60,9 @@ def build(folder: Path, fraction: float) -> None:
     with open_cache(folder / "tree") as cache:
         for link, photo in sorted(links.items()):
             own = hashlib.sha256(link.encode()).digest()
-            hashes = {"digest": own[:16].hex(), "pixel_hash": int.from_bytes(own[16:24])}
-            cache.remember(link, stamps[photo], [entries[photo][0]._replace(**hashes)])
+            digest, pixels = own[:16].hex(), int.from_bytes(own[16:24])
+            entry = entries[photo][0]._replace(digest=digest, pixel_hash=pixels)
+            cache.remember(link, stamps[photo], [entry])
     print(f"The index takes {size_of(cache.folder) / len(links):.0f} B a photo.")
 
 
