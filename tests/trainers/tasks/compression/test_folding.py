@@ -35,7 +35,7 @@ def cases():
 
 def build(name, **arguments):
     side = min(ARCHITECTURES[name].image_size, 64 if name == "nin_imagenet" else 32)
-    width = 0.1 if name == "nin_mnist" else 0.05  # or all its features are dead
+    width = {"nin_mnist": 0.1, "nin_tiny": 0.25}.get(name, 0.05)  # or all its features are dead
     arguments = {"labels": LABELS, "width": width, "input_shape": (side, side, 3)} | arguments
     return build_classifier(
         ARCHITECTURES[name], **{k: v for k, v in arguments.items() if v is not None}
