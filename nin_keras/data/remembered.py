@@ -8,6 +8,7 @@ from nin_keras.data.copies import first_of_each
 from nin_keras.data.dataset import Split, pixel_hashes
 from nin_keras.data.images.vectors import open_vectors
 from nin_keras.progress import progress
+from nin_keras.threads import chunked
 
 ROWS_AT_ONCE = 1024
 
@@ -35,6 +36,6 @@ def remembered(
                 for batch in compute(photos.take(missing)):
                     vectors.put({hashes[next(rows)]: x.tobytes() for x in batch.astype(dtype)})
                     bar.update(len(batch))
-        for start in range(0, len(hashes), ROWS_AT_ONCE):
-            stored = [vectors.get(each) or b"" for each in hashes[start : start + ROWS_AT_ONCE]]
+        for some in chunked(hashes, ROWS_AT_ONCE):
+            stored = [vectors.get(each) or b"" for each in some]
             yield np.frombuffer(b"".join(stored), dtype).reshape(len(stored), -1)

@@ -11,6 +11,7 @@ from scipy.stats import median_abs_deviation
 from nin_keras.evaluation.objectives import MULTI_LABEL
 from trainers.auditing.findings import Doubt
 from trainers.tasks.classification.probe import out_of_fold_logits
+from trainers.tasks.classification.teaching.features import unit
 
 # The vote's time grows with the square of the photos, and a vote among only some is no help.
 MOST_VOTERS = 10_000
@@ -43,7 +44,7 @@ def suspects(
         prior: How much a class's size counts in its favour: from 0, not at all, to 1, in full.
     """
     sizes = np.maximum(np.bincount(targets), 1)
-    opinions = [out_of_fold_logits(_unit(features), targets, len(sizes), seed, groups)]
+    opinions = [out_of_fold_logits(unit(features), targets, len(sizes), seed, groups)]
     if len(targets) <= MOST_VOTERS:
         # As in the probe, a large class weighs no more than a small one.
         opinions.append(_vote(features, np.diag(1 / sizes)[targets], groups))
@@ -65,8 +66,8 @@ def suspect_sets(
     targets = shown[:, judged]
     sides = np.stack([1 - targets, targets], -1)
     sizes = sides.sum(0)
-    unit = _unit(features)
-    opinions = [out_of_fold_logits(unit, targets, len(judged), seed, groups, MULTI_LABEL)]
+    directions = unit(features)
+    opinions = [out_of_fold_logits(directions, targets, len(judged), seed, groups, MULTI_LABEL)]
     if len(targets) <= MOST_VOTERS:
         opinions.append(np.diff(_vote(features, sides / sizes, groups))[..., 0])
     odds = np.broadcast_to(np.log(sizes[:, 1] / sizes[:, 0]), targets.shape)
@@ -119,7 +120,7 @@ def _vote(features: np.ndarray, ballots: np.ndarray, groups: np.ndarray) -> np.n
 
     The first axis of `ballots` is the subjects, and the last is the answers to one question.
     """
-    directions, ballots = _unit(features - features.mean(0)), ballots.astype(np.float32)
+    directions, ballots = unit(features - features.mean(0)), ballots.astype(np.float32)
     votes = np.empty_like(ballots)
     for rows in np.array_split(np.arange(len(ballots)), len(ballots) // 500 + 1):
         weights = np.exp(directions[rows] @ directions.T / TEMPERATURE)
@@ -132,14 +133,10 @@ def outliers(features: np.ndarray, targets: np.ndarray) -> list[Doubt]:
     """The subjects whose cosine with the rest of their class is unusually low."""
     shortfalls = np.empty(len(targets))
     for target in np.unique(targets):
-        members = _unit(features[targets == target])
-        cosines = (members * _unit(members.sum(0) - members)).sum(1)
+        members = unit(features[targets == target])
+        cosines = (members * unit(members.sum(0) - members)).sum(1)
         shortfalls[targets == target] = np.median(cosines) - cosines
     # One deviation for all classes, since a small class cannot give its own.
     scores = shortfalls / max(median_abs_deviation(shortfalls, scale="normal"), LEAST_DEVIATION)
     found = np.flatnonzero(scores > OUTLIER_DEVIATIONS).tolist()
     return [Doubt(row, float(scores[row])) for row in found]
-
-
-def _unit(vectors: np.ndarray) -> np.ndarray:
-    return vectors / np.maximum(np.linalg.norm(vectors, axis=1, keepdims=True), 1e-30)

@@ -13,14 +13,12 @@ from nin_keras import Classifier
 from nin_keras.data import Split
 from nin_keras.detection.warping import CONTEXT
 from nin_keras.errors import InputError
-from nin_keras.models.build import build_classifier
 from nin_keras.models.parts import top_features
-from nin_keras.models.restore import stored_network
 from nin_keras.threads import chunked, parallel_map
 from trainers.labelling.looking import Network
 from trainers.report.sheet import objects_in
 from trainers.tasks.classification import probe
-from trainers.tasks.networks import architecture
+from trainers.tasks.classification.teaching.features import feature_network
 
 # Most objects have no more pixels than this, and there are many of them.
 OBJECT_SIDE = 96
@@ -48,15 +46,7 @@ def subjects_of(photos: Split) -> list[Subject]:
 
 
 def object_network(network: Network) -> Classifier:
-    arch, weights = network.settled()
-    stored, side = stored_network(weights), architecture(arch).side_within(OBJECT_SIDE)
-    layout = stored.layout if stored and stored.arch == arch else {}
-    # A network from a file may work only at its own size.
-    shape = None if stored else (side, side, 3)
-    # The last layer is not used, and naming its size lets the weights lack one.
-    return build_classifier(
-        architecture(arch), weights=weights, classes=2, input_shape=shape, **layout
-    )
+    return feature_network(*network.settled(), OBJECT_SIDE)
 
 
 def object_features(model: Classifier, photos: Split, subjects: Sequence[Subject]) -> np.ndarray:

@@ -12,12 +12,12 @@ from nin_keras.models.restore import stored_network
 from trainers.tasks.classification.teaching.choice import ranked
 from trainers.tasks.classification.teaching.features import Extractor, Features
 from trainers.tasks.networks import architecture
+from trainers.tasks.pretrained import IMAGENET, PHONES_NETWORK
 
 log = get_logger(__name__)
 
-FAST, ACCURATE = "mobilenet_v4", "dinov2"
+FAST, ACCURATE = PHONES_NETWORK, "dinov2"
 MOST_FOR_ACCURATE = 10_000
-IMAGENET = "imagenet"
 
 
 class Network(NamedTuple):

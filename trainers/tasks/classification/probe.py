@@ -6,10 +6,8 @@ import keras
 import numpy as np
 
 from nin_keras import Classifier
-from nin_keras.data import Split, evaluation_batches
 from nin_keras.data.copies import first_of_each
 from nin_keras.evaluation.objectives import ONE_CLASS, Objective, objective_of
-from nin_keras.models.parts import top_features
 from nin_keras.progress import progress
 
 IMAGES_FOR_TOP = 5_000
@@ -53,13 +51,6 @@ def out_of_fold_logits(
         kernel, bias = objective.probe(*rest, classes)
         logits[held] = inputs[held] @ kernel + bias
     return logits
-
-
-def features(model: Classifier, split: Split) -> np.ndarray:
-    """What the last layer receives for each image."""
-    below_top = keras.Model(model.input, top_features(model))
-    batches = evaluation_batches(split, model.resize_rule, BATCH_SIZE)
-    return run_on_batches(below_top, batches, len(split))[0]
 
 
 def run_on_batches(

@@ -2,23 +2,32 @@ import math
 from dataclasses import replace
 from types import SimpleNamespace
 
+import keras
 import numpy as np
 import pytest
 from hypothesis import given, settings
 from hypothesis import strategies as st
 
-from nin_keras.data import load_dataset
+from nin_keras.data import evaluation_batches, load_dataset
 from nin_keras.errors import InputError
 from nin_keras.models.backbones import ARCHITECTURES
 from nin_keras.models.build import build_classifier
+from nin_keras.models.parts import top_features
 from trainers.options.recipe import Recipe
 from trainers.options.run import RunOptions
 from trainers.tasks.budget import Candidate, chosen_cut, largest_that_fit
 from trainers.tasks.classification import budget
 from trainers.tasks.classification.budget import IMAGE_SIZES
-from trainers.tasks.classification.probe import features
+from trainers.tasks.classification.probe import BATCH_SIZE, run_on_batches
 
 GOOGLENET_MODULES = [stage.name for stage in ARCHITECTURES["googlenet"].stages]
+
+
+def features(model, split):
+    """What the last layer receives for each image, from that one network alone."""
+    below_top = keras.Model(model.input, top_features(model))
+    batches = evaluation_batches(split, model.resize_rule, BATCH_SIZE)
+    return run_on_batches(below_top, batches, len(split))[0]
 
 
 def measure(module, size):

@@ -43,12 +43,8 @@ class Extractor:
     @classmethod
     def pretrained(cls, arch: str, weights: str | None = None) -> "Extractor":
         """Opens a network of the table, with its published weights unless others are given."""
-        network, stored = architecture(arch), stored_network(weights) if weights else None
-        layout = stored.layout if stored and stored.arch == arch else {}
         with computing_in(fastest_precision()):
-            # The last layer is not used, and naming its size lets the weights lack one.
-            weights = weights or next(iter(network.pretrained))
-            return cls(arch, build_classifier(network, weights=weights, classes=2, **layout))
+            return cls(arch, feature_network(arch, weights))
 
     def batches(self, photos: Split) -> Iterator[np.ndarray]:
         doing = f"Looking with {self.name}"
@@ -78,6 +74,17 @@ class Features:
 
     def __call__(self, photos: Split) -> np.ndarray:
         return np.concatenate(list(self.batches(photos)))
+
+
+def feature_network(arch: str, weights: str | None, most_side: int | None = None) -> Classifier:
+    """Builds a network for its features. One from a file keeps its size, which it may need."""
+    network, stored = architecture(arch), stored_network(weights) if weights else None
+    layout = stored.layout if stored and stored.arch == arch else {}
+    side = network.side_within(most_side) if most_side and not stored else None
+    shape = (side, side, 3) if side else None
+    weights = weights or next(iter(network.pretrained))
+    # The last layer is not used, and naming its size lets the weights lack one.
+    return build_classifier(network, weights=weights, classes=2, input_shape=shape, **layout)
 
 
 def unit(vectors: np.ndarray) -> np.ndarray:
