@@ -13,10 +13,15 @@ from tensorflow.python.util._pywrap_util_port import IsMklEnabled
 
 # Where the polynomials are evaluated, beside infinity. With more, float32 loses too many digits.
 POINTS = (0, 1, -1, 2, -2, 0.5, -0.5)
+# For tiles that need no more. These lose half as much as the first five above, so bfloat16 serves.
+FEW_POINTS = (0, 0.625, -0.625, 1.5, -1.5)
 TILES = (4, 5)
 
 _SIMD = np.show_config(mode="dicts")["SIMD Extensions"]
-HAS_AVX512 = not {"AVX512F", "X86_V4"}.isdisjoint(_SIMD["baseline"] + _SIMD.get("found", []))
+_EXTENSIONS = {*_SIMD["baseline"], *_SIMD.get("found", [])}
+HAS_AVX512 = not _EXTENSIONS.isdisjoint({"AVX512F", "X86_V4"})
+# Elsewhere bfloat16 is emulated, or has matrix units (Sapphire Rapids' AMX) that outrun the memory.
+SUITS_BFLOAT16 = HAS_AVX512 and IsMklEnabled() and "AVX512_SPR" not in _EXTENSIONS
 # The cost of moving a value through memory, in multiply-adds. Wider vectors speed up only those.
 # Without oneDNN, TensorFlow does not pool its memory, and each large tensor faults its pages in.
 VALUE_COST = (64 if HAS_AVX512 else 32) * (1 if IsMklEnabled() else 4)
@@ -40,11 +45,11 @@ class Axis:
     tile: int
 
     @classmethod
-    def tiled(cls, inputs: int, kernel: int, padding: str) -> "Axis | None":
-        """With the fewest products, or None if the kernel is too large."""
+    def tiled(cls, inputs: int, kernel: int, padding: str, points: Any = POINTS) -> "Axis | None":
+        """With the fewest products, or None if the kernel is too large for those points."""
         outputs = inputs if padding == "same" else inputs - kernel + 1
         options = (cls(inputs, outputs, kernel, tile) for tile in TILES if outputs > 0)
-        accurate = (axis for axis in options if axis.points <= len(POINTS) + 1)
+        accurate = (axis for axis in options if axis.points <= len(points) + 1)
         return min(accurate, key=lambda axis: axis.products, default=None)
 
     @property
@@ -60,12 +65,17 @@ class Axis:
         return self.points * self.tiles
 
     @property
+    def has_few_points(self) -> bool:
+        return self.points <= len(FEW_POINTS) + 1
+
+    @property
     def is_ragged(self) -> bool:
         return self.outputs % self.tile > 0
 
     def evaluation(self, coefficients: int) -> np.ndarray:
         """From a polynomial's coefficients to its value at each point."""
-        finite = np.vander(POINTS[: self.points - 1], coefficients, increasing=True)
+        points = FEW_POINTS if self.has_few_points else POINTS
+        finite = np.vander(points[: self.points - 1], coefficients, increasing=True)
         return np.vstack([finite, np.eye(coefficients)[-1]])
 
     def input_transform(self) -> np.ndarray:
@@ -86,13 +96,18 @@ class Axis:
 def tiling_that_pays(images: Any, kernel_shape: Any, padding: str) -> tuple[Axis, Axis] | None:
     """The rows and columns to give `convolve`, or None if a direct convolution is better."""
     batch, *sides, _ = images.shape
-    if images.dtype != tf.float32 or None in sides:  # 16 bits are too few
+    if None in sides:
         return None
-    rows, columns = (Axis.tiled(sides[index], kernel_shape[index], padding) for index in (0, 1))
-    if not (rows and columns):
-        return None
-    gain = estimated_gain(batch or USUAL_BATCH, rows, columns, *kernel_shape[2:])
-    return (rows, columns) if gain >= LEAST_GAIN else None
+    ways: list[tuple[Any, float]] = [(POINTS, 1.0)] if images.dtype == tf.float32 else []
+    if images.dtype == tf.bfloat16 and SUITS_BFLOAT16:
+        # With more points the work is done in float32, at half the speed.
+        ways = [(FEW_POINTS, 1.0), (POINTS, 0.5)]
+    for points, speed in ways:
+        rows, columns = (Axis.tiled(sides[n], kernel_shape[n], padding, points) for n in (0, 1))
+        if rows and columns:
+            gain = speed * estimated_gain(batch or USUAL_BATCH, rows, columns, *kernel_shape[2:])
+            return (rows, columns) if gain >= LEAST_GAIN else None
+    return None
 
 
 def estimated_gain(batch: int, rows: Axis, columns: Axis, channels: int, filters: int) -> float:
@@ -106,7 +121,10 @@ def estimated_gain(batch: int, rows: Axis, columns: Axis, channels: int, filters
 
 
 def convolve(images: Any, kernel: Any, rows: Axis, columns: Axis) -> Any:
-    """As `tf.nn.conv2d` with stride 1, to about 1e-5 of the largest value."""
+    """As `tf.nn.conv2d` with stride 1, to about 1e-5 of the largest value, or 2e-2 in bfloat16."""
+    if images.dtype != tf.float32 and not (rows.has_few_points and columns.has_few_points):
+        exact = convolve(tf.cast(images, tf.float32), tf.cast(kernel, tf.float32), rows, columns)
+        return tf.cast(exact, images.dtype)
     *_, channels, filters = kernel.shape
     batch, points = tf.shape(images)[0], rows.points * columns.points
     both = np.kron(rows.evaluation(rows.kernel), columns.evaluation(columns.kernel))

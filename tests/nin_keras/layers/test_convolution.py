@@ -73,6 +73,19 @@ def test_the_papers_layers_train_at_any_batch(size, kernel, batch):
     assert_trains_as_keras(Conv2D, (batch, *size, 192), known_batch=False, **options)
 
 
+@pytest.mark.parametrize(("size", "kernel", "error"), [(8, 3, 0.02), (7, 3, 0.02), (16, 5, 0.005)])
+@pytest.mark.parametrize("suits", [True, False])
+def test_bfloat16_is_near_float32_either_way(size, kernel, error, suits, monkeypatch):
+    monkeypatch.setattr(winograd, "SUITS_BFLOAT16", suits)
+    monkeypatch.setattr(winograd, "LEAST_GAIN", 0)
+    x = np.random.default_rng(0).normal(size=(2, size, size, 16)).astype(np.float32)
+    options = {"filters": 16, "kernel_size": kernel, "padding": "same", "use_bias": False}
+    ours, stock = Conv2D(**options, dtype="mixed_bfloat16"), keras.layers.Conv2D(**options)
+    assert ("Conv2D" in operators(Conv2D.from_config(ours.get_config()), x.shape)) != suits
+    for found, expected in zip(results(ours, x, True), results(stock, x, True), strict=True):
+        assert np.linalg.norm(found - expected) < error * np.linalg.norm(expected)
+
+
 @pytest.mark.parametrize("kernel", [1, 3])
 @pytest.mark.parametrize(
     "options",
