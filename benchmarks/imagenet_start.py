@@ -26,6 +26,7 @@ from benchmarks.commands import reference_data
 from benchmarks.data_memory import peak_megabytes
 
 FILES = {"train": 1_281_167, "val": 50_000}
+NODES = 4
 
 
 def size_of(folder: Path) -> int:
@@ -86,10 +87,32 @@ def run_to_a_step(folder: Path, started: float) -> None:
         runpy.run_module("trainers.imagenet", run_name="__main__")
 
 
-def in_a_process(function: Callable[..., None], *arguments: Any) -> None:
-    process = multiprocessing.get_context("spawn").Process(target=function, args=arguments)
-    process.start()
-    process.join()
+def read_a_batch(folder: Path) -> None:
+    """Does the command's work on the data alone. It could wait only for a lock."""
+    import filelock
+
+    from nin_keras.data import Augmentation, load_dataset, training_batches
+    from nin_keras.resizing import ResizeRule
+
+    imported, started, acquire = peak_megabytes(), time.time(), filelock.BaseFileLock.acquire
+    with mock.patch.object(
+        filelock.BaseFileLock, "acquire", autospec=True, side_effect=acquire
+    ) as locks:
+        data, augmentation = load_dataset(folder / "tree"), Augmentation("area", photometric=1.0)
+        next(iter(training_batches(data.train, ResizeRule(224, 224), augmentation, 256)))
+    print(
+        f"One of {NODES} has a batch after {time.time() - started:.0f} s and {locks.call_count} "
+        f"locks. The peak grew by {peak_megabytes() - imported} MB."
+    )
+
+
+def in_a_process(function: Callable[..., None], *arguments: Any, copies: int = 1) -> None:
+    context = multiprocessing.get_context("spawn")
+    processes = [context.Process(target=function, args=arguments) for _ in range(copies)]
+    for process in processes:
+        process.start()
+    for process in processes:
+        process.join()
 
 
 def main() -> None:
@@ -103,6 +126,7 @@ def main() -> None:
         in_a_process(build, folder, flags.fraction)
         in_a_process(run_to_a_step, folder, time.time())
     in_a_process(run_to_a_step, folder, time.time())
+    in_a_process(read_a_batch, folder, copies=NODES)
 
 
 if __name__ == "__main__":

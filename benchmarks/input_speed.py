@@ -6,6 +6,7 @@ It needs the `benchmarks` extra, and imagenet-sample/ in the folder.
 """
 
 import argparse
+import os
 import shutil
 import tempfile
 from pathlib import Path
@@ -17,6 +18,8 @@ from benchmarks.peers.work import Photos
 from benchmarks.turns import Contender, compare, take_turns
 
 PEERS = ("stock tf.data", "torchvision")
+SHORT_SIDE = 256
+SMALL = f"ours with short_side={SHORT_SIDE}"
 # A large photo is a mosaic, since an enlarged one would have too little detail to decode. At
 # 1,500 × 1,125 it is read in place: the cache would shrink a far larger one once and for all.
 TILE, TILES_ACROSS, LARGE_PHOTOS = (500, 375), 3, 64
@@ -42,7 +45,9 @@ def contenders(folder: Path) -> dict[str, Contender]:
     paths = [split.name(index) for index in range(len(split))]
     photos = Photos(str(folder), paths, split.targets.tolist(), LIGHTING)
     return {
-        "ours": Contender("ours.load", photos),
+        "ours": Contender("ours.load", photos, None),
+        SMALL: Contender("ours.load", photos, SHORT_SIDE),
+        "validation": Contender("ours.validate", photos),
         "stock tf.data": Contender("stock_keras.load", photos),
         "torchvision": Contender("pytorch.load", photos),
     }
@@ -58,15 +63,18 @@ def main() -> None:
 
     sample = reference_data() / "imagenet-sample/val"
     with tempfile.TemporaryDirectory() as folder:
+        os.environ["NIN_KERAS_CACHE"] = f"{folder}/cache"
         shutil.copytree(sample, f"{folder}/usual/train")
         write_large(sorted(sample.glob("*/*")), Path(folder, "large/train"))
         for size in ("usual", "large"):
             everyone = contenders(Path(folder, size))
-            chosen = {name: everyone[name] for name in ("ours", *flags.peers)}
+            chosen = {name: everyone[name] for name in ("ours", SMALL, "validation", *flags.peers)}
             rates = take_turns(chosen, flags.rounds, flags.seconds, queued=8)
             print(f"{size} photos, on {cpu_name()}:")
             for peer in flags.peers:
                 compare(rates, "ours", peer)
+                compare(rates, SMALL, peer)
+            compare(rates, "validation", "ours")
 
 
 if __name__ == "__main__":

@@ -5,6 +5,7 @@ from dataclasses import replace
 from pathlib import Path
 from typing import Any
 
+import numpy as np
 import tensorflow as tf
 
 from benchmarks.peers import stock_keras
@@ -12,6 +13,7 @@ from benchmarks.peers.work import SIZE, Photos, Work
 from benchmarks.turns import Tick
 from nin_keras import Classifier
 from nin_keras.data import Augmentation, load_dataset, training_batches
+from nin_keras.data.pipeline.batches import validation_batches
 from nin_keras.labels import numbered_labels
 from nin_keras.layers import winograd
 from nin_keras.resizing import ResizeRule
@@ -26,6 +28,7 @@ from trainers.tasks.classification.task import Classification
 from trainers.tasks.networks import build_network
 
 ENDLESS = 10**9
+VALIDATION_IMAGES = 50_000
 
 
 def _recipe(work: Work) -> Recipe:
@@ -76,10 +79,18 @@ def fit(work: Work, tick: Tick) -> None:
     stock_keras.fit(model, work, tick, from_logits=False)
 
 
-def load(photos: Photos, tick: Tick) -> None:
-    augmentation = Augmentation(crop="area", mirror=True, photometric=1.0)
+def load(photos: Photos, short_side: int | None, tick: Tick) -> None:
+    augmentation = Augmentation(crop="area", mirror=True, photometric=1.0, short_side=short_side)
     split = load_dataset(photos.folder, validation_fraction=0).train
     for images, _ in training_batches(
         split, ResizeRule(SIZE, SIZE), augmentation, photos.batch_size
     ):
         tick(len(images))
+
+
+def validate(photos: Photos, tick: Tick) -> None:
+    split = load_dataset(photos.folder, validation_fraction=0).train
+    many = split.take(np.arange(VALIDATION_IMAGES) % len(split))
+    while True:
+        for images, _ in validation_batches(many, ResizeRule(SIZE, SIZE, 0.875), photos.batch_size):
+            tick(len(images))

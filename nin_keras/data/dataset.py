@@ -6,6 +6,7 @@ from dataclasses import dataclass, field, replace
 import numpy as np
 
 from nin_keras.data.images.detail import detailed
+from nin_keras.data.images.small_copies import small_copies
 from nin_keras.data.images.storage import EncodedImages, Images
 from nin_keras.data.targets import Targets
 from nin_keras.data.wording import LeftOut, printable
@@ -105,6 +106,13 @@ class Dataset:
 def exact_name(split: Split, index: int) -> str:
     """Returns `Split.name` with nothing escaped, so that it opens the file."""
     return split._images.name(split._rows[index])
+
+
+def shrunk(split: Split, short_side: int) -> Split:
+    """Returns the same photos, read from copies in the cache if their short side is longer."""
+    # A large photo is loaded shrunk, and may then be smaller than its copy is to be.
+    images = split.with_detail(ResizeRule(short_side, short_side))._images
+    return replace(split, _images=small_copies(images, split._rows, short_side))
 
 
 def pixel_hashes(split: Split) -> np.ndarray:

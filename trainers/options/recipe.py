@@ -187,6 +187,14 @@ class Caching:
             "run the frozen stages only once, on N views of each photo; 0: at every step",
         ),
     ] = 0
+    short_side: Annotated[
+        int | None,
+        Option(
+            values.whole(1, LARGEST_IMAGE),
+            "PIXELS",
+            "train on copies of the photos with this short side, which decode faster",
+        ),
+    ] = None
 
 
 @dataclass(frozen=True, kw_only=True)

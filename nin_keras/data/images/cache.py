@@ -114,18 +114,19 @@ class Cache:
     def store_copy(self, digest: str, content: bytes) -> None:
         write_atomically(self.copy_path(digest), content)
 
-    def require_room(self, size: int) -> None:
-        if size > (free := shutil.disk_usage(self.folder).free):
-            raise InputError(
-                f"The image cache in {self.folder} needs about {size / 1e6:,.1f} MB, and its disk "
-                f"has {free / 1e6:,.1f} MB free. {REMEDY}"
-            )
-
     def _is_whole(self, entry: Entry) -> bool:
         if not entry.copy_length:
             return True
         copy = self.copy_path(entry.digest)
         return copy.is_file() and copy.stat().st_size == entry.copy_length
+
+
+def require_room(folder: Path, size: int) -> None:
+    if size > (free := shutil.disk_usage(folder).free):
+        raise InputError(
+            f"The image cache in {folder} needs about {size / 1e6:,.1f} MB, and its disk has "
+            f"{free / 1e6:,.1f} MB free. {REMEDY}"
+        )
 
 
 @contextmanager

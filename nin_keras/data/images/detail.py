@@ -9,7 +9,7 @@ from pathlib import Path
 
 import numpy as np
 
-from nin_keras.data.images.cache import Cache, Entry, open_cache
+from nin_keras.data.images.cache import Cache, Entry, open_cache, require_room
 from nin_keras.data.images.storage import (
     ArrayImages,
     ChangedPhotoError,
@@ -106,7 +106,7 @@ def _entries(cache: Cache, images: EncodedImages, long_sides: dict[int, int]) ->
     sizes, sides = images.full_sizes()[missing], np.array([long_sides[row] for row in missing])
     pixels = sides**2 * (sizes.min(1) / sizes.max(1))
     # At their full size, most photos are read in place.
-    cache.require_room(int(COPY_BYTES_PER_PIXEL * pixels[sides < sizes.max(1)].sum()))
+    require_room(cache.folder, int(COPY_BYTES_PER_PIXEL * pixels[sides < sizes.max(1)].sum()))
     log.info(f"Reading {len(missing):,} large photos again, at up to {sides.max():,} px.")
     with closing(parallel_map(make, missing)) as made:
         for entry, row in zip(progress(made, "Resizing", total=len(missing)), missing, strict=True):

@@ -14,7 +14,7 @@ from typing import BinaryIO, NamedTuple
 
 import numpy as np
 
-from nin_keras.data.images.cache import Cache, Entry, open_cache, stamp_of
+from nin_keras.data.images.cache import Cache, Entry, open_cache, require_room, stamp_of
 from nin_keras.data.images.photos import DIM_REMEDY, AccessError
 from nin_keras.data.images.storage import ENCODED_IMAGE, EncodedImages, Original, placed
 from nin_keras.data.images.validation import check
@@ -113,7 +113,7 @@ def _checked(
             unchecked.append(position)
             size += file_size
             room += _room_needed(paths[position], file_size, is_shard=reader is not None)
-    cache.require_room(room)
+    require_room(cache.folder, room)
 
     def run(task: list[int]) -> list[tuple[int, str, int, list[Entry]]]:
         return [(row, *_check_file(paths[row], cache, reader, bar.update)) for row in task]

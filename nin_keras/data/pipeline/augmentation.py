@@ -37,6 +37,8 @@ class Augmentation:
         blur: Whether some are out of focus or shaken.
         dim: Whether some are badly exposed or noisy.
         tint: Whether some are in coloured light.
+        short_side: Larger photos are shrunk to this short side once, into the cache. They are then
+            quicker to decode, and a small crop has less detail.
     """
 
     crop: str = "none"
@@ -49,6 +51,7 @@ class Augmentation:
     blur: bool = False
     dim: bool = False
     tint: bool = False
+    short_side: int | None = None
 
     def __post_init__(self) -> None:
         for name, is_valid, wanted in (
@@ -57,6 +60,7 @@ class Augmentation:
             ("min_area", 0 < self.min_area <= 1, "above 0 and at most 1"),
             ("photometric", 0 <= self.photometric <= 2, "from 0 to 2"),
             ("cutout", 0 <= self.cutout < 1, "from 0 to below 1"),
+            ("short_side", self.short_side is None or self.short_side > 0, "above 0"),
         ):
             if not is_valid:
                 raise InputError(f"{name} must be {wanted}. Received: {getattr(self, name)!r}.")

@@ -6,7 +6,7 @@ from typing import Any
 import numpy as np
 import tensorflow as tf
 
-from nin_keras.data.dataset import Split
+from nin_keras.data.dataset import Split, shrunk
 from nin_keras.data.images.storage import ArrayImages
 from nin_keras.data.pipeline import augmentation as augment
 from nin_keras.data.pipeline import decoding, order
@@ -49,8 +49,11 @@ def training_batches(
         raise InputError("There are no images to train on.")
     if batch_size < 1 or not 0 <= shard < shards or batch_size % shards:
         raise InputError(f"A batch of {batch_size} has no equal part {shard} of {shards}.")
-    zooms = augmentation.crop in ("area", "frame")
-    split = split.with_detail(resize_rule, min_area=augmentation.min_area if zooms else 1.0)
+    if augmentation.short_side:
+        split = shrunk(split, augmentation.short_side)
+    else:
+        zooms = augmentation.crop in ("area", "frame")
+        split = split.with_detail(resize_rule, min_area=augmentation.min_area if zooms else 1.0)
     size, reader, targets = batch_size // shards, reader_of(split), tf.constant(split.targets)
     draws = {AUGMENT: DRAWS}
     if augmentation.tilt or augmentation.blur or augmentation.dim or augmentation.tint:
@@ -96,6 +99,30 @@ def evaluation_batches(
 
     # Keras's `evaluate` and `predict` take a generator, and no other iterator.
     yield from map(load, starts) if in_memory else parallel_map(load, starts)
+
+
+def validation_batches(
+    split: Split, resize_rule: ResizeRule, batch_size: int
+) -> Iterator[tuple[np.ndarray, np.ndarray]]:
+    """As `evaluation_batches`, to about a level of each pixel, but it can use any number of cores.
+
+    Those decode in Pillow, where Python's lock allows only a few thousand photos a second.
+    """
+    if isinstance(split._images, ArrayImages) or not len(split):
+        yield from evaluation_batches(split, resize_rule, batch_size)
+        return
+    reader = reader_of(split.with_detail(resize_rule))
+
+    def load(index: tf.Tensor) -> tf.Tensor:
+        image = reader.whole(index)
+        if _fits(reader.size, resize_rule):
+            return image
+        return tf.cast(resize_by_rule(image[None], resize_rule)[0] + 0.5, tf.uint8)
+
+    images = tf.data.Dataset.range(len(split)).map(without_autograph(load), tf.data.AUTOTUNE)
+    batches = images.batch(batch_size).prefetch(BATCHES_AHEAD).as_numpy_iterator()
+    for start, batch in zip(range(0, len(split), batch_size), batches, strict=True):
+        yield batch, split.targets[start : start + batch_size]
 
 
 def _load(

@@ -98,8 +98,11 @@ def tint(image: tf.Tensor, warm: tf.Tensor | float, green: tf.Tensor | float) ->
 def add_noise(image: tf.Tensor, deviation: tf.Tensor, draw: tf.Tensor) -> tf.Tensor:
     key = tf.stack([tf.bitcast(draw, tf.int32), 0])
     # Even noise is drawn several times as fast as normal noise, and has the same effect.
-    reach = math.sqrt(3) * deviation
-    return image + tf.random.stateless_uniform(image.shape, key, -reach, reach)
+    count, step = image.shape.num_elements(), math.sqrt(3) * deviation / 128
+    # Random bits are the cost, so each value gets eight.
+    words = tf.random.stateless_uniform([(count + 3) // 4], key, None, None, tf.uint32)
+    levels = tf.cast(tf.reshape(tf.bitcast(words, tf.int8), [-1])[:count], tf.float32)
+    return image + tf.reshape((levels + 0.5) * step, image.shape)
 
 
 def _as_rows(image: tf.Tensor) -> tf.Tensor:

@@ -150,8 +150,7 @@ def area_view(
         return tf.image.resize(pixels, size, method, antialias=antialias)
 
     resizes = [partial(resize, method, smooth) for smooth in (False, True) for method in METHODS]
-    aliases = tf.reduce_any(tf.shape(part)[:2] > LARGEST_PLAIN_SHRINK * tf.constant(size))
-    chosen = pick(draw, len(METHODS)) + len(METHODS) * tf.cast(aliases, tf.int32)
+    chosen = pick(draw, len(METHODS)) + len(METHODS) * _needs_antialiasing(part, size)
     return tf.ensure_shape(tf.switch_case(chosen, resizes), [*size, part.shape[-1]])
 
 
@@ -161,11 +160,17 @@ def frame_view(
     """Like `area_view`, but mostly from every pixel and with no antialiasing, as on a phone."""
     size, is_aliased = [rule.height, rule.width], draw < ALIASED_CHANCE
     part = reader.window(index, window, tf.where(is_aliased, window[2:], size))
-    return tf.cond(
-        is_aliased,
+    resizes = [
         lambda: tf.raw_ops.ResizeBilinear(images=part[None], size=size)[0],
-        lambda: tf.image.resize(part, size, antialias=True),
-    )
+        *(partial(tf.image.resize, part, size, antialias=smooth) for smooth in (False, True)),
+    ]
+    return tf.switch_case(tf.where(is_aliased, 0, 1 + _needs_antialiasing(part, size)), resizes)
+
+
+def _needs_antialiasing(image: tf.Tensor, size: list[int]) -> tf.Tensor:
+    """Returns 1 if so, and 0 if not."""
+    is_large = tf.shape(image)[:2] > LARGEST_PLAIN_SHRINK * tf.constant(size)
+    return tf.cast(tf.reduce_any(is_large), tf.int32)
 
 
 def _cut(image: tf.Tensor, window: tf.Tensor) -> tf.Tensor:

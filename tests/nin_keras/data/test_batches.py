@@ -6,6 +6,7 @@ import pytest
 from PIL import Image
 
 from nin_keras.data import Augmentation, evaluation_batches, load_dataset, training_batches
+from nin_keras.data.pipeline.batches import validation_batches
 from nin_keras.data.pipeline.order import batch_indices
 from nin_keras.errors import InputError
 from nin_keras.resizing import ResizeRule
@@ -126,3 +127,14 @@ def test_impossible_batches_are_refused(arrays):
         training_batches(arrays, RULE, Augmentation(), 8, shards=3)
     with pytest.raises(InputError, match="no images"):
         training_batches(arrays.take([]), RULE, Augmentation(), 8)
+
+
+@pytest.mark.parametrize("source", ["photos", "arrays"])
+@pytest.mark.parametrize("rule", [RULE, ResizeRule(16, 20, stretch=True)])
+def test_validation_between_epochs_sees_what_evaluation_does(request, source, rule):
+    split = request.getfixturevalue(source)
+    both = validation_batches(split, rule, 4), evaluation_batches(split, rule, 4)
+    for (images, targets), (expected, own) in zip(*both, strict=True):
+        assert (images.dtype, targets.tolist()) == (np.uint8, own.tolist())
+        assert np.abs(images.astype(int) - expected).mean((1, 2, 3)).max() < 1.5
+    assert not list(validation_batches(split.take([]), rule, 4))

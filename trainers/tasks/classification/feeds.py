@@ -13,6 +13,7 @@ import tensorflow as tf
 
 from nin_keras import Classifier
 from nin_keras.data import Dataset, Split, evaluation_batches, training_batches
+from nin_keras.data.pipeline.batches import validation_batches
 from nin_keras.data.pipeline.order import batch_indices, without_autograph
 from nin_keras.data.targets import Targets
 from nin_keras.errors import InputError
@@ -95,7 +96,7 @@ class LiveFeed:
         """Gives this worker's part of the validation set."""
         cluster, split = self.cluster, self.dataset.validation
         own = split.take(np.arange(cluster.index, len(split), cluster.size))
-        return evaluation_batches(own, self.model.resize_rule, size)
+        return validation_batches(own, self.model.resize_rule, size)
 
     def plain(self, split: Split, rows: np.ndarray) -> Batches:
         """Gives those images as evaluation sees them, with their positions."""
