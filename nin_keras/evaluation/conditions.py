@@ -25,60 +25,80 @@ MOST_IMAGES = 250
 BATCH_SIZE = 25
 # Lengths are in pixels of an input of this side, and are scaled for any other.
 USUAL_SIDE = 224
+TILT_DEGREES = 15
+
+Resize = Callable[[np.ndarray, ResizeRule], np.ndarray]
+
+
+def _by_rule(photo: np.ndarray, rule: ResizeRule) -> np.ndarray:
+    return rule.apply(photo)
+
+
+def _by_nearest(photo: np.ndarray, rule: ResizeRule) -> np.ndarray:
+    size, box = (rule.width, rule.height), rule.window(*photo.shape[:2])
+    return np.asarray(Image.fromarray(photo).resize(size, Image.Resampling.NEAREST, box))
 
 
 @dataclass(frozen=True)
 class Condition:
     title: str
-    change: Callable[[np.ndarray, ResizeRule], np.ndarray]
+    change: Callable[[np.ndarray], np.ndarray] = np.asarray
+    """Takes and gives the resized photo, in uint8."""
+    resize: Resize = _by_rule
 
     def apply(self, photo: np.ndarray, rule: ResizeRule) -> np.ndarray:
         """Returns the model's uint8 input for a uint8 photo that was taken in this condition."""
-        return np.rint(self.change(photo, rule)).clip(0, 255).astype(np.uint8)
+        return self.change(self.resize(photo, rule))
 
 
-def _exposed(photo: np.ndarray, rule: ResizeRule, gain: ArrayLike, noise: float) -> np.ndarray:
-    # Seeded by the photo, so that it gets the same noise every time.
-    generator = np.random.default_rng(int(photo[0].sum()))
-    return generator.normal(np.multiply(rule.apply(photo), gain), noise)
+def _rounded(values: np.ndarray) -> np.ndarray:
+    return np.rint(values).clip(0, 255).astype(np.uint8)
 
 
-def _scale(rule: ResizeRule) -> float:
-    return math.sqrt(rule.height * rule.width) / USUAL_SIDE
+def _exposed(view: np.ndarray, gain: ArrayLike, noise: float) -> np.ndarray:
+    exposed = view * np.asarray(gain, np.float32)
+    if noise:
+        # Seeded by the photo, so that it gets the same noise every time.
+        generator = np.random.default_rng(int(view[0].sum()))
+        exposed += noise * generator.standard_normal(view.shape, np.float32)
+    return _rounded(exposed)
 
 
-def _out_of_focus(photo: np.ndarray, rule: ResizeRule) -> np.ndarray:
-    return ndimage.gaussian_filter(rule.apply(photo), 2 * _scale(rule), output=float, axes=(0, 1))
+def _scale(view: np.ndarray) -> float:
+    return math.sqrt(view.shape[0] * view.shape[1]) / USUAL_SIDE
 
 
-def _shaken(photo: np.ndarray, rule: ResizeRule) -> np.ndarray:
-    length = max(2, round(9 * _scale(rule)))
-    return ndimage.uniform_filter1d(rule.apply(photo), length, axis=1, output=float)
+def _out_of_focus(view: np.ndarray) -> np.ndarray:
+    return _rounded(ndimage.gaussian_filter(view, 2 * _scale(view), output="float32", axes=(0, 1)))
 
 
-def _tilted(photo: np.ndarray, rule: ResizeRule) -> np.ndarray:
-    return ndimage.rotate(rule.apply(photo), 15, reshape=False, order=1, mode="reflect")
+def _shaken(view: np.ndarray) -> np.ndarray:
+    length = max(2, round(9 * _scale(view)))
+    return _rounded(ndimage.uniform_filter1d(view, length, axis=1, output="float32"))
 
 
-def _aliased(photo: np.ndarray, rule: ResizeRule) -> np.ndarray:
-    size, box = (rule.width, rule.height), rule.window(*photo.shape[:2])
-    return np.asarray(Image.fromarray(photo).resize(size, Image.Resampling.NEAREST, box))
+def _tilted(view: np.ndarray) -> np.ndarray:
+    # Pillow is several times as fast as SciPy, but cannot fill the corners by reflection.
+    margin = math.ceil(max(view.shape) * math.sin(math.radians(TILT_DEGREES)) / 2) + 1
+    padded = Image.fromarray(np.pad(view, [(margin, margin)] * 2 + [(0, 0)], "symmetric"))
+    turned = np.asarray(padded.rotate(TILT_DEGREES, Image.Resampling.BILINEAR))
+    return turned[margin:-margin, margin:-margin]
 
 
-def _compressed(photo: np.ndarray, rule: ResizeRule) -> np.ndarray:
-    Image.fromarray(rule.apply(photo)).save(encoded := io.BytesIO(), "JPEG", quality=20)
+def _compressed(view: np.ndarray) -> np.ndarray:
+    Image.fromarray(view).save(encoded := io.BytesIO(), "JPEG", quality=20)
     return np.asarray(Image.open(encoded))
 
 
 CONDITIONS = {
-    "unchanged": Condition("Unchanged", lambda photo, rule: rule.apply(photo)),
+    "unchanged": Condition("Unchanged"),
     "dim": Condition("Dim light", partial(_exposed, gain=0.35, noise=4)),
     "noisy": Condition("Sensor noise", partial(_exposed, gain=1.0, noise=8)),
     "warm": Condition("Warm light", partial(_exposed, gain=(1.1, 0.92, 0.65), noise=0)),
     "out_of_focus": Condition("Out of focus", _out_of_focus),
     "shaken": Condition("Shaken", _shaken),
     "tilted": Condition("Tilted", _tilted),
-    "aliased": Condition("Aliased", _aliased),
+    "aliased": Condition("Aliased", resize=_by_nearest),
     "compressed": Condition("Heavily compressed, which training never imitates", _compressed),
 }
 
@@ -92,8 +112,9 @@ def score_conditions(
     targets, rule = objective.truth(split, labels, predictor.labels), predictor.resize_rule
 
     def under_each(row: int) -> list[np.ndarray]:
-        photo = split.image(row)
-        return [condition.apply(photo, rule) for condition in CONDITIONS.values()]
+        photo, conditions = split.image(row), CONDITIONS.values()
+        views = {resize: resize(photo, rule) for resize in {each.resize for each in conditions}}
+        return [each.change(views[each.resize]) for each in conditions]
 
     marks = []
     for start in progress(range(0, len(rows), BATCH_SIZE), "Camera conditions", unit=" batches"):

@@ -57,7 +57,7 @@ def run_forward(forward: Forward, images: np.ndarray) -> Any:
     """Runs `forward` on a batch of any length, and returns float32 arrays."""
     # TensorFlow 2.22 gives a batch of one to oneDNN's reference convolution, 400 times slower.
     batch = images.repeat(2, axis=0) if len(images) == 1 else images
-    outputs = forward(batch.astype(np.float32))
+    outputs = forward(batch.astype(np.float32, copy=False))
     return keras.tree.map_structure(lambda x: np.asarray(x, np.float32)[: len(images)], outputs)
 
 

@@ -1,6 +1,7 @@
 import numpy as np
 import pytest
 from PIL import Image
+from scipy import ndimage
 
 from nin_keras import Labels
 from nin_keras.data import load_dataset
@@ -44,3 +45,10 @@ def test_a_model_that_goes_by_brightness_fails_only_in_dim_light(tmp_path):
     data = load_dataset(tmp_path, validation_fraction=None)
     rows = score_conditions(ByBrightness(), data.validation, data.labels, seed=0)
     assert {row["name"]: row["top1"] for row in rows} == dict.fromkeys(CONDITIONS, 1) | {"dim": 0.5}
+
+
+@pytest.mark.parametrize("size", [(224, 224), (40, 300), (90, 30)])
+def test_a_tilt_fills_the_corners_by_reflection(size):
+    photo = np.random.default_rng(0).integers(0, 256, (*size, 3), np.uint8)
+    expected = ndimage.rotate(photo, 15, reshape=False, order=1, mode="reflect")
+    np.testing.assert_allclose(CONDITIONS["tilted"].change(photo), expected.astype(int), atol=1)

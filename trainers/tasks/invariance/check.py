@@ -83,10 +83,10 @@ def check_augmentation(
 
 
 def _features(images: np.ndarray, example: Example, kinds: Sequence[Features]) -> list[np.ndarray]:
-    rows = []
+    rows, traced = [], tf.function(example, autograph=False)
     for start in range(0, len(images), BATCH_SIZE):
         batch = tf.unstack(tf.cast(images[start : start + BATCH_SIZE], tf.float32))
-        changed = np.stack(list(map(example, batch))).clip(0, 255)
+        changed = np.stack(list(map(traced, batch))).clip(0, 255)
         rows.append([features(changed) for features in kinds])
     return list(map(np.concatenate, zip(*rows, strict=True)))
 
