@@ -21,6 +21,8 @@ from nin_keras.threads import parallel_map
 
 DRAWS = {"shift": SHIFT_DRAWS, "mirror": 1, "area": AREA_DRAWS, "kernel": 1, "colour": COLOUR_DRAWS}
 BATCHES_AHEAD = 2
+# A large batch is varied in parts, since each step of that makes a copy.
+PIXELS_AT_ONCE, PARTS_AT_ONCE = 2**20, 4
 
 
 def training_batches(
@@ -55,6 +57,8 @@ def training_batches(
         zooms = augmentation.crop in ("area", "frame")
         split = split.with_detail(resize_rule, min_area=augmentation.min_area if zooms else 1.0)
     size, reader, targets = batch_size // shards, reader_of(split), tf.constant(split.targets)
+    most = max(PIXELS_AT_ONCE // (resize_rule.height * resize_rule.width), 1)
+    part = max(count for count in range(1, min(size, most) + 1) if size % count == 0)
     draws = {AUGMENT: DRAWS}
     if augmentation.tilt or augmentation.blur or augmentation.dim or augmentation.tint:
         draws[CAMERA] = {"camera": sum(CAMERA_DRAWS)}
@@ -74,14 +78,15 @@ def training_batches(
 
     def finish(pixels: tf.Tensor, plan: Plan) -> tuple[tf.Tensor, tf.Tensor]:
         pixels = _vary(pixels, plan, augmentation)
-        shape = [size, resize_rule.height, resize_rule.width, 3]
+        shape = [part, resize_rule.height, resize_rule.width, 3]
         return tf.ensure_shape(pixels, shape), tf.gather(targets, plan["index"])
 
     steps = order.batch_indices(split.truth.strata(), batch_size, seed, start, balanced)
     plans = order.batch_plans(steps, draws, batch_size, seed, shard, shards)
     plans = plans.map(without_autograph(with_windows))
-    loaded = _load(plans, reader, resize_rule, augmentation, size)
-    return loaded.map(without_autograph(finish), BATCHES_AHEAD).prefetch(BATCHES_AHEAD)
+    loaded = _load(plans.rebatch(part, drop_remainder=True), reader, resize_rule, augmentation, part)
+    parts = loaded.map(without_autograph(finish), PARTS_AT_ONCE)
+    return parts.rebatch(size, drop_remainder=True).prefetch(BATCHES_AHEAD)
 
 
 def evaluation_batches(
