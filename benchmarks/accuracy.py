@@ -1,4 +1,4 @@
-"""The default recipe's test accuracy, and its cost against 10 epochs of the paper's NIN on CIFAR.
+"""The default recipe's test accuracy, and its cost in epochs of the paper's NIN on CIFAR-10.
 
 python -m benchmarks.accuracy --cifar10=FOLDER --fashion_mnist=FOLDER
 
@@ -11,7 +11,7 @@ from pathlib import Path
 from benchmarks.commands import run
 
 DATA_SETS = ("cifar10", "fashion_mnist")
-REFERENCE_IMAGES = 10 * 50_000
+REFERENCE_IMAGES = 50_000
 
 
 def main() -> None:
@@ -29,15 +29,15 @@ def main() -> None:
     reference = REFERENCE_IMAGES * cost_table(NIN(variant="cifar10")).multiply_adds
     for name, data in chosen.items():
         folder = flags.output_dir / name
-        metrics = run("train", f"--data={data}", f"--output_dir={folder}", "--calibrate=false")
+        metrics = run("train", f"--data={data}", f"--output_dir={folder}")
         images = metrics["steps"] * metrics["settings"]["batch_size"]
         each = cost_table(folder / "model.keras").multiply_adds
-        keras, phone = metrics["keras"], metrics["tflite"]
+        keras, mode = metrics["keras"], metrics["tflite"]["quantization"]
+        phone = run("evaluate", f"--model={folder}/model.tflite", f"--data={data}")
         print(
             f"{name}: {metrics['settings']['epochs']} epochs of {each / 1e6:.1f} M multiply-adds, "
-            f"{images * each / reference:.0%} of that cost, in {metrics['seconds']:.0f} s; "
-            f"Keras {keras['top1']:.2%} on {keras['images']:,} images, "
-            f"{phone['quantization']} {phone['top1']:.2%} on {phone['images']:,}"
+            f"worth {images * each / reference:.1f} of the paper's, in {metrics['seconds']:.0f} s; "
+            f"Keras {keras['top1']:.2%} and {mode} {phone['top1']:.2%} on {keras['images']:,}"
         )
 
 

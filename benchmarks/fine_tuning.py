@@ -7,6 +7,7 @@ needs the `benchmarks` extra.
 """
 
 import argparse
+import json
 import os
 import shutil
 import subprocess
@@ -19,7 +20,7 @@ from typing import Any
 import numpy as np
 from PIL import Image
 
-from benchmarks.commands import reference_data, run
+from benchmarks.commands import cpu_minutes, reference_data, run
 from tflite.benchmark.latency import cpu_name, latencies
 
 RUNS = Path("runs/fine_tuning")
@@ -77,6 +78,21 @@ def mobilenet(flowers: Path, flags: argparse.Namespace) -> None:
         f"Means: int8 {top1:.1%}, Keras {keras_top1:.1%}, timm {peer_top1.mean():.1%}. Ours is "
         f"{ratio:.2f}× as fast ({low:.2f} to {high:.2f}). Calibration error in int8: {error:.3f}."
     )
+
+
+def earlier(flowers: Path, flags: argparse.Namespace) -> None:
+    """Takes turns with the checkout in --earlier, each at its own default precision."""
+    if not flags.earlier:
+        return
+    line = [sys.executable, "-m", "trainers.train", f"--data={flowers.resolve()}", *MOBILENET]
+    line += [f"--output_dir={flags.output_dir.resolve()}/earlier", "--overwrite", "--json"]
+    for checkout in (flags.earlier.resolve(), Path.cwd()):
+        start, used = time.perf_counter(), cpu_minutes()
+        said = subprocess.check_output(line, cwd=checkout, env=os.environ | {"PYTHONPATH": "."})
+        print(
+            f"{checkout}: {time.perf_counter() - start:.0f} s, {60 * (cpu_minutes() - used):.0f} "
+            f"CPU seconds, int8 {json.loads(said)['tflite']['top1']:.1%}."
+        )
 
 
 def unknown(flowers: Path, flags: argparse.Namespace, *network: str) -> None:
@@ -143,7 +159,7 @@ def memory(flowers: Path, flags: argparse.Namespace) -> None:
 
 
 CASES: dict[str, Callable[[Path, argparse.Namespace], None]] = {
-    case.__name__: case for case in (mobilenet, unknown, googlenet, few, budget, memory)
+    case.__name__: case for case in (mobilenet, earlier, unknown, googlenet, few, budget, memory)
 }
 
 
@@ -151,6 +167,7 @@ def main() -> None:
     parser = argparse.ArgumentParser(description=__doc__)
     parser.add_argument("cases", nargs="*", metavar="CASE", help=f"of {[*CASES]}; default: all")
     parser.add_argument("--output_dir", type=Path, default=RUNS)
+    parser.add_argument("--earlier", type=Path, help="a checkout of another commit")
     parser.add_argument("--timm_rate", type=float, help="in place of the best of three")
     flags = parser.parse_args()
     if others := set(flags.cases) - set(CASES):

@@ -87,7 +87,7 @@ def run_to_a_step(folder: Path, started: float) -> None:
         runpy.run_module("trainers.imagenet", run_name="__main__")
 
 
-def read_a_batch(folder: Path) -> None:
+def read_batches(folder: Path) -> None:
     """Does the command's work on the data alone. It could wait only for a lock."""
     import filelock
 
@@ -99,9 +99,10 @@ def read_a_batch(folder: Path) -> None:
         filelock.BaseFileLock, "acquire", autospec=True, side_effect=acquire
     ) as locks:
         data, augmentation = load_dataset(folder / "tree"), Augmentation("area", photometric=1.0)
-        next(iter(training_batches(data.train, ResizeRule(224, 224), augmentation, 256)))
+        for _ in training_batches(data.train, ResizeRule(224, 224), augmentation, 256).take(4):
+            time.sleep(1)  # as for a step, during which the queues fill
     print(
-        f"One of {NODES} has a batch after {time.time() - started:.0f} s and {locks.call_count} "
+        f"One of {NODES} has read 4 batches after {time.time() - started:.0f} s and {locks.call_count} "
         f"locks. The peak grew by {peak_megabytes() - imported} MB."
     )
 
@@ -126,7 +127,7 @@ def main() -> None:
         in_a_process(build, folder, flags.fraction)
         in_a_process(run_to_a_step, folder, time.time())
     in_a_process(run_to_a_step, folder, time.time())
-    in_a_process(read_a_batch, folder, copies=NODES)
+    in_a_process(read_batches, folder, copies=NODES)
 
 
 if __name__ == "__main__":

@@ -1,9 +1,9 @@
-"""Trains Network In Network's own rows of its Table 1, and prints each error beside the paper's.
+"""Trains the paper's Network In Network on CIFAR-10, and prints each error beside the paper's.
 
-python -m benchmarks.nin_table --data=tfds:cifar10
+python -m benchmarks.nin_table --data=tfds:cifar10 [ROW ...]
 
---max_steps=N shortens each run, and keeps the shape of its schedule. A run that is already in
---output_dir is resumed or reported.
+--epochs=N shortens the paper's recipes, and keeps the shape of their schedule. A run that is
+already in --output_dir is resumed or reported.
 """
 
 import argparse
@@ -11,28 +11,31 @@ from pathlib import Path
 
 from benchmarks.commands import run
 
-# The recipe, and the published test error on CIFAR-10. The table's other rows quote other papers.
+# The flag, and the published test error. The other rows of the paper's Table 1 quote other papers.
 ROWS = {
-    "NIN with dropout": ("nin_cifar10_unaugmented", 10.41),
-    "NIN with dropout and augmentation": ("nin_cifar10", 8.81),
+    "ours": ("--arch=nin", 8.81),
+    "augmented": ("--recipe=nin_cifar10", 8.81),
+    "unaugmented": ("--recipe=nin_cifar10_unaugmented", 10.41),
 }
 
 
 def main() -> None:
     parser = argparse.ArgumentParser(description=__doc__)
+    parser.add_argument("rows", nargs="*", metavar="ROW", help=f"of {[*ROWS]}; default: all")
     parser.add_argument("--data", required=True)
-    parser.add_argument("--max_steps", type=int, help="in place of the paper's 260 epochs")
+    parser.add_argument("--epochs", type=int, default=260, help="of the paper's recipes")
     parser.add_argument("--output_dir", type=Path, default=Path("runs/nin_table"))
     flags = parser.parse_args()
-    shared = [f"--data={flags.data}", "--export=false"]
-    shared += [f"--max_steps={flags.max_steps}"] if flags.max_steps else []
-    lines = ["| Network | Steps | Test error | The paper's |", "| --- " * 4 + "|"]
-    for name, (recipe, published) in ROWS.items():
-        folder = flags.output_dir / f"{recipe}-{flags.max_steps or 'whole'}"
-        metrics = run("train", *shared, f"--recipe={recipe}", f"--output_dir={folder}")
+    if others := set(flags.rows) - set(ROWS):
+        parser.error(f"unknown rows: {others}")
+    for name in flags.rows or ROWS:
+        flag, published = ROWS[name]
+        length = [] if name == "ours" else [f"--epochs={flags.epochs}"]
+        folder = flags.output_dir / (f"{name}-{flags.epochs}" if length else name)
+        metrics = run("train", f"--data={flags.data}", flag, *length, f"--output_dir={folder}")
+        curve = ", ".join(f"{100 * (1 - row['val_top1']):.1f}" for row in metrics["history"])
         error = 100 * (1 - metrics["keras"]["top1"])
-        lines.append(f"| {name} | {metrics['steps']:,} | {error:.2f}% | {published:.2f}% |")
-    print("\n".join(lines))
+        print(f"{flag}: {error:.2f}% against the paper's {published}%. By epoch: {curve}.")
 
 
 if __name__ == "__main__":

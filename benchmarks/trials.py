@@ -81,6 +81,8 @@ def _run(trial: Trial) -> Outcome:
     with tempfile.TemporaryDirectory() as folder:
         progress = Loop(task, schedule, cluster, Path(folder)).run()
     task.refresh_statistics(schedule.steps)
-    task.feed = replace(feed, dataset=scored)
-    costs = cost_table(model)
-    return Outcome(task.validate()["top1"], costs.parameters, costs.multiply_adds, progress.seconds)
+    top1, costs = (
+        Classification(replace(feed, dataset=scored)).validate()["top1"],
+        cost_table(model),
+    )
+    return Outcome(top1, costs.parameters, costs.multiply_adds, progress.seconds)

@@ -49,8 +49,8 @@ def NIN(
 
     Args:
         variant: "cifar10", "cifar100", "mnist", "svhn", or "imagenet" from the paper; "small" for
-            quick runs; "deep" and the larger "wide", which are more accurate on small images; or
-            "tiny" for microcontrollers.
+            quick runs; "deep", "wide" and "large", each more accurate on small images than the
+            last; or "tiny" for microcontrollers.
         include_top: Whether to end in the classifier, or in the features before it.
         weights: A .weights.h5 or .keras file. With other classes, the top is re-initialised.
         input_shape: (height, width, channels). By default the variant's.

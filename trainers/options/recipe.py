@@ -13,6 +13,7 @@ ARCHITECTURE_NAMES = (
     "nin_small",
     "nin_deep",
     "nin_wide",
+    "nin_large",
     "nin_tiny",
     "nin_mnist",
     "nin_svhn",
@@ -62,6 +63,8 @@ class Network:
         str | None, Option(values.name, "STAGE", "cut the network after this, such as 4c")
     ] = None
     initializer: float | None = None
+    identity_start: bool = False
+    """Some filters of each hidden convolution begin by passing its input on."""
     normalization: str | None = None
 
 
@@ -83,6 +86,8 @@ class Augmentation:
         float, Option(values.above_zero_up_to(1), "FRACTION", "of a photo, in a random crop")
     ] = 0.08
     mirror: Annotated[bool, switch("flip images, unless that changes their class")] = False
+    alternate: bool = False
+    """Mirror each image in every other epoch, and not at random."""
     photometric: Annotated[
         float, Option(values.strength, "STRENGTH", "of colour changes; 1: GoogLeNet's")
     ] = 0.0

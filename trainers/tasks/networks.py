@@ -14,6 +14,7 @@ from nin_keras.models.build import build_classifier
 from nin_keras.models.restore import stored_network
 from nin_keras.resizing import height_and_width
 from trainers.options.recipe import NETWORK_FIELDS, Recipe
+from trainers.tasks.identity_start import start_at_identity
 
 
 def architecture(name: str) -> Architecture:
@@ -46,7 +47,7 @@ def build_network(recipe: Recipe, labels: Labels, weights: str | None, **more: A
         if getattr(recipe, name) is not None:
             arguments[name] = getattr(recipe, name)
     assert recipe.image_size
-    return build_classifier(
+    model = build_classifier(
         network,
         labels=labels,
         weights=weights,
@@ -55,6 +56,9 @@ def build_network(recipe: Recipe, labels: Labels, weights: str | None, **more: A
         stretch=recipe.stretch,
         **arguments | more,
     )
+    if recipe.identity_start and not weights:
+        start_at_identity(model)
+    return model
 
 
 def freeze_through(model: keras.Model, stages: Sequence[Stage], last: str | None) -> str | None:

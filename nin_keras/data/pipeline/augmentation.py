@@ -39,6 +39,8 @@ class Augmentation:
         tint: Whether some are in coloured light.
         short_side: Larger photos are shrunk to this short side once, into the cache. They are then
             quicker to decode, and a small crop has less detail.
+        alternate: Whether `mirror` flips each image in every other epoch, and not at random, so
+            that two epochs never show it the same way round (Jordan, 2024).
     """
 
     crop: str = "none"
@@ -52,6 +54,7 @@ class Augmentation:
     dim: bool = False
     tint: bool = False
     short_side: int | None = None
+    alternate: bool = False
 
     def __post_init__(self) -> None:
         for name, is_valid, wanted in (

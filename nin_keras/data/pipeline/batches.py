@@ -20,7 +20,6 @@ from nin_keras.resizing import ResizeRule
 from nin_keras.threads import parallel_map
 
 DRAWS = {"shift": SHIFT_DRAWS, "mirror": 1, "area": AREA_DRAWS, "kernel": 1, "colour": COLOUR_DRAWS}
-BATCHES_AHEAD = 2
 # A large batch is varied in parts, since each step of that makes a copy.
 PIXELS_AT_ONCE, PARTS_AT_ONCE = 2**20, 4
 
@@ -74,6 +73,9 @@ def training_batches(
             plan["window"] = augment.frame_windows(sizes, area_draws, augmentation.min_area)
         if not augmentation.mirror:
             del plan["mirror"]
+        elif augmentation.alternate:
+            epochs = tf.cast(plan["turn"] // len(split), tf.int32)
+            plan["mirror"] = tf.cast((plan["index"] + epochs)[:, None] % 2, tf.float32)
         return plan
 
     def finish(pixels: tf.Tensor, plan: Plan) -> tuple[tf.Tensor, tf.Tensor]:
@@ -84,9 +86,11 @@ def training_batches(
     steps = order.batch_indices(split.truth.strata(), batch_size, seed, start, balanced)
     plans = order.batch_plans(steps, draws, batch_size, seed, shard, shards)
     plans = plans.map(without_autograph(with_windows))
-    loaded = _load(plans.rebatch(part, drop_remainder=True), reader, resize_rule, augmentation, part)
+    loaded = _load(
+        plans.rebatch(part, drop_remainder=True), reader, resize_rule, augmentation, part
+    )
     parts = loaded.map(without_autograph(finish), PARTS_AT_ONCE)
-    return parts.rebatch(size, drop_remainder=True).prefetch(BATCHES_AHEAD)
+    return parts.rebatch(size, drop_remainder=True).prefetch(1)
 
 
 def evaluation_batches(
@@ -125,7 +129,7 @@ def validation_batches(
         return tf.cast(resize_by_rule(image[None], resize_rule)[0] + 0.5, tf.uint8)
 
     images = tf.data.Dataset.range(len(split)).map(without_autograph(load), tf.data.AUTOTUNE)
-    batches = images.batch(batch_size).prefetch(BATCHES_AHEAD).as_numpy_iterator()
+    batches = images.batch(batch_size).prefetch(2).as_numpy_iterator()
     for start, batch in zip(range(0, len(split), batch_size), batches, strict=True):
         yield batch, split.targets[start : start + batch_size]
 

@@ -63,6 +63,8 @@ def batch_plans(
 ) -> tf.data.Dataset:
     """Returns one worker's part of each of the `steps`: each image's "index", and its draws.
 
+    Its "turn" counts the images that the run has had before it.
+
     Args:
         draws: For each stream, how many uniform numbers an image gets under each name.
     """
@@ -70,7 +72,8 @@ def batch_plans(
     own = slice(shard * size, (shard + 1) * size)
 
     def plan(step: tf.Tensor, indices: tf.Tensor) -> Plan:
-        planned = {"index": indices[own]}
+        turns = step * batch_size + tf.range(batch_size, dtype=tf.int64)
+        planned = {"index": indices[own], "turn": turns[own]}
         for stream, counts in draws.items():
             shape = [batch_size, sum(counts.values())]
             uniform = tf.random.stateless_uniform(shape, random_key(seed, stream, step))[own]

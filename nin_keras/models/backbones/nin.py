@@ -60,6 +60,11 @@ _WIDE = (
     Block(3, (224,), pooled=False),
     Block(3, (256, 256)),
 )
+# Twice the multiply-adds of the wide one, which gains more than twice the epochs do.
+_LARGE = tuple(
+    block._replace(filters=(filters,) * len(block.filters))
+    for block, filters in zip(_WIDE, (48, 64, 128, 128, 320, 320, 320, 384), strict=True)
+)
 # For microcontrollers: few channels where the maps are large, and each weight used in many places.
 _TINY = (
     Block(3, (16,)),
@@ -79,6 +84,7 @@ VARIANTS = {
     "small": Variant((28, 28, 3), 10, _SMALL),
     "deep": Variant((32, 32, 3), 10, _DEEP),
     "wide": Variant((32, 32, 3), 10, _WIDE),
+    "large": Variant((32, 32, 3), 10, _LARGE),
     "tiny": Variant((32, 32, 3), 10, _TINY),
 }
 

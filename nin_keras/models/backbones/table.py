@@ -16,6 +16,7 @@ ARCHITECTURES: dict[str, Architecture] = {
     "nin_small": _family("nin").architecture("small"),
     "nin_deep": _family("nin").architecture("deep"),
     "nin_wide": _family("nin").architecture("wide"),
+    "nin_large": _family("nin").architecture("large"),
     "nin_tiny": _family("nin").architecture("tiny"),
     "nin_mnist": _family("nin").architecture("mnist"),
     "nin_svhn": _family("nin").architecture("svhn"),

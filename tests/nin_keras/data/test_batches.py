@@ -1,4 +1,5 @@
 import itertools
+from dataclasses import replace
 
 import keras
 import numpy as np
@@ -8,6 +9,7 @@ from PIL import Image
 from nin_keras.data import Augmentation, evaluation_batches, load_dataset, training_batches
 from nin_keras.data.pipeline.batches import validation_batches
 from nin_keras.data.pipeline.order import batch_indices
+from nin_keras.data.targets import Targets
 from nin_keras.errors import InputError
 from nin_keras.resizing import ResizeRule
 
@@ -138,3 +140,27 @@ def test_validation_between_epochs_sees_what_evaluation_does(request, source, ru
         assert (images.dtype, targets.tolist()) == (np.uint8, own.tolist())
         assert np.abs(images.astype(int) - expected).mean((1, 2, 3)).max() < 1.5
     assert not list(validation_batches(split.take([]), rule, 4))
+
+
+@pytest.mark.parametrize("start", [0, 7])
+def test_alternating_shows_each_image_both_ways_in_any_two_epochs(arrays, start):
+    numbered = replace(arrays, truth=Targets(np.arange(14)))
+    augmentation = Augmentation(mirror=True, alternate=True)
+    stream = training_batches(numbered, ResizeRule(28, 28), augmentation, 4, start=start)
+    images, rows = map(np.concatenate, zip(*first(stream, 7), strict=True))
+    for row in range(14):
+        one, other = images[rows == row]
+        np.testing.assert_array_equal(one, other[:, ::-1])
+    plain = [(x == arrays.image(row)).all() for x, row in zip(images[:14], rows, strict=False)]
+    assert sum(plain) == 7
+
+
+def test_varying_a_batch_in_parts_changes_nothing(photos, monkeypatch):
+    augmentation = Augmentation("area", mirror=True, photometric=1, cutout=0.3)
+    whole = first(training_batches(photos, RULE, augmentation, 6), 3)
+    monkeypatch.setattr("nin_keras.data.pipeline.batches.PIXELS_AT_ONCE", 4 * 16 * 20)
+    stream = training_batches(photos, RULE, augmentation, 6)
+    assert stream.element_spec[0].shape == (6, 16, 20, 3)
+    for found, expected in zip(first(stream, 3), whole, strict=True):
+        np.testing.assert_allclose(found[0], expected[0], atol=1e-3)
+        np.testing.assert_array_equal(found[1], expected[1])

@@ -25,7 +25,7 @@ from tflite.converter import convert
 from trainers.options.recipe import Recipe
 from trainers.options.run import RunOptions
 from trainers.tasks.budget import Candidate, NothingFitsError, budget_record, try_networks
-from trainers.tasks.classification.defaults import TINY_NETWORK, WIDE_NETWORK
+from trainers.tasks.classification.defaults import LARGE_NETWORK, TINY_NETWORK
 from trainers.tasks.classification.probe import BATCH_SIZE, out_of_fold_logits, run_on_batch
 from trainers.tasks.networks import architecture, build_network
 
@@ -36,6 +36,8 @@ IMAGE_SIZES = tuple(range(224, 63, -16))
 SIZES_FOR_RAM = tuple(range(225, 64, -8))
 SIZES_FROM_SCRATCH = (*IMAGE_SIZES, 48, 32, 24)
 WIDTHS = (0.125, 0.25, 0.375, 0.5, 0.625, 0.75, 0.875, 1.0)
+# Any narrower, each network would have fewer weights than the one before it.
+NARROWEST = {TINY_NETWORK: 0.125, "nin_wide": 0.25, LARGE_NETWORK: 0.75}
 # Each of the tiny network's last cells sees 41 px, so it cannot use much larger photos.
 TINY_PHOTO_SIZE = 64
 IMAGES_FOR_ESTIMATE = 1_000
@@ -90,9 +92,8 @@ def _search_widths(options: RunOptions, dataset: Dataset, recipe: Recipe) -> dic
     networks = [
         (recipe.arch, width) for width in ([given["width"]] if "width" in given else WIDTHS)
     ]
-    if recipe.arch == WIDE_NETWORK and not given.keys() & {"arch", "width"}:
-        # At its narrowest, the wide network has fewer weights than the tiny one.
-        networks[:1] = [(TINY_NETWORK, width) for width in WIDTHS]
+    if recipe.arch == LARGE_NETWORK and not given.keys() & {"arch", "width"}:
+        networks = [(arch, x) for arch, least in NARROWEST.items() for x in WIDTHS if x >= least]
     own: Any = given.get("image_size", recipe.image_size)
     smaller = range(architecture(recipe.arch).least_size, min(height_and_width(own)))
     sizes = [own, *(x for x in SIZES_FROM_SCRATCH if x in smaller and "image_size" not in given)]

@@ -18,7 +18,8 @@ MOST_RATE_OF_CUT = 5e-4
 # DINOv2 is chosen for accuracy, which is higher here than at the size that it has as a teacher.
 PROBED_SIZE = 224
 STRIDE = 32
-TINY_NETWORK, WIDE_NETWORK = "nin_tiny", "nin_wide"
+TINY_NETWORK, LARGE_NETWORK = "nin_tiny", "nin_large"
+FEWEST_EPOCHS = 10
 
 
 def small_size(size: tuple[int, int] | None) -> int | None:
@@ -48,7 +49,7 @@ def small_images(images: int, optimizer: str | None, arch: str | None = None) ->
     )
     if images < MANY_SMALL_IMAGES:
         return quick
-    long = replace(quick, arch=WIDE_NETWORK, epochs=17)
+    long = replace(quick, arch=LARGE_NETWORK, epochs=_long_run(images))
     if optimizer not in (None, "muon"):
         return replace(long, batch_size=128, learning_rate=0.2, average_decay=0.998, warmup=0.15)
     muon = replace(
@@ -60,10 +61,17 @@ def small_images(images: int, optimizer: str | None, arch: str | None = None) ->
         schedule="linear",
         warmup=0.05,
     )
-    if arch != TINY_NETWORK:
-        return muon
-    # Its epochs are cheap, above all in batches that stay in the CPU's cache, and it overfits less.
-    return replace(muon, epochs=50, batch_size=128, learning_rate=0.005, weight_decay=0.15)
+    if arch == TINY_NETWORK:
+        # Its epochs are cheap, above all in batches that stay in the cache, and it overfits less.
+        epochs = _long_run(images, 2.95)
+        return replace(muon, epochs=epochs, batch_size=128, learning_rate=0.005, weight_decay=0.15)
+    is_stack = ARCHITECTURES[arch or long.arch].blueprint.builder == "NIN"
+    return replace(muon, identity_start=is_stack, alternate=True, label_smoothing=0.2)
+
+
+def _long_run(images: int, effort: float = 1) -> int:
+    """Returns the epochs. A larger set needs fewer: four times the images take twice the time."""
+    return max(round(effort * 3_800 / math.sqrt(images)), FEWEST_EPOCHS)
 
 
 def photos(images: int) -> Recipe:

@@ -1,12 +1,15 @@
 import keras
+import numpy as np
 import pytest
 
 import nin_keras
 from nin_keras.errors import InputError
+from nin_keras.labels import numbered_labels
 from nin_keras.models.backbones import ARCHITECTURES
 from nin_keras.models.build import build_classifier
 from trainers.options.run import RunOptions
 from trainers.tasks.classification.planning import resolve_recipe
+from trainers.tasks.networks import build_network
 
 
 def resolve(images=1000, native_size=None, replicas=1, overrides=(), **options):
@@ -127,13 +130,34 @@ def test_a_budget_needs_a_pretrained_network_that_can_be_cut(options):
         resolve(max_size_mb=2, **options)
 
 
-def test_many_small_images_get_the_wide_network_within_ten_epochs_of_the_papers():
+def test_many_small_images_get_the_large_network_within_twenty_epochs_of_the_papers():
     recipe = resolve(50_000, (32, 32))
-    wide, papers = (
-        nin_keras.models.cost_table(nin_keras.NIN(variant=name)) for name in ("wide", "cifar10")
+    large, papers = (
+        nin_keras.models.cost_table(nin_keras.NIN(variant=name)) for name in ("large", "cifar10")
     )
-    assert (recipe.arch, recipe.optimizer) == ("nin_wide", "muon")
-    assert 9 < recipe.epochs * wide.multiply_adds / papers.multiply_adds <= 10
+    assert (recipe.arch, recipe.optimizer) == ("nin_large", "muon")
+    assert 18 < recipe.epochs * large.multiply_adds / papers.multiply_adds <= 20
+
+
+def test_more_small_images_get_fewer_epochs_but_more_steps():
+    sizes = np.array([20_000, 50_000, 80_000, 600_000])
+    epochs = np.array([resolve(int(images), (32, 32)).epochs for images in sizes])
+    assert epochs.tolist() == [27, 17, 13, 10]
+    assert (np.diff(epochs * sizes) > 0).all()
+    assert resolve(50_000, (32, 32), overrides={"arch": "nin_tiny"}).epochs == 50
+
+
+def test_a_long_run_starts_nin_with_filters_that_pass_their_input_on():
+    recipe = resolve(50_000, (32, 32), overrides={"width": 0.125})
+    model = build_network(recipe, numbered_labels(100), None)
+    first, *hidden, top = (v.numpy() for v in model.trainable_variables if v.ndim == 4)
+    assert np.abs(first).min() > 0 < np.abs(top).min()
+    for kernel in hidden:
+        x = np.random.default_rng(0).normal(size=(2, 4, 4, kernel.shape[2])).astype("float32")
+        y = np.asarray(keras.ops.conv(x, kernel, padding="same"))
+        np.testing.assert_allclose(y[..., : x.shape[-1]], x, atol=1e-6)
+        assert y.std((0, 1, 2)).min() > 0
+    assert not resolve(50_000, (32, 32), overrides={"arch": "mobilenet_v4"}).identity_start
 
 
 @pytest.mark.parametrize(

@@ -34,8 +34,8 @@ def planned(monkeypatch):
     """Plans a run with its search. Sizes are estimated from the networks, with no conversion."""
 
     def estimate(options, dataset, recipe):
-        weights = {"nin_tiny": 0.08, "nin_wide": 1.8, "mobilenet_v4": 0.05}[recipe.arch]
-        size, area = weights * recipe.width**2, recipe.image_size**2
+        weights = {"nin_tiny": 0.08, "nin_wide": 1.8, "nin_large": 3.7, "mobilenet_v4": 0.05}
+        size, area = weights[recipe.arch] * recipe.width**2, recipe.image_size**2
         return Candidate(recipe.last_module, recipe.image_size, 1, size, None, size * area)
 
     monkeypatch.setattr(budget, "_measure", estimate)
@@ -79,7 +79,13 @@ def test_a_run_keeps_to_its_ram_and_says_what_it_needs(
 
 @pytest.mark.parametrize(
     ("size_mb", "arch", "width"),
-    [(2, "nin_wide", 1), (0.5, "nin_wide", 0.5), (0.096, "nin_tiny", 1), (0.03, "nin_tiny", 0.5)],
+    [
+        (4, "nin_large", 1),
+        (2, "nin_wide", 1),
+        (0.5, "nin_wide", 0.5),
+        (0.096, "nin_tiny", 1),
+        (0.03, "nin_tiny", 0.5),
+    ],
 )
 def test_many_small_images_get_the_largest_nin_that_fits(
     planned, colours, monkeypatch, size_mb, arch, width
