@@ -102,8 +102,8 @@ def read_batches(folder: Path) -> None:
         for _ in training_batches(data.train, ResizeRule(224, 224), augmentation, 256).take(4):
             time.sleep(1)  # as for a step, during which the queues fill
     print(
-        f"One of {NODES} has read 4 batches after {time.time() - started:.0f} s and {locks.call_count} "
-        f"locks. The peak grew by {peak_megabytes() - imported} MB."
+        f"One of {NODES} has read 4 batches after {time.time() - started:.0f} s, and took "
+        f"{locks.call_count} locks. The peak grew by {peak_megabytes() - imported} MB."
     )
 
 

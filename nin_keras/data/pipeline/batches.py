@@ -85,10 +85,8 @@ def training_batches(
 
     steps = order.batch_indices(split.truth.strata(), batch_size, seed, start, balanced)
     plans = order.batch_plans(steps, draws, batch_size, seed, shard, shards)
-    plans = plans.map(without_autograph(with_windows))
-    loaded = _load(
-        plans.rebatch(part, drop_remainder=True), reader, resize_rule, augmentation, part
-    )
+    plans = plans.map(without_autograph(with_windows)).rebatch(part, drop_remainder=True)
+    loaded = _load(plans, reader, resize_rule, augmentation, part)
     parts = loaded.map(without_autograph(finish), PARTS_AT_ONCE)
     return parts.rebatch(size, drop_remainder=True).prefetch(1)
 
