@@ -45,11 +45,14 @@ def papers_sgd(model: keras.Model, top: list[keras.Variable]) -> keras.optimizer
 def read(source: str) -> tuple[Arrays, Arrays]:
     if source.endswith(".npz"):
         with np.load(source) as file:
-            train, test = ((file[f"x_{x}"], file[f"y_{x}"].ravel()) for x in ("train", "test"))
+            parts = [(file[f"x_{name}"], file[f"y_{name}"].ravel()) for name in ("train", "test")]
+        train, test = ((x.reshape(*x.shape[:3], -1), y) for x, y in parts)  # grey has a channel too
         return train, test
     from nin_keras.data import load_dataset
 
     data = load_dataset(source)
+    if not data.image_size:
+        raise SystemExit("This recipe is for small images of one size, and these have several.")
     train, test = ((np.stack(list(x.photos())), x.targets) for x in (data.train, data.validation))
     return train, test
 
@@ -70,7 +73,7 @@ def batches(images: np.ndarray, targets: np.ndarray, augment: bool) -> Iterator[
 
 def main() -> None:
     parser = argparse.ArgumentParser(description="Trains NIN as its paper does.")
-    parser.add_argument("data", help="as for `trainers.train`, or an .npz file")
+    parser.add_argument("data", help="images of one size: a data source, or an .npz file")
     parser.add_argument("--epochs", type=int, default=260)
     parser.add_argument("--no_augmentation", action="store_true")
     parser.add_argument("--output", default="nin_paper")

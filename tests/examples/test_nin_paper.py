@@ -57,6 +57,12 @@ def test_augmented_images_are_shifted_and_mirrored_copies_with_their_own_targets
     assert np.ptp(found, axis=0).tolist() == [8, 8, 1]
 
 
+def test_grey_images_get_a_channel(tmp_path):
+    images, targets = np.zeros((2, 5, 6), np.uint8), np.arange(2)
+    np.savez(tmp_path / "a.npz", x_train=images, y_train=targets, x_test=images, y_test=targets)
+    assert [x.shape for x, _ in EXAMPLE["read"](f"{tmp_path}/a.npz")] == [(2, 5, 6, 1)] * 2
+
+
 if __name__ == "__main__":
     check_the_updates()
     EXAMPLE["main"]()

@@ -9,6 +9,8 @@ from typing import Any, ClassVar
 import keras
 
 from nin_keras.data import Dataset
+from nin_keras.data.dataset import shrunk
+from nin_keras.errors import InputError
 from nin_keras.models.model_file import load_model
 from nin_keras.resizing import ResizeRule, height_and_width
 from tflite.exporting import export_task
@@ -93,6 +95,13 @@ class Job(ABC):
         )
         min_area = recipe.min_area if recipe.crop in ("area", "frame") else 1.0
         train = dataset.train.with_detail(rule, min_area=min_area)
+        if recipe.short_side:
+            if recipe.short_side < (least := min(rule.height, rule.width)):
+                raise InputError(
+                    f"With `short_side={recipe.short_side}` the model would train only on enlarged "
+                    f"photos, and then meet sharp ones. Give at least {least}, or drop it."
+                )
+            shrunk(train, recipe.short_side)  # now, so that a full disk costs no earlier run
         # With no zoom, so that `evaluate` reads the same pixels and gives the same score.
         self.dataset = replace(
             dataset, train=train, validation=dataset.validation.with_detail(rule)

@@ -9,7 +9,7 @@ import numpy as np
 from PIL import Image
 
 from nin_keras.data.images.cache import REMEDY, require_room
-from nin_keras.data.images.storage import EncodedImages, Images
+from nin_keras.data.images.storage import ChangedPhotoError, EncodedImages, Images
 from nin_keras.data.images.validation import MAX_JPEG_SIDE
 from nin_keras.errors import InputError
 from nin_keras.files import cache_folder, write_atomically
@@ -24,13 +24,15 @@ BYTES_PER_PIXEL = 0.35
 def small_copies(images: Images, rows: np.ndarray, short_side: int) -> Images:
     """Returns the images, with those `rows` that have a longer short side shrunk to this one.
 
-    A copy is named by its original's contents, so it never goes out of date.
+    A copy is named by its original's contents, so it never goes out of date. Images in memory need
+    no decoding, and stay as they are.
     """
     if not isinstance(images, EncodedImages):
         return images
     sizes = images.sizes()[rows]
     sizes = np.rint(sizes * (short_side / sizes.min(1, keepdims=True))).astype(int)
     shrinks = (sizes < images.sizes()[rows]).all(1) & (sizes.max(1) <= MAX_JPEG_SIDE)
+    shrinks &= images.table["digest"][rows] != np.void(bytes(16))  # arrays that joined photos
     rows, sizes = rows[shrinks], sizes[shrinks]
     folder, paths, table = cache_folder() / f"small-v1/{short_side}", [*images.paths], images.table
     for row in rows.tolist():
@@ -41,6 +43,8 @@ def small_copies(images: Images, rows: np.ndarray, short_side: int) -> Images:
     def make(place: int) -> None:
         if not _length(path := paths[rows[place]]):
             pixels = Image.fromarray(resize(images.image(rows[place]), *sizes[place]))
+            if not images.is_intact(rows[place], since=0):
+                raise ChangedPhotoError.of(images.paths[rows[place]], "its contents differ")
             pixels.save(encoded := io.BytesIO(), "JPEG", quality=QUALITY)
             write_atomically(path, encoded.getvalue())
         lengths[place] = _length(path)

@@ -6,7 +6,7 @@ from typing import Any
 import numpy as np
 import tensorflow as tf
 
-from nin_keras.data.dataset import Split, shrunk
+from nin_keras.data.dataset import Split, places_in_class, shrunk
 from nin_keras.data.images.storage import ArrayImages
 from nin_keras.data.pipeline import augmentation as augment
 from nin_keras.data.pipeline import decoding, order
@@ -64,6 +64,10 @@ def training_batches(
     if augmentation.cutout:
         draws[CUTOUT] = {"cutout": CUTOUT_DRAWS}
 
+    if augmentation.alternate:
+        # So that half of each class is flipped in an epoch, in whatever order the classes come.
+        places = tf.constant(places_in_class(split.truth.strata()), tf.int32)
+
     def with_windows(plan: Plan) -> Plan:
         sizes, area_draws = tf.gather(reader.sizes, plan["index"]), plan.pop("area")
         if augmentation.crop == "area":
@@ -75,7 +79,8 @@ def training_batches(
             del plan["mirror"]
         elif augmentation.alternate:
             epochs = tf.cast(plan["turn"] // len(split), tf.int32)
-            plan["mirror"] = tf.cast((plan["index"] + epochs)[:, None] % 2, tf.float32)
+            flips = tf.gather(places, plan["index"]) + epochs
+            plan["mirror"] = tf.cast(flips[:, None] % 2, tf.float32)
         return plan
 
     def finish(pixels: tf.Tensor, plan: Plan) -> tuple[tf.Tensor, tf.Tensor]:
@@ -111,7 +116,7 @@ def evaluation_batches(
 def validation_batches(
     split: Split, resize_rule: ResizeRule, batch_size: int
 ) -> Iterator[tuple[np.ndarray, np.ndarray]]:
-    """As `evaluation_batches`, to about a level of each pixel, but it can use any number of cores.
+    """As `evaluation_batches`, to a few levels of each pixel, but it can use any number of cores.
 
     Those decode in Pillow, where Python's lock allows only a few thousand photos a second.
     """

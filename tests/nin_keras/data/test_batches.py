@@ -6,10 +6,11 @@ import numpy as np
 import pytest
 from PIL import Image
 
-from nin_keras.data import Augmentation, evaluation_batches, load_dataset, training_batches
+from nin_keras.data import Augmentation, Split, evaluation_batches, load_dataset, training_batches
+from nin_keras.data.images.storage import ArrayImages
 from nin_keras.data.pipeline.batches import validation_batches
 from nin_keras.data.pipeline.order import batch_indices
-from nin_keras.data.targets import Targets
+from nin_keras.data.targets import Classes, Targets
 from nin_keras.errors import InputError
 from nin_keras.resizing import ResizeRule
 
@@ -164,3 +165,11 @@ def test_varying_a_batch_in_parts_changes_nothing(photos, monkeypatch):
     for found, expected in zip(first(stream, 3), whole, strict=True):
         np.testing.assert_allclose(found[0], expected[0], atol=1e-3)
         np.testing.assert_array_equal(found[1], expected[1])
+
+
+def test_alternating_flips_half_of_each_class_when_they_take_turns():
+    images = np.tile(np.uint8([0, 255])[:, None], (8, 2, 1, 3))
+    split = Split(ArrayImages(images, (("arrays", 8),)), np.arange(8), Classes(np.arange(8) % 2))
+    stream = training_batches(split, ResizeRule(2, 2), Augmentation(mirror=True, alternate=True), 8)
+    ((found, targets),) = first(stream, 1)
+    assert np.bincount(targets[found[:, 0, 0, 0] > 0]).tolist() == [2, 2]

@@ -1,13 +1,17 @@
 import shutil
+from pathlib import Path
 from types import SimpleNamespace
 
 import numpy as np
 import pytest
 from PIL import Image
 
-from nin_keras.data import Augmentation, load_dataset
+from nin_keras.data import Augmentation, Split, load_dataset
 from nin_keras.data.dataset import pixel_hashes, shrunk
 from nin_keras.data.images import small_copies
+from nin_keras.data.images.joining import concatenated
+from nin_keras.data.images.storage import ArrayImages
+from nin_keras.data.targets import Targets
 from nin_keras.errors import InputError
 
 SIZES = [(120, 160), (200, 90), (30, 500), (48, 48), (1500, 1600)]
@@ -53,3 +57,20 @@ def test_a_full_disk_is_refused(split, monkeypatch):
     monkeypatch.setattr(shutil, "disk_usage", lambda _: SimpleNamespace(free=100))
     with pytest.raises(InputError, match="needs about"):
         shrunk(split, 48)
+
+
+def test_a_photo_that_changed_after_its_check_leaves_no_copy(split):
+    path = Path(split.name(0))
+    content, expected = path.read_bytes(), split.image(0).mean((0, 1))
+    Image.new("RGB", (160, 120), "red").save(path)
+    with pytest.raises(InputError, match=r"0\.jpg changed"):
+        shrunk(split, 48)
+    path.write_bytes(content)
+    np.testing.assert_allclose(shrunk(split, 48).image(0).mean((0, 1)), expected, atol=1)
+
+
+def test_arrays_that_were_joined_to_photos_stay_as_they_are(split):
+    levels = np.arange(10, 250, 60, dtype=np.uint8)
+    arrays = ArrayImages(np.tile(levels[:, None, None, None], (60, 60, 3)), (("arrays", 4),))
+    both = Split(concatenated(arrays, split._images), np.arange(4), Targets(levels))
+    np.testing.assert_array_equal(list(shrunk(both, 48).photos()), arrays.pixels)
