@@ -92,11 +92,14 @@ class LiveFeed:
 
         return batches.map(without_autograph(look_up))
 
-    def validation(self, size: int) -> Batches:
-        """Gives this worker's part of the validation set."""
+    @property
+    def own_validation(self) -> Split:
+        """This worker's part of the validation set."""
         cluster, split = self.cluster, self.dataset.validation
-        own = split.take(np.arange(cluster.index, len(split), cluster.size))
-        return validation_batches(own, self.model.resize_rule, size)
+        return split.take(np.arange(cluster.index, len(split), cluster.size))
+
+    def validation(self, size: int) -> Batches:
+        return validation_batches(self.own_validation, self.model.resize_rule, size)
 
     def plain(self, split: Split, rows: np.ndarray) -> Batches:
         """Gives those images as evaluation sees them, with their positions."""
@@ -160,8 +163,10 @@ class CachedFeed:
 
     @cached_property
     def _validation(self) -> FeatureCache:
-        count = len(self._live.dataset.validation) // self._live.cluster.size
-        return self._add(FeatureCache(self._shape), self._live.validation(BATCH_SIZE), count)
+        # It is read only once, so it can have the very pixels of the final evaluation.
+        own, rule = self._live.own_validation, self._live.model.resize_rule
+        batches = evaluation_batches(own, rule, BATCH_SIZE)
+        return self._add(FeatureCache(self._shape), batches, len(own))
 
     def _add(self, cache: FeatureCache, batches: Batches, total: int) -> FeatureCache:
         largest = np.finfo(DTYPE).max
