@@ -126,10 +126,7 @@ def validation_batches(
     reader = reader_of(split.with_detail(resize_rule))
 
     def load(index: tf.Tensor) -> tf.Tensor:
-        image = reader.whole(index)
-        if _fits(reader.size, resize_rule):
-            return image
-        return tf.cast(resize_by_rule(image[None], resize_rule)[0] + 0.5, tf.uint8)
+        return tf.cast(resize_by_rule(reader.whole(index)[None], resize_rule)[0] + 0.5, tf.uint8)
 
     images = tf.data.Dataset.range(len(split)).map(without_autograph(load), tf.data.AUTOTUNE)
     batches = images.batch(batch_size).prefetch(2).as_numpy_iterator()

@@ -173,3 +173,10 @@ def test_alternating_flips_half_of_each_class_when_they_take_turns():
     stream = training_batches(split, ResizeRule(2, 2), Augmentation(mirror=True, alternate=True), 8)
     ((found, targets),) = first(stream, 1)
     assert np.bincount(targets[found[:, 0, 0, 0] > 0]).tolist() == [2, 2]
+
+
+@pytest.mark.parametrize("stretch", [False, True])
+def test_validation_leaves_photos_of_the_inputs_size_as_they_are(write_photos, tmp_path, stretch):
+    split = load_dataset(write_photos(tmp_path, "a/1.png"), validation_fraction=None).validation
+    [(images, _)] = validation_batches(split, ResizeRule(24, 32, stretch=stretch), 4)
+    np.testing.assert_array_equal(images[0], split.image(0))
