@@ -29,9 +29,9 @@ def small_copies(images: Images, rows: np.ndarray, short_side: int) -> Images:
     """
     if not isinstance(images, EncodedImages):
         return images
-    sizes = images.sizes()[rows]
-    sizes = np.rint(sizes * (short_side / sizes.min(1, keepdims=True))).astype(int)
-    shrinks = (sizes < images.sizes()[rows]).all(1) & (sizes.max(1) <= MAX_JPEG_SIDE)
+    before = images.sizes()[rows]
+    sizes = np.rint(before * (short_side / before.min(1, keepdims=True))).astype(int)
+    shrinks = (sizes < before).all(1) & (sizes.max(1) <= MAX_JPEG_SIDE)
     shrinks &= images.table["digest"][rows] != np.void(bytes(16))  # arrays that joined photos
     rows, sizes = rows[shrinks], sizes[shrinks]
     folder, paths, table = cache_folder() / f"small-v1/{short_side}", [*images.paths], images.table

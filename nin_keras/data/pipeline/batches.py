@@ -64,9 +64,10 @@ def training_batches(
     if augmentation.cutout:
         draws[CUTOUT] = {"cutout": CUTOUT_DRAWS}
 
+    strata = split.truth.strata()
     if augmentation.alternate:
         # So that half of each class is flipped in an epoch, in whatever order the classes come.
-        places = tf.constant(places_in_class(split.truth.strata()), tf.int32)
+        places = tf.constant(places_in_class(strata), tf.int32)
 
     def with_windows(plan: Plan) -> Plan:
         sizes, area_draws = tf.gather(reader.sizes, plan["index"]), plan.pop("area")
@@ -88,7 +89,7 @@ def training_batches(
         shape = [part, resize_rule.height, resize_rule.width, 3]
         return tf.ensure_shape(pixels, shape), tf.gather(targets, plan["index"])
 
-    steps = order.batch_indices(split.truth.strata(), batch_size, seed, start, balanced)
+    steps = order.batch_indices(strata, batch_size, seed, start, balanced)
     plans = order.batch_plans(steps, draws, batch_size, seed, shard, shards)
     plans = plans.map(without_autograph(with_windows)).rebatch(part, drop_remainder=True)
     loaded = _load(plans, reader, resize_rule, augmentation, part)

@@ -61,9 +61,15 @@ _WIDE = (
     Block(3, (256, 256)),
 )
 # Twice the multiply-adds of the wide one, which gains more than twice the epochs do.
-_LARGE = tuple(
-    block._replace(filters=(filters,) * len(block.filters))
-    for block, filters in zip(_WIDE, (48, 64, 128, 128, 320, 320, 320, 384), strict=True)
+_LARGE = (
+    Block(3, (48,)),
+    Block(3, (64,), pooled=False),
+    Block(3, (128,)),
+    Block(3, (128,), pooled=False),
+    Block(3, (320,)),
+    Block(3, (320,), pooled=False),
+    Block(3, (320,), pooled=False),
+    Block(3, (384, 384)),
 )
 # For microcontrollers: few channels where the maps are large, and each weight used in many places.
 _TINY = (
