@@ -32,6 +32,8 @@ def open_page(browser):
     def visit(path, **options):
         contexts.append(browser.new_context(**options))
         page = contexts[-1].new_page()
+        # All within one second, however slow the machine. Each page's tables need their own names.
+        page.clock.set_fixed_time(f"2026-01-01T12:00:00.{len(contexts):03}Z")
         page.on("pageerror", lambda error: faults.append(error))
         page.on("console", lambda message: faults.append(message.text))
         page.goto(Path(path).as_uri())

@@ -122,7 +122,10 @@ function table() {
 /** Each table gets a new name. A browser would add " (1)", and the command would read the old. */
 function save() {
   const local = new Date(Date.now() - new Date().getTimezoneOffset() * 60_000);
-  const stamp = local.toISOString().slice(0, 19).replace(/[-:]/g, "").replace("T", "-");
+  const stamp = local
+    .toISOString()
+    .replace(/[-:.Z]/g, "")
+    .replace("T", "-");
   const text = table();
   work = { ...work, stamp, table: text };
   // Excel needs a byte order mark to read more than ASCII.
