@@ -39,7 +39,7 @@ def own_photo_names(file: Path, stated: str = "") -> tuple[str, ...]:
 
 def uploaded_names(path: str) -> tuple[str, ...]:
     """Label Studio puts eight digits before a photo's name, which the user's own copy lacks."""
-    path = re.sub(r".*[?&]d=|\?.*", "", path)  # /data/local-files/?d=PATH, or a signed address
+    path = re.sub(r"^.*[?&]d=|\?.*", "", path)  # /data/local-files/?d=PATH, or a signed address
     return path, re.sub(r"(?<![^/\\])[\da-f]{8}(-|__)(?=[^/\\]+$)", "", path)
 
 

@@ -124,6 +124,10 @@ def with_suffix(files: Iterable[Path], *suffixes: str) -> list[Path]:
 
 
 def marked(files: Iterable[Path], mark: str, *suffixes: str) -> list[Path]:
-    """Returns the files in whose first 20 MB the pattern `mark` is found, in UTF-8 or UTF-16."""
+    """Returns the files in whose first 20 MB the pattern `mark` is found, in UTF-8 or UTF-16.
+
+    Any stray file is searched. So a mark that skips ahead must start from one place, as in
+    `(?s)^(?>.*?first).*?second`, or its time grows with the square of the file's size.
+    """
     search = re.compile(os.fsencode(mark)).search
     return [f for f in with_suffix(files, *suffixes) if search(peek(f).replace(b"\0", b""))]

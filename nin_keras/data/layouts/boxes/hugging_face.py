@@ -16,10 +16,11 @@ from nin_keras.text_files import read_text
 
 CLASS_KEYS = ("category", "categories", "label", "labels", "category_id", "class", "classes")
 BOX_KEYS = ("bboxes", "boxes")
+HAS_BOXES = r'(?m)^(?>.*?"objects"\s*:).*"bbox"|"b?box(es)?"\s*:\s*\[\s*\['
 
 
 def recognise(source: Source, files: list[Path]) -> list[Path]:
-    return marked(files, r'"objects"\s*:[^\n]*"bbox"|"b?box(es)?"\s*:\s*\[\s*\[', *JSON_SUFFIXES)
+    return marked(files, HAS_BOXES, *JSON_SUFFIXES)
 
 
 def read(files: list[Path], found: Labelling) -> None:

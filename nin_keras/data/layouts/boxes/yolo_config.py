@@ -25,7 +25,7 @@ DEEPEST = 50
 CONFIG_SUFFIXES = (".yaml", ".yml", ".data")
 LIST_SUFFIXES = (".names", ".labels")
 LISTS = ("classes.txt", "_classes.txt", "labels.txt")
-NAMES_KEY = re.compile(rb"^\W*names\W*[:=]", re.MULTILINE)
+NAMES_KEY = re.compile(rb"^[^\w\n]*names\W*[:=]", re.MULTILINE)
 
 
 @dataclass(frozen=True)

@@ -18,7 +18,7 @@ from nin_keras.data.wording import some
 from nin_keras.errors import InputError
 
 KNOWN_HEADINGS = {*headings.CLASS_PATH, *headings.LABEL}
-FRACTION = re.compile(r"-?\d*[.,]\d*[1-9]\d*")
+FRACTION = re.compile(r"-?\d*[.,]0*[1-9]\d*")
 # Beside class folders, such a column describes the photos, and is no second set of labels.
 ABOUT_PHOTOS = re.compile(
     r"(?i)author|photographer|credit|owner|licen[cs]e|copyright|source|url|camera|device|date|time"

@@ -13,7 +13,7 @@ from nin_keras.data.layouts.values import Box, class_name, numbers, to_corners
 from nin_keras.files import UnreadableError
 
 # Turi Create, its forerunner, calls the photo "path".
-BY_PATH = r'(?s)\A[^\w{]*\[(?=.*?"path"\s*:).*?"coordinates"\s*:\s*\{'
+BY_PATH = r'(?s)\A[^\w{[]*\[(?=.*?"path"\s*:).*?"coordinates"\s*:\s*\{'
 
 
 def recognise(source: Source, files: list[Path]) -> list[Path]:

@@ -9,7 +9,7 @@ from nin_keras.errors import InputError
 VIA = "is from VIA, the VGG Image Annotator. In VIA, choose Export Annotations (COCO format)."
 MARKS = {
     (r'shape_attributes|"_via_|"vid"\s*:', ".json", ".csv"): VIA,
-    (r'(?s)"annotation_id"\s*:.*?"lead_time"', ".json"): (
+    (r'(?s)\A(?>.*?"annotation_id"\s*:).*?"lead_time"', ".json"): (
         "is Label Studio's JSON-MIN. In Label Studio, export it as JSON."
     ),
     (r'""(rectangle|polygon)labels""', ".csv", ".tsv"): (

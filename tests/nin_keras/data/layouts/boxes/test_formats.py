@@ -127,6 +127,21 @@ def test_other_files_leave_a_voc_folder_as_it_was(folder, tree, caplog):
     assert [name for name in named if name not in caplog.text] == []
 
 
+@pytest.mark.parametrize(
+    ("name", "repeated", "count"),
+    [
+        ("deep.json", "[", 2_000_000),
+        ("reviews.json", '{"annotation_id": 1},', 500_000),
+        ("counts.jsonl", '{"objects": 1},', 1_000_000),
+        ("spaced.yaml", "\n", 1_900_000),
+    ],
+)
+def test_large_stray_file_is_passed_over(folder, tree, name, repeated, count):
+    # A search that started again at each repeat would take hours.
+    clean = load(folder, 0.2).fingerprint
+    assert load(tree({name: "[" + repeated * count}), 0.2).fingerprint == clean
+
+
 @pytest.mark.parametrize("name", ["val.json", "valid/_annotations.coco.json"])
 def test_an_empty_file_that_should_hold_a_split_stops_the_run(folder, tree, name):
     with pytest.raises(InputError, match="is not valid JSON"):
