@@ -29,12 +29,13 @@ def small_copies(images: Images, rows: np.ndarray, short_side: int) -> Images:
     """
     if not isinstance(images, EncodedImages):
         return images
-    before = images.sizes()[rows]
-    sizes = np.rint(before * (short_side / before.min(1, keepdims=True))).astype(int)
-    shrinks = (sizes < before).all(1) & (sizes.max(1) <= MAX_JPEG_SIDE)
+    # From the original's size, since every run shares the copy, at whatever detail it reads.
+    full = images.full_sizes()[rows]
+    sizes = np.rint(full * (short_side / full.min(1, keepdims=True))).astype(int)
+    shrinks = (sizes < images.sizes()[rows]).all(1) & (sizes.max(1) <= MAX_JPEG_SIDE)
     shrinks &= images.table["digest"][rows] != np.void(bytes(16))  # arrays that joined photos
     rows, sizes = rows[shrinks], sizes[shrinks]
-    folder, paths, table = cache_folder() / f"small-v1/{short_side}", [*images.paths], images.table
+    folder, paths, table = cache_folder() / f"small-v2/{short_side}", [*images.paths], images.table
     for row in rows.tolist():
         digest = table["digest"][row].tobytes().hex()
         paths[row] = f"{folder}/{digest[:2]}/{digest}"

@@ -13,6 +13,7 @@ from nin_keras.data.images.joining import concatenated
 from nin_keras.data.images.storage import ArrayImages
 from nin_keras.data.targets import Targets
 from nin_keras.errors import InputError
+from nin_keras.resizing import ResizeRule
 
 SIZES = [(120, 160), (200, 90), (30, 500), (48, 48), (1500, 1600)]
 
@@ -35,6 +36,15 @@ def test_only_larger_photos_shrink_and_all_keep_their_identity(split):
         assert np.abs(image.astype(int) - expected).mean() < 2
     assert pixel_hashes(small).tolist() == pixel_hashes(split).tolist()
     assert shrunk(split, 1200).image(4).shape == (1200, 1280, 3)
+
+
+def test_a_copy_has_one_size_at_whatever_detail_its_photo_was_read(tmp_path, picture):
+    (folder := tmp_path / "photos/a").mkdir(parents=True)
+    picture(0, 1512, 2016).save(folder / "phone.jpg")
+    split = load_dataset(folder.parent, validation_fraction=None).validation
+    for min_area in (1.0, 0.2, 0.15, 0.1, 0.08):
+        small = shrunk(split.with_detail(ResizeRule(320, 320), min_area=min_area), 320)
+        assert small.image(0).shape[:2] == tuple(small._images.sizes()[0]) == (320, 427)
 
 
 def test_training_reads_the_copies_and_they_are_made_once(split, as_trained, tmp_path):

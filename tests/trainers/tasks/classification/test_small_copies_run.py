@@ -13,5 +13,5 @@ def test_a_run_trains_on_small_copies_that_are_no_smaller_than_its_input(
     with pytest.raises(InputError, match="Give at least 8"):
         api.train(colours, short_side=7, **options)
     metrics = api.train(colours, short_side=10, **options).metrics
-    copies = list((tmp_path / "cache/small-v1/10").glob("*/*"))
+    copies = list((tmp_path / "cache/small-v2/10").glob("*/*"))
     assert (metrics["settings"]["short_side"], len(copies)) == (10, metrics["data"]["train_images"])
