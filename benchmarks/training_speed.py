@@ -23,6 +23,7 @@ PAIRS = (
     ("trainer", "PyTorch"),
     ("trainer", "trainer without Winograd"),
     ("trainer in bfloat16", "trainer"),
+    ("trainer in bfloat16", "bfloat16 without Winograd"),
     ("trainer in bfloat16", "PyTorch in bfloat16"),
 )
 
@@ -54,8 +55,15 @@ def work_on(arch: str, images: ArrayLike, targets: ArrayLike) -> Work:
 def contenders(work: Work, bfloat16: bool) -> dict[str, Contender]:
     trainer = Contender("ours.train", work, "float32")
     if work.arch == "nin_deep":  # which the peers do not have
-        directly = Contender("ours.train_directly", work)
-        return {"trainer": trainer, "trainer without Winograd": directly}
+        own = {
+            "trainer": trainer,
+            "trainer without Winograd": Contender("ours.train_directly", work, "float32"),
+        }
+        in_halves = {
+            "trainer in bfloat16": Contender("ours.train", work, "bfloat16"),
+            "bfloat16 without Winograd": Contender("ours.train_directly", work, "bfloat16"),
+        }
+        return own | in_halves if bfloat16 else own
     float32 = {
         "trainer": trainer,
         "our layers in fit": Contender("ours.fit", work),

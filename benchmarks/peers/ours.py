@@ -69,9 +69,9 @@ def train(work: Work, precision: str, tick: Tick) -> None:
         Loop(task, schedule, cluster, Path(folder), checkpoint_seconds=ENDLESS).run()
 
 
-def train_directly(work: Work, tick: Tick) -> None:
+def train_directly(work: Work, precision: str, tick: Tick) -> None:
     winograd.LEAST_GAIN = float("inf")
-    train(work, "float32", tick)
+    train(work, precision, tick)
 
 
 def fit(work: Work, tick: Tick) -> None:

@@ -26,15 +26,23 @@ class Conv2D(keras.layers.Conv2D):
         from nin_keras.layers import winograd
 
         if self.kernel_size == (1, 1):
-            channels = inputs.shape[-1]
-            rows = tf.reshape(inputs, [-1, channels]) @ tf.reshape(self.kernel, [channels, -1])
-            outputs = tf.reshape(rows, tf.concat([tf.shape(inputs)[:-1], [self.filters]], 0))
-            outputs.set_shape([*inputs.shape[:-1], self.filters])
-        elif axes := winograd.tiling_that_pays(inputs, self.kernel.shape, self.padding):
-            outputs = winograd.convolve(inputs, self.kernel, *axes)
-        else:
-            return super().call(inputs)
-        return _finish(self, outputs)
+            return self._as_product(inputs)
+        if axes := winograd.tiling_that_pays(inputs, self.kernel.shape, self.padding):
+            return _finish(self, winograd.convolve(inputs, self.kernel, *axes))
+        return super().call(inputs)
+
+    def _as_product(self, inputs: Any) -> Any:
+        def as_maps(rows: Any) -> Any:
+            maps = tf.reshape(rows, tf.concat([tf.shape(inputs)[:-1], [self.filters]], 0))
+            maps.set_shape([*inputs.shape[:-1], self.filters])
+            return maps
+
+        channels = inputs.shape[-1]
+        rows = tf.reshape(inputs, [-1, channels]) @ tf.reshape(self.kernel, [channels, -1])
+        # oneDNN fuses a bias and a ReLU that follow at once. Other activations may need the maps.
+        if self.activation is keras.activations.relu:
+            return as_maps(_finish(self, rows))
+        return _finish(self, as_maps(rows))
 
 
 @keras.saving.register_keras_serializable("nin_keras")

@@ -20,8 +20,10 @@ TILES = (4, 5)
 _SIMD = np.show_config(mode="dicts")["SIMD Extensions"]
 _EXTENSIONS = {*_SIMD["baseline"], *_SIMD.get("found", [])}
 HAS_AVX512 = not _EXTENSIONS.isdisjoint({"AVX512F", "X86_V4"})
-# Elsewhere bfloat16 is emulated, or has matrix units (Sapphire Rapids' AMX) that outrun the memory.
-SUITS_BFLOAT16 = HAS_AVX512 and IsMklEnabled() and "AVX512_SPR" not in _EXTENSIONS
+# Elsewhere bfloat16 is emulated.
+SUITS_BFLOAT16 = HAS_AVX512 and IsMklEnabled()
+# Its matrix units convolve bfloat16 faster directly, unless a row of the map leaves them half idle.
+HAS_AMX, WIDEST_WITH_AMX = "AVX512_SPR" in _EXTENSIONS, 8
 # The cost of moving a value through memory, in multiply-adds. Wider vectors speed up only those.
 # Without oneDNN, TensorFlow does not pool its memory, and each large tensor faults its pages in.
 VALUE_COST = (64 if HAS_AVX512 else 32) * (1 if IsMklEnabled() else 4)
@@ -102,6 +104,8 @@ def tiling_that_pays(images: Any, kernel_shape: Any, padding: str) -> tuple[Axis
     if images.dtype == tf.bfloat16 and SUITS_BFLOAT16:
         # With more points the work is done in float32, at half the speed.
         ways = [(FEW_POINTS, 1.0), (POINTS, 0.5)]
+        if HAS_AMX:
+            ways = ways[:1] if sides[1] <= WIDEST_WITH_AMX else []
     for points, speed in ways:
         rows, columns = (Axis.tiled(sides[n], kernel_shape[n], padding, points) for n in (0, 1))
         if rows and columns:

@@ -64,24 +64,29 @@ def test_winograd_equals_the_direct_convolution(batch, size, kernel, widths, pad
         )
 
 
-@pytest.mark.parametrize(("size", "kernel"), [((16, 16), 5), ((8, 12), 3), ((14, 7), 3)])
+@pytest.mark.parametrize(
+    ("size", "kernel"), [((16, 16), 5), ((8, 12), 3), ((14, 7), 3), ((4, 4), 1)]
+)
 @pytest.mark.parametrize("batch", [0, 3])
 def test_the_papers_layers_train_at_any_batch(size, kernel, batch):
     # A replica can be left with no images by the last batch of an epoch.
     options = {"filters": 192, "kernel_size": kernel, "padding": "same"}
+    options["activation"] = "relu" if kernel == 1 else None
     assert "Conv2D" not in operators(Conv2D(**options), (None, *size, 192))
     assert_trains_as_keras(Conv2D, (batch, *size, 192), known_batch=False, **options)
 
 
 @pytest.mark.parametrize(("size", "kernel", "error"), [(8, 3, 0.02), (7, 3, 0.02), (16, 5, 0.005)])
-@pytest.mark.parametrize("suits", [True, False])
-def test_bfloat16_is_near_float32_either_way(size, kernel, error, suits, monkeypatch):
+@pytest.mark.parametrize(("suits", "amx"), [(True, False), (True, True), (False, False)])
+def test_bfloat16_is_near_float32_either_way(size, kernel, error, suits, amx, monkeypatch):
     monkeypatch.setattr(winograd, "SUITS_BFLOAT16", suits)
+    monkeypatch.setattr(winograd, "HAS_AMX", amx)
     monkeypatch.setattr(winograd, "LEAST_GAIN", 0)
     x = np.random.default_rng(0).normal(size=(2, size, size, 16)).astype(np.float32)
     options = {"filters": 16, "kernel_size": kernel, "padding": "same", "use_bias": False}
     ours, stock = Conv2D(**options, dtype="mixed_bfloat16"), keras.layers.Conv2D(**options)
-    assert ("Conv2D" in operators(Conv2D.from_config(ours.get_config()), x.shape)) != suits
+    is_direct = "Conv2D" in operators(Conv2D.from_config(ours.get_config()), x.shape)
+    assert is_direct == (not suits or (amx and size == 16))
     for found, expected in zip(results(ours, x, True), results(stock, x, True), strict=True):
         assert np.linalg.norm(found - expected) < error * np.linalg.norm(expected)
 
@@ -92,6 +97,8 @@ def test_bfloat16_is_near_float32_either_way(size, kernel, error, suits, monkeyp
     [
         {},
         {"use_bias": False, "activation": "tanh"},
+        {"activation": "relu"},
+        {"activation": lambda maps: maps - keras.ops.mean(maps, (1, 2), keepdims=True) / 2},
         {"strides": 2},
         {"kernel_size": (1, 3)},
         {"kernel_size": 7, "padding": "same"},
@@ -99,7 +106,7 @@ def test_bfloat16_is_near_float32_either_way(size, kernel, error, suits, monkeyp
         {"groups": 2},
         {"dtype": "mixed_bfloat16", "tolerance": 5e-2},
     ],
-    ids=str,
+    ids=lambda options: "-".join(options),
 )
 def test_every_option_keeps_its_meaning(kernel, options, monkeypatch):
     monkeypatch.setattr(winograd, "LEAST_GAIN", 0)
