@@ -35,7 +35,7 @@ def size_of(folder: Path) -> int:
 
 def build(folder: Path, fraction: float) -> None:
     from nin_keras.data.images.cache import open_cache, stamp_of
-    from nin_keras.data.images.index import index_files
+    from nin_keras.data.images.index import ENTRY_BYTES, index_files
     from nin_keras.imagenet import imagenet_labels
 
     sample = Path(shutil.copytree(reference_data() / "imagenet-sample/val", folder / "sample"))
@@ -64,7 +64,8 @@ def build(folder: Path, fraction: float) -> None:
             digest, pixels = own[:16].hex(), int.from_bytes(own[16:24])
             entry = entries[photo][0]._replace(digest=digest, pixel_hash=pixels)
             cache.remember(link, stamps[photo], [entry])
-    print(f"The index takes {size_of(cache.folder) / len(links):.0f} B a photo.")
+    taken = size_of(cache.folder) / len(links)
+    print(f"The index takes {taken:.0f} B a photo, and the check for room asks for {ENTRY_BYTES}.")
 
 
 def run_to_a_step(folder: Path, started: float) -> None:
@@ -99,7 +100,8 @@ def read_batches(folder: Path) -> None:
         filelock.BaseFileLock, "acquire", autospec=True, side_effect=acquire
     ) as locks:
         data, augmentation = load_dataset(folder / "tree"), Augmentation("area", photometric=1.0)
-        for _ in training_batches(data.train, ResizeRule(224, 224), augmentation, 256).take(4):
+        batches = training_batches(data.train, ResizeRule(224, 224), augmentation, 256)
+        for _ in itertools.islice(batches, 4):  # `take` would end the stream, and so the queues
             time.sleep(1)  # as for a step, during which the queues fill
     print(
         f"One of {NODES} has read 4 batches after {time.time() - started:.0f} s, and took "

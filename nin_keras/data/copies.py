@@ -3,6 +3,7 @@
 import os
 import re
 from collections.abc import Hashable, Iterable
+from weakref import WeakKeyDictionary
 
 import numpy as np
 from scipy.sparse import coo_array
@@ -15,6 +16,9 @@ COPY_MARK = re.compile(r"\.rf\.[^/\\]*$")
 # A name that more files share is one that many photos were given, such as image.jpg.
 MOST_NAMED_COPIES = 50
 
+# A run asks for its training split's groups several times, and ImageNet's take seconds to find.
+_known = WeakKeyDictionary[Split, dict[bool, np.ndarray]]()
+
 
 def copy_groups(split: Split, *, across_folders: bool = False) -> np.ndarray:
     """Returns a number for each image, which it shares with its copies and with no other image.
@@ -25,11 +29,13 @@ def copy_groups(split: Split, *, across_folders: bool = False) -> np.ndarray:
     Args:
         across_folders: Whether the names count in any folder, as between a source's own splits.
     """
-    names = map(split.name, range(len(split)))
-    if across_folders:
-        names = map(os.path.basename, names)
-    classes = split.truth.image_classes().tolist()
-    return linked(pixel_hashes(split), first_namesakes(zip(names, classes, strict=True)))
+    if across_folders not in (known := _known.setdefault(split, {})):
+        names = map(split.name, range(len(split)))
+        if across_folders:
+            names = map(os.path.basename, names)
+        photos = zip(names, split.truth.image_classes().tolist(), strict=True)
+        known[across_folders] = linked(pixel_hashes(split), first_namesakes(photos))
+    return known[across_folders].copy()
 
 
 def first_namesakes(photos: Iterable[tuple[str, Hashable]]) -> np.ndarray:

@@ -9,7 +9,7 @@ from typing import Any, ClassVar
 import keras
 
 from nin_keras.data import Dataset
-from nin_keras.data.dataset import shrunk
+from nin_keras.data.pipeline.batches import as_training_reads
 from nin_keras.errors import InputError
 from nin_keras.models.model_file import load_model
 from nin_keras.resizing import ResizeRule, height_and_width
@@ -18,7 +18,7 @@ from tflite.quantization import FULL_INTEGER
 from tflite.task import Answers, ExportTask
 from trainers.engine.checkpoints import Checkpoint
 from trainers.engine.distribute.cluster import Cluster
-from trainers.engine.task import Task
+from trainers.engine.task import Task, augmentation_of
 from trainers.options.run import RunOptions
 from trainers.runs.folder import SPLIT, RunFolder
 from trainers.runs.outputs import Outputs
@@ -93,15 +93,15 @@ class Job(ABC):
         rule = ResizeRule(
             *height_and_width(recipe.image_size), recipe.crop_fraction, recipe.stretch
         )
-        min_area = recipe.min_area if recipe.crop in ("area", "frame") else 1.0
-        train = dataset.train.with_detail(rule, min_area=min_area)
-        if recipe.short_side:
-            if recipe.short_side < (least := min(rule.height, rule.width)):
-                raise InputError(
-                    f"With `short_side={recipe.short_side}` the model would train only on enlarged "
-                    f"photos, and then meet sharp ones. Give at least {least}, or drop it."
-                )
-            shrunk(train, recipe.short_side)  # now, so that a full disk costs no earlier run
+        if recipe.short_side and recipe.short_side < (least := min(rule.height, rule.width)):
+            raise InputError(
+                f"With `short_side={recipe.short_side}` the model would train only on enlarged "
+                f"photos, and then meet sharp ones. Give at least {least}, or drop it."
+            )
+        # Any copies are made now, so that a full disk costs no earlier run.
+        train = as_training_reads(dataset.train, rule, augmentation_of(recipe))
+        if recipe.short_side:  # only the batches read small copies, and the converter does not
+            train = dataset.train.with_detail(rule)
         # With no zoom, so that `evaluate` reads the same pixels and gives the same score.
         self.dataset = replace(
             dataset, train=train, validation=dataset.validation.with_detail(rule)

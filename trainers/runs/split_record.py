@@ -39,10 +39,13 @@ class SplitRecord:
     @classmethod
     def of(cls, dataset: Dataset, earlier: "SplitRecord | None" = None) -> Self:
         """`earlier` is the record of the weights that training on `dataset` starts from."""
+        # Asking for counts makes NumPy sort. Its hash table would take seconds for ImageNet.
         train, validation = (
-            np.unique(pixel_hashes(s)) for s in (dataset.train, dataset.validation)
+            np.unique(pixel_hashes(split), return_counts=True)[0]
+            for split in (dataset.train, dataset.validation)
         )
-        inherited = np.setdiff1d(earlier.trained, train) if earlier else train[:0]
+        before = earlier.trained if earlier else train[:0]
+        inherited = np.unique(np.setdiff1d(before, train, assume_unique=True))
         classes = np.array(dataset.labels.as_lines().split("\n")[:-1], str)
         return cls(train, validation, inherited, classes, not earlier or earlier.is_complete)
 

@@ -50,11 +50,7 @@ def training_batches(
         raise InputError("There are no images to train on.")
     if batch_size < 1 or not 0 <= shard < shards or batch_size % shards:
         raise InputError(f"A batch of {batch_size} has no equal part {shard} of {shards}.")
-    if augmentation.short_side:
-        split = shrunk(split, augmentation.short_side)
-    else:
-        zooms = augmentation.crop in ("area", "frame")
-        split = split.with_detail(resize_rule, min_area=augmentation.min_area if zooms else 1.0)
+    split = as_training_reads(split, resize_rule, augmentation)
     size, reader, targets = batch_size // shards, reader_of(split), tf.constant(split.targets)
     most = max(PIXELS_AT_ONCE // (resize_rule.height * resize_rule.width), 1)
     part = max(count for count in range(1, min(size, most) + 1) if size % count == 0)
@@ -95,6 +91,14 @@ def training_batches(
     loaded = _load(plans, reader, resize_rule, augmentation, part)
     parts = loaded.map(without_autograph(finish), PARTS_AT_ONCE)
     return parts.rebatch(size, drop_remainder=True).prefetch(1)
+
+
+def as_training_reads(split: Split, resize_rule: ResizeRule, augmentation: Augmentation) -> Split:
+    """Returns the same photos at the size that training needs. Any copies go into the cache."""
+    if augmentation.short_side:
+        return shrunk(split, augmentation.short_side)
+    zooms = augmentation.crop in ("area", "frame")
+    return split.with_detail(resize_rule, min_area=augmentation.min_area if zooms else 1.0)
 
 
 def evaluation_batches(

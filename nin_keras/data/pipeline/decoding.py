@@ -2,6 +2,8 @@
 
 import os
 from abc import ABC, abstractmethod
+from array import array
+from collections.abc import Callable, Iterable
 from functools import partial
 
 import numpy as np
@@ -75,7 +77,7 @@ class EncodedReader(Reader):
         table = images.table[rows]
         self.size = images.common_size()
         self.sizes = tf.constant(np.stack([table["height"], table["width"]], 1))
-        self._paths = tf.constant([os.fsencode(images.paths[row]) for row in rows])
+        self._path = _paths_by_index(map(images.paths.__getitem__, rows))
         self._is_jpeg = tf.constant(table["is_jpeg"].copy())
         self._in_srgb = srgb_converter(images, rows)
         self._spans = None
@@ -109,13 +111,29 @@ class EncodedReader(Reader):
         return self._in_srgb(index, tf.switch_case(chosen, decoders))
 
     def _read(self, index: tf.Tensor) -> tf.Tensor:
-        path = tf.gather(self._paths, index)
+        path = self._path(index)
         if self._spans is None:
             return tf.io.read_file(path)
         # TensorFlow's only way to read a part of a file: as one record amid a header and a footer.
         before, length, after = tf.unstack(tf.gather(self._spans, index))
         span = tf.data.FixedLengthRecordDataset(path, length, before, after, buffer_size=length)
         return span.get_single_element()
+
+
+def _paths_by_index(paths: Iterable[str]) -> Callable[[tf.Tensor], tf.Tensor]:
+    """Keeps them as one array of bytes, in half the memory of a string for each."""
+    content, ends = bytearray(), array("q", [0])
+    for path in paths:
+        content += os.fsencode(path)
+        ends.append(len(content))
+    codes, bounds = tf.constant(np.frombuffer(content, np.uint8)), tf.constant(np.array(ends))
+    letters = tf.constant([bytes([code]) for code in range(256)])
+
+    def path_at(index: tf.Tensor) -> tf.Tensor:
+        own = tf.gather(codes, tf.range(tf.gather(bounds, index), tf.gather(bounds, index + 1)))
+        return tf.strings.reduce_join(tf.gather(letters, tf.cast(own, tf.int32)))
+
+    return path_at
 
 
 def resize_by_rule(images: tf.Tensor, rule: ResizeRule) -> tf.Tensor:

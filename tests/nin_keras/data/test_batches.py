@@ -1,4 +1,5 @@
 import itertools
+import os
 from dataclasses import replace
 
 import keras
@@ -123,6 +124,12 @@ def test_evaluation_gives_each_image_once_and_in_order(request, source):
     assert list(evaluation_batches(split.take([]), RULE, 3)) == []
     model = keras.Sequential([keras.layers.GlobalMaxPooling2D()])
     assert len(model.predict(evaluation_batches(split, RULE, 3), verbose=0)) == 7
+
+
+def test_a_path_may_have_any_bytes(write_photos, as_trained, tmp_path):
+    names = ["猫/é.png", "a/long name, with spaces.png", os.fsdecode(b"caf\xe9/\xff.png")]
+    split = load_dataset(write_photos(tmp_path, *names), validation_fraction=None).validation
+    np.testing.assert_array_equal(as_trained(split), list(split.photos()))
 
 
 def test_impossible_batches_are_refused(arrays):
