@@ -1,6 +1,6 @@
 """A loaded data set, whatever its source."""
 
-from collections.abc import Iterator, Mapping, Sequence
+from collections.abc import Callable, Iterator, Mapping, Sequence
 from dataclasses import dataclass, field, replace
 
 import numpy as np
@@ -87,7 +87,7 @@ class Dataset:
         warnings: What was repaired in the annotations.
         as_listed: The data with every image, if those splits shared a photo and a copy is left out.
         answers: By a photo's pixel hash, what a person has said of it besides giving it a label.
-        test_photos: The paths of a labelled test split that is not used, and must stay unseen.
+        test_readers: Each gives labelled test photos that are not used, and must stay unseen.
     """
 
     train: Split
@@ -100,7 +100,7 @@ class Dataset:
     warnings: tuple[str, ...] = ()
     as_listed: "Dataset | None" = field(default=None, repr=False)
     answers: Mapping[int, str] = field(default_factory=dict, repr=False)
-    test_photos: Sequence[str] = field(default=(), repr=False)
+    test_readers: tuple[Callable[[], Images], ...] = field(default=(), repr=False)
 
 
 def exact_name(split: Split, index: int) -> str:

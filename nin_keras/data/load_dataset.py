@@ -1,5 +1,6 @@
 """Loads photos with their classes, from whichever layout a source has."""
 
+import gc
 from collections.abc import Iterator, Sequence
 from contextlib import contextmanager
 from dataclasses import replace
@@ -73,7 +74,7 @@ def load_dataset(
         )
     reading = Reading(format, label_column, multi_label, box_format, box_frame, _test_split)
     given = [more_labels] if isinstance(more_labels, str | Path) else more_labels
-    with reading_of(source):
+    with reading_of(source), _without_full_collections():
         found, tables = _read(str(source), reading, [Path(each).expanduser() for each in given])
     if multi_label and not isinstance(ids := found.targets, Targets):  # as in shards
         labels = found.labels or Labels.from_names(sorted(set(ids)))
@@ -103,6 +104,20 @@ def reading_of(source: str | Path) -> Iterator[None]:
         yield
     except OSError as error:
         raise InputError(f"Cannot read {source}: {error}. Check its path and access.") from error
+
+
+@contextmanager
+def _without_full_collections() -> Iterator[None]:
+    """Keeps Python from searching its old objects for garbage again and again, as lists grow."""
+    usual, never = gc.get_threshold(), 2**30
+    if usual[2] == never:  # another thread has done this, and will undo it
+        yield
+        return
+    gc.set_threshold(*usual[:2], never)
+    try:
+        yield
+    finally:
+        gc.set_threshold(*usual)
 
 
 def _open(data: str, reading: Reading) -> Source:

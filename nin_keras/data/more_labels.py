@@ -14,9 +14,10 @@ from nin_keras.data.images.storage import Images
 from nin_keras.data.layouts import choosing
 from nin_keras.data.layouts.classes import answers
 from nin_keras.data.layouts.classes.answers import CONFIRMED, SKIPPED, Answer, Answers
+from nin_keras.data.layouts.collecting import readers_of_test
 from nin_keras.data.layouts.naming import class_key
 from nin_keras.data.layouts.source import Reading, Source
-from nin_keras.data.splits import compare_classes, fingerprint
+from nin_keras.data.splits import compare_classes, fingerprint, reserved_photos
 from nin_keras.data.targets import Classes, LabelSets
 from nin_keras.data.wording import LeftOut, lines, some
 from nin_keras.errors import InputError
@@ -48,7 +49,8 @@ def read_table(path: str | Path, multi_label: bool) -> Answers:
             rows.append(Answer(each.name, each.photo, CONFIRMED, each.classes, each.role))
         else:
             found.leave_out(each.name, "it is a test photo" if each.classes else "it has no label")
-    return Answers(file, rows, multi_label, [*found.unusable, *found.unused])
+    test = readers_of_test(each for each in found.annotations if each.classes or multi_label)
+    return Answers(file, rows, multi_label, [*found.unusable, *found.unused], test)
 
 
 def with_more_labels(dataset: Dataset, tables: Sequence[Answers], adds: bool = True) -> Dataset:
@@ -56,6 +58,7 @@ def with_more_labels(dataset: Dataset, tables: Sequence[Answers], adds: bool = T
 
     An answer for a photo of the data replaces its label, and that of its identical copies, or
     removes it. If `adds`, any other photo joins training, unless its first row says validation.
+    A test photo never does.
     """
     if not tables:
         return dataset
@@ -64,8 +67,12 @@ def with_more_labels(dataset: Dataset, tables: Sequence[Answers], adds: bool = T
     images, said, left_out = photos._images, dict[int, Answer](), list[LeftOut]()
     listed = set(images.pixel_hashes().tolist())
     checked = set[int]()
+    readers = (read for table in tables for read in table.test_readers)
+    dataset = replace(dataset, test_readers=(*dataset.test_readers, *readers))
+    tested = {photo for each in reserved_photos(dataset) for photo in each.pixel_hashes().tolist()}
+    tested -= listed
     for table in tables:
-        images, found, lost = _located(table, images)
+        images, found, lost = _located(table, images, tested)
         left_out += lost
         earlier = listed | {photo for photo in said if said[photo].kind == CONFIRMED}
         for photo, answer in found:
@@ -92,7 +99,7 @@ def with_more_labels(dataset: Dataset, tables: Sequence[Answers], adds: bool = T
 
 
 def _located(
-    table: Answers, images: Images
+    table: Answers, images: Images, tested: set[int]
 ) -> tuple[Images, list[tuple[int, Answer]], list[LeftOut]]:
     """Returns the images with the table's new ones, each row's pixel hash, and the rows lost."""
     hashes = images.pixel_hashes()
@@ -108,6 +115,10 @@ def _located(
             f"None of the photos that {table.file} labels can be read. Put them back, or move "
             f"the table into the folder above them:{lines(lost, 5)}"
         )
+    reserved = {name for name in confirmed if photos.get(name) in tested}
+    lost += [LeftOut(name, "it is a test photo, or a copy of one") for name in sorted(reserved)]
+    confirmed -= reserved
+    photos = {name: photo for name, photo in photos.items() if name not in reserved}
     is_new = ~np.isin(index.images.pixel_hashes(), hashes)
     is_new &= np.array([name in confirmed for name in index.images.names], bool)
     if is_new.any():

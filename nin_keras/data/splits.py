@@ -34,7 +34,7 @@ class Collection:
         unreadable: Faulty images or annotations, of which too many are an error.
         unlabelled: Images that the source gives no target.
         warnings: What the reader repaired.
-        test_photos: As in `Dataset`.
+        test_readers: As in `Dataset`.
     """
 
     images: Images
@@ -44,7 +44,7 @@ class Collection:
     unreadable: Sequence[LeftOut] = ()
     unlabelled: Sequence[LeftOut] = ()
     warnings: Sequence[str] = ()
-    test_photos: Sequence[str] = ()
+    test_readers: tuple[Callable[[], Images], ...] = ()
 
 
 def from_files(
@@ -81,12 +81,25 @@ def assemble(found: Collection, source: str, fraction: float | None, seed: int) 
         (*found.unreadable, *found.unlabelled),
         has_own_splits=bool(found.held_out.any() and not found.held_out.all()),
         warnings=tuple(found.warnings),
-        test_photos=found.test_photos,
+        test_readers=found.test_readers,
     )
     if dataset.has_own_splits:
         dataset = _without_shared_photos(dataset, everything, held_out, fraction, seed)
     compare_classes(as_listed if fraction is None else dataset, source)
     return dataset
+
+
+def reserved_photos(dataset: Dataset) -> list[Images]:
+    """Reads the test photos, so that their copies can be kept out of training."""
+    found = []
+    for read in dataset.test_readers:
+        try:
+            found.append(read())
+        except InputError as error:  # they cannot be scored either
+            log.warning(
+                f"The test split cannot be read, so copies of its photos may be used. {error}"
+            )
+    return found
 
 
 def fingerprint(everything: Split, labels: Labels, held_out: np.ndarray) -> str:

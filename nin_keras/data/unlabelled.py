@@ -7,10 +7,12 @@ import numpy as np
 
 from nin_keras.data.copies import first_namesakes, first_of_each, linked
 from nin_keras.data.dataset import Dataset, Split, pixel_hashes
-from nin_keras.data.images.index import Index, index_files
+from nin_keras.data.images.index import index_files
+from nin_keras.data.images.storage import Images
 from nin_keras.data.layouts.classes.answers import NONE_OF_THESE
 from nin_keras.data.layouts.source import Reading, Source
 from nin_keras.data.near_copies import originals, signatures
+from nin_keras.data.splits import reserved_photos
 from nin_keras.data.targets import Targets
 from nin_keras.data.wording import lines
 from nin_keras.errors import InputError
@@ -40,7 +42,7 @@ def open_unlabelled(path: str | Path) -> Split:
         log.warning(
             f"Unlabelled photos that cannot be read ({len(index.unreadable):,}):{unreadable}"
         )
-    return _without_targets(index)
+    return _without_targets(index.images)
 
 
 def new_photos(
@@ -53,9 +55,7 @@ def new_photos(
     """
     scored, others, passed_over = list[Split](), list[Split](), found.take([])
     if dataset:
-        scored = [dataset.validation]
-        if paths := dataset.test_photos:
-            scored.append(_without_targets(index_files(Path(paths[0]).parent, paths)))
+        scored = [dataset.validation, *map(_without_targets, reserved_photos(dataset))]
         listed, passed_over = dataset.as_listed or dataset, answered(found, dataset, answers)
         others = [listed.train, listed.validation, passed_over]
     known = sum(map(len, [*scored, *others]))
@@ -72,9 +72,9 @@ def answered(photos: Split, dataset: Dataset, answers: Collection[str]) -> Split
     return photos.take(np.flatnonzero(np.isin(pixel_hashes(photos), hashes)))
 
 
-def _without_targets(index: Index) -> Split:
-    count = len(index.files)
-    return Split(index.images, np.arange(count), Targets(np.zeros(count, np.int32)))
+def _without_targets(images: Images) -> Split:
+    count = len(images.sizes())
+    return Split(images, np.arange(count), Targets(np.zeros(count, np.int32)))
 
 
 def _first_copies(splits: list[Split]) -> np.ndarray:

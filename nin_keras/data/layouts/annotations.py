@@ -1,13 +1,14 @@
 """What the files of a layout say about each photo, before the photo is seen."""
 
 from collections import defaultdict
-from collections.abc import Iterator, Sequence
+from collections.abc import Callable, Iterator, Sequence
 from contextlib import contextmanager
 from dataclasses import dataclass, field, replace
 from enum import IntEnum
 from pathlib import Path
 from typing import Any, NamedTuple
 
+from nin_keras.data.images.storage import Images
 from nin_keras.data.layouts.naming import Role
 from nin_keras.data.layouts.source import Source
 from nin_keras.data.layouts.values import Box, as_float
@@ -122,8 +123,8 @@ class Labelling:
     """The annotations concerned, by what was done to them."""
     doubts: list[str] = field(default_factory=list)
     notes: list[str] = field(default_factory=list)
-    test_photos: Sequence[str] = ()
-    """Those with labels, if that split is not used."""
+    test_readers: tuple[Callable[[], Images], ...] = ()
+    """As in `Dataset`."""
 
     @property
     def has_boxes(self) -> bool:
@@ -161,5 +162,5 @@ class Labelling:
             unreadable=[*self.unusable, *photos.unreadable],
             unlabelled=[*self.unused, *photos.unlabelled],
             warnings=list(map(printable, [*self.doubts, *texts])),
-            test_photos=self.test_photos,
+            test_readers=self.test_readers + photos.test_readers,
         )

@@ -3,12 +3,15 @@
 import os
 import re
 from collections import Counter, defaultdict
-from collections.abc import Iterable
+from collections.abc import Callable, Iterable
+from functools import partial
 from pathlib import Path
 
 import numpy as np
 
 from nin_keras.data.dataset import Dataset
+from nin_keras.data.images.index import index_files
+from nin_keras.data.images.storage import Images
 from nin_keras.data.layouts.annotations import Annotation, Labelling
 from nin_keras.data.layouts.archives import ARCHIVE_SUFFIXES, PAPERWORK
 from nin_keras.data.layouts.folder_tree import parent_of
@@ -43,7 +46,8 @@ def in_use(found: Labelling) -> tuple[list[Annotation], np.ndarray]:
         hint = " `split=test` scores it in `evaluate`." if spare == "test" else ""
         found.notes.append(f"The {spare} split ({count:,} photos) is not used.{hint}")
     used = [each for each in annotations if each.role in kept]
-    found.test_photos = [each.photo for each in annotations if each.role == spare == "test"]
+    if spare == "test":
+        found.test_readers = readers_of_test(annotations)
     if source.folders:
         # A data.yaml may name the folder test/ for validation.
         is_spare = scored in roles and all(source.tree.role(a.photo) != spare for a in used)
@@ -54,6 +58,16 @@ def in_use(found: Labelling) -> tuple[list[Annotation], np.ndarray]:
     is_scored = np.array([each.role == scored for each in used], bool)
     # With boxes, a validation split alone is divided.
     return used, is_scored & ~(is_scored.all() & found.is_of_boxes)
+
+
+def readers_of_test(annotations: Iterable[Annotation]) -> tuple[Callable[[], Images], ...]:
+    """Returns a reader of the annotations' test photos, if there are any."""
+    paths = [each.photo for each in annotations if each.role == "test"]
+    return (partial(_images_of, paths),) if paths else ()
+
+
+def _images_of(paths: list[str]) -> Images:
+    return index_files(Path(paths[0]).parent, paths).images
 
 
 def usable_split(found: Labelling, is_scored: np.ndarray, usable: np.ndarray) -> np.ndarray:

@@ -1,3 +1,4 @@
+import gc
 import os
 import shutil
 
@@ -36,6 +37,14 @@ def test_the_split_is_stratified_and_seeded(uneven, contents, caplog):
 def test_extreme_fractions(uneven, fraction, sizes):
     dataset = load_dataset(uneven, validation_fraction=fraction)
     assert (len(dataset.train), len(dataset.validation)) == sizes
+
+
+def test_loading_leaves_the_garbage_collector_as_it_was(uneven, tmp_path):
+    before = gc.get_threshold()
+    load_dataset(uneven)
+    with pytest.raises(InputError):
+        load_dataset(tmp_path / "missing")
+    assert gc.get_threshold() == before
 
 
 def test_a_part_of_the_data_can_be_divided_again(uneven):

@@ -211,6 +211,25 @@ def test_a_table_adds_no_photo_to_the_test_split(tmp_path, write_photos, content
     assert contents(dataset, root)[1] == dict.fromkeys(names[4:], "cat")
 
 
+def test_no_table_brings_a_test_photo_into_training(tmp_path, write_photos, contents):
+    names = [f"data/{a}/{b}/0.png" for a in ("train", "val", "test") for b in ("cat", "dog")]
+    root = write_photos(tmp_path, *names, "more/0.png", "more/1.png", "heap/new.png")
+    shutil.copy(root / "data/test/cat/0.png", root / "heap/of the data.png")
+    shutil.copy(root / "more/1.png", root / "heap/of the list.png")
+    tested = ["data/test/dog/0.png", "heap/of the data.png", "heap/of the list.png"]
+    answers = table(root / "1.csv", *((root / name, "cat") for name in tested))
+    listed = root / "more/list.csv"
+    listed.write_text("path,label,split\n0.png,dog,train\n1.png,cat,test\n")
+
+    dataset = load_dataset(root / "data", more_labels=[answers, listed])
+
+    assert set(contents(dataset, root)[0]) == {*names[:2], "more/0.png"}
+    assert {each.path for each in dataset.left_out} >= {str(root / name) for name in tested}
+    new, counts = new_photos(open_unlabelled(root / "heap"), dataset)
+    assert (len(new), new.name(0)) == (1, str(root / "heap/new.png"))
+    assert counts == {"validation_copies": 2, "other_copies": 0}
+
+
 def test_a_cameras_folders_do_not_become_classes_beside_a_table(tmp_path, write_photos):
     names = [f"10{number % 2}APPLE/{number}.png" for number in range(8)]
     root = write_photos(tmp_path, *names)

@@ -6,11 +6,13 @@ that a spreadsheet would run or alter. So no cell is ever parted at a comma or a
 
 import json
 import os
+from collections.abc import Callable
 from dataclasses import dataclass, field, replace
 from pathlib import Path
 from typing import NamedTuple
 from urllib.parse import quote_from_bytes, unquote_to_bytes
 
+from nin_keras.data.images.storage import Images
 from nin_keras.data.layouts.annotations import Annotation, Labelling
 from nin_keras.data.layouts.headings import heading
 from nin_keras.data.layouts.naming import Role, as_text, class_key, role_of
@@ -43,6 +45,8 @@ class Answers:
     rows: list[Answer]
     multi_label: bool = False
     left_out: list[LeftOut] = field(default_factory=list)
+    test_readers: tuple[Callable[[], Images], ...] = ()
+    """As in `Dataset`."""
 
 
 def path_cell(path: str) -> str:

@@ -5,6 +5,7 @@ import math
 import re
 import struct
 import zlib
+from functools import partial
 from pathlib import Path
 
 import numpy as np
@@ -60,6 +61,13 @@ def read(files: list[Path], found: Labelling) -> None:
         np.repeat([role == scored for role in used], counts),
         Labels.from_names(ids.values()),
     )
+    if scored != "test" and (splits.get("test"), "labels") in named:
+        found.test_readers = (partial(_read_images, named, splits["test"]),)
+
+
+def _read_images(named: dict[tuple[str, str], Path], prefix: str) -> ArrayImages:
+    pixels = _read_pair(named, prefix)[0]
+    return ArrayImages(pixels, ((str(named[prefix, "images"]), len(pixels)),))
 
 
 def _read_pair(named: dict[tuple[str, str], Path], prefix: str) -> tuple[np.ndarray, np.ndarray]:

@@ -4,6 +4,7 @@ import os
 import re
 from collections import Counter
 from collections.abc import Callable, Iterator, Mapping
+from dataclasses import replace
 from functools import partial
 from pathlib import Path
 from typing import Any
@@ -13,6 +14,7 @@ import tensorflow as tf
 from google.protobuf.message import DecodeError
 
 from nin_keras.data.images.index import Record, index_files
+from nin_keras.data.images.storage import Images
 from nin_keras.data.layouts.annotations import Labelling
 from nin_keras.data.layouts.image_files import children
 from nin_keras.data.layouts.naming import Role, role_in, role_of
@@ -72,8 +74,8 @@ def read_shards(
     labels: Labels | None = None,
 ) -> Collection:
     """Given `labels`, the parser's classes are positions in them. An empty class is no class."""
-    train, scored = shards.get("train", []), shards.get(reading.scored(shards), [])
-    paths = train + scored
+    train, scored = shards.get("train", []), reading.scored(shards)
+    paths = train + shards.get(scored, [])
     for path in paths:
         if not Path(path).is_file():
             raise InputError(f"The shard {path} is missing. Copy or build the data again.")
@@ -90,7 +92,15 @@ def read_shards(
     order = np.array(sorted((row for row, c in enumerate(class_ids) if c), key=place), np.int64)
     unlabelled = [LeftOut(names[r], "it has no label") for r, c in enumerate(class_ids) if not c]
     images, ordered_ids = index.images.take(order), [class_ids[row] for row in order]
-    return Collection(images, ordered_ids, held_out[order], labels, index.unreadable, unlabelled)
+    found = Collection(images, ordered_ids, held_out[order], labels, index.unreadable, unlabelled)
+    if scored == "test" or "test" not in shards:
+        return found
+    read = partial(_test_images, root, shards["test"], parse, labels)
+    return replace(found, test_readers=(read,))
+
+
+def _test_images(root: Path, shards: list[str], parse: Parser, labels: Labels | None) -> Images:
+    return read_shards(root, {"test": shards}, parse, Reading(), labels).images
 
 
 def first_bytes(features: Features, key: str) -> bytes:

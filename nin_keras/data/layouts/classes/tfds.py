@@ -3,6 +3,7 @@
 import os
 import sys
 from contextlib import redirect_stdout
+from functools import partial
 from pathlib import Path
 from typing import Any
 
@@ -40,14 +41,15 @@ def read_tfds(name: str, reading: Reading) -> Collection:
             f"tfds:{name} has no train, validation or test split, only {some(list(info.splits))}. "
             "Choose another data set."
         )
-
-    def parse(features: Features) -> tuple[str, str, bytes]:
-        file_name = next((first_text(features, k) for k in NAME_FEATURES if k in features), "")
-        number = next(iter(features[label_key].int64_list.value), -1)
-        return file_name, str(number), first_bytes(features, image_key)
-
+    parse = partial(_parse, image_key, label_key)
     labels = Labels.from_names(info.features[label_key].names)
     return read_shards(Path(builder.data_dir), shards, parse, reading, labels)
+
+
+def _parse(image_key: str, label_key: str, features: Features) -> tuple[str, str, bytes]:
+    file_name = next((first_text(features, key) for key in NAME_FEATURES if key in features), "")
+    number = next(iter(features[label_key].int64_list.value), -1)
+    return file_name, str(number), first_bytes(features, image_key)
 
 
 def _builder(tfds: Any, name: str) -> Any:

@@ -5,8 +5,10 @@ from pathlib import Path
 
 import numpy as np
 import pytest
+from PIL import Image
 
 from nin_keras.data import load_dataset
+from nin_keras.data.unlabelled import new_photos, open_unlabelled
 from nin_keras.errors import InputError
 from nin_keras.evaluation.matching import match_classes
 
@@ -48,6 +50,19 @@ def test_the_test_set_is_the_validation_split(tmp_path, train, test):
     assert dataset.validation.targets.tolist() == [8, 9, 10, 11]
     assert dataset.validation.name(1) == f"{tmp_path / test.format('images', 3)}#1"
     np.testing.assert_array_equal(dataset.validation.image(1), np.dstack([PIXELS[21]] * 3))
+
+
+def test_an_unused_test_set_is_kept_from_a_teacher(tmp_path):
+    for name, rows in {"train": slice(16), "val": slice(16, 20), "test": slice(20, 23)}.items():
+        write_pair(tmp_path, name + "-{}-idx{}-ubyte", PIXELS[rows], NUMBERS[rows])
+    dataset = load_dataset(tmp_path)
+    (heap := tmp_path / "heap").mkdir()
+    for row in (22, 23):
+        Image.fromarray(PIXELS[row]).save(heap / f"{row}.png")
+
+    new, counts = new_photos(open_unlabelled(heap), dataset)
+
+    assert (len(new), new.name(0), counts["validation_copies"]) == (1, str(heap / "23.png"), 1)
 
 
 @pytest.mark.parametrize(

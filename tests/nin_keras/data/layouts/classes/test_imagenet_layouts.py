@@ -1,6 +1,7 @@
 """ImageNet in folders, from Kaggle, in TFRecord shards and from TFDS's own builder."""
 
 import io
+import pickle
 import shutil
 import tarfile
 from types import SimpleNamespace
@@ -12,6 +13,7 @@ from PIL import Image, ImageCms
 from tensorflow_datasets.datasets.imagenet2012 import imagenet_common
 
 from nin_keras.data import Augmentation, load_dataset
+from nin_keras.data.unlabelled import new_photos, open_unlabelled
 from nin_keras.errors import InputError
 from nin_keras.imagenet import imagenet_labels
 from nin_keras.resizing import ResizeRule
@@ -207,6 +209,24 @@ def test_shards_are_read_in_place_and_a_bad_jpeg_is_listed(
     assert "Only 1 of the 3 shards" in caplog.text
     assert "labels are read as ImageNet's" in caplog.text
     assert not list(tmp_path.glob("cache/*/*/??/*"))
+
+
+@pytest.mark.parametrize("label", [[1], [], [-1]])
+def test_labelled_test_shards_are_kept_from_a_teacher(tmp_path, records, picture, label, caplog):
+    tested = tf.train.Example.FromString(records[10])
+    tested.features.feature["image/class/label"].int64_list.value[:] = label
+    splits = {"train": records[:6], "validation": records[6:10]}
+    for name, held in (splits | {"test": [tested.SerializeToString()]}).items():
+        write_shard(tmp_path / f"data/{name}.tfrecord", held)
+    for number in (10, 11):
+        write(tmp_path / f"heap/{number}.jpg", encoded(picture(number)))
+
+    dataset = pickle.loads(pickle.dumps(load_dataset(tmp_path / "data")))  # as for a subprocess
+    new, _ = new_photos(open_unlabelled(tmp_path / "heap"), dataset)
+
+    assert ("The test split cannot be read" in caplog.text) == (label == [-1])
+    names = ["11.jpg"] if label == [1] else ["10.jpg", "11.jpg"]
+    assert list(map(new.name, range(len(new)))) == [f"{tmp_path}/heap/{name}" for name in names]
 
 
 def test_a_records_synset_outranks_its_number(tmp_path, picture):
