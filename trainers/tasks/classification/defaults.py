@@ -66,6 +66,9 @@ def small_images(images: int, optimizer: str | None, arch: str | None = None) ->
         epochs = _long_run(images, 2.95)
         return replace(muon, epochs=epochs, batch_size=128, learning_rate=0.005, weight_decay=0.15)
     is_stack = ARCHITECTURES[arch or long.arch].blueprint.builder == "NIN"
+    if arch in (None, LARGE_NETWORK):
+        # It would learn its training images by heart.
+        muon = replace(muon, cutout=0.25, photometric=0.3)
     return replace(muon, identity_start=is_stack, alternate=True, label_smoothing=0.2)
 
 

@@ -139,6 +139,17 @@ def test_many_small_images_get_the_large_network_within_twenty_epochs_of_the_pap
     assert 18 < recipe.epochs * large.multiply_adds / papers.multiply_adds <= 20
 
 
+def test_only_the_large_network_gets_cutout_and_colour_changes():
+    def strengths(**overrides):
+        recipe = resolve(50_000, (32, 32), overrides=overrides)
+        return recipe.cutout, recipe.photometric
+
+    assert strengths() == strengths(arch="nin_large") == (0.25, 0.3)
+    assert (
+        strengths(arch="nin") == strengths(arch="nin_tiny") == strengths(arch="nin_wide") == (0, 0)
+    )
+
+
 def test_more_small_images_get_fewer_epochs_but_more_steps():
     sizes = np.array([20_000, 50_000, 80_000, 600_000])
     epochs = np.array([resolve(int(images), (32, 32)).epochs for images in sizes])
