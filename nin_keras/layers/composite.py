@@ -13,7 +13,7 @@ import keras
 from nin_keras.errors import InputError
 from nin_keras.layers.arguments import one_of
 from nin_keras.layers.batch_normalization import FusedBatchNormalization
-from nin_keras.layers.convolution import Conv2D, DepthwiseConv2D
+from nin_keras.layers.convolution import Conv2D, DepthwiseConv2D, can_fold, folded
 from nin_keras.layers.dropout import ReplicaDropout
 
 # Keras's 0.99 leaves a short run with stale statistics.
@@ -34,8 +34,8 @@ REPLACEMENTS = {
 class LayerSet:
     """What a wiring takes its layers from: `layers.Conv2D(...)` is `make("Conv2D", ...)`."""
 
-    def __init__(self, make: Callable[..., Any]) -> None:
-        self._make = make
+    def __init__(self, make: Callable[..., Any], is_training: bool = False) -> None:
+        self._make, self.is_training = make, is_training
 
     def __getattr__(self, kind: str) -> Callable[..., Any]:
         return partial(self._make, kind)
@@ -81,7 +81,7 @@ class Composite(keras.layers.Layer):
 
     def call(self, inputs: Any, training: bool | None = None) -> Any:
         # Keras itself passes `training` on to the parts.
-        return self.wire(LayerSet(self._part), inputs)
+        return self.wire(LayerSet(self._part, bool(training)), inputs)
 
     def compute_output_shape(self, input_shape: tuple[int | None, ...]) -> tuple[int | None, ...]:
         return self._wire_symbolically(input_shape).shape
@@ -175,13 +175,17 @@ class ConvolutionBlock(Composite):
             # By name, a twin gets Keras 2's own ReLU, which compression recognises.
             activation = "relu" if is_relu else self.activation
             return convolution(activation=None if linear else activation, name=name)(x)
-        x = convolution(use_bias=False, name=name)(x)
-        x = layers.BatchNormalization(
+        convolve = convolution(use_bias=False, name=name)
+        normalize = layers.BatchNormalization(
             momentum=BATCH_NORM_MOMENTUM,
             epsilon=self.epsilon,
             synchronized=self.batch_norm == "synchronized",
             name=f"{name}_bn",
-        )(x)
+        )
+        if layers.is_training and can_fold(convolve, normalize):
+            x = folded(convolve, normalize, x)
+        else:
+            x = normalize(convolve(x))
         if linear:
             return x
         if is_relu:

@@ -94,6 +94,28 @@ class DepthwiseConv2D(keras.layers.DepthwiseConv2D):
         return _finish(self, convolve(inputs, keras.ops.cast(self.kernel, inputs.dtype)))
 
 
+def can_fold(convolution: Conv2D | DepthwiseConv2D, normalization: Any) -> bool:
+    """Tells whether `folded` applies to a training step, and makes it faster."""
+    if normalization.trainable or convolution.compute_dtype != "float32":
+        return False
+    # With LoRA, the kernel is a sum of variables.
+    return isinstance(convolution.kernel, keras.Variable) and _is_plain_on_cpu(convolution)
+
+
+def folded(convolution: Conv2D | DepthwiseConv2D, normalization: Any, inputs: Any) -> Any:
+    """Applies a convolution with no bias, and the frozen batch normalisation that follows it.
+
+    That only scales and shifts each channel, and a kernel is far smaller to scale than the maps.
+    """
+    kernel, variance = convolution.kernel, normalization.moving_variance
+    scale = normalization.gamma * tf.math.rsqrt(variance + normalization.epsilon)
+    # A depthwise kernel has its outputs on the last two axes.
+    scaled = tf.reshape(tf.reshape(kernel, [-1, scale.shape[0]]) * scale, kernel.shape)
+    with keras.StatelessScope([(kernel, scaled)]):
+        outputs = convolution(inputs)
+    return tf.nn.bias_add(outputs, normalization.beta - normalization.moving_mean * scale)
+
+
 def _is_plain_on_cpu(layer: Conv2D | DepthwiseConv2D) -> bool:
     if keras.backend.backend() != "tensorflow":
         return False

@@ -7,8 +7,9 @@ import tensorflow as tf
 from hypothesis import given, settings
 from hypothesis import strategies as st
 
-from nin_keras.layers import MLPConv, winograd
+from nin_keras.layers import MLPConv, UniversalInvertedBottleneck, winograd
 from nin_keras.layers.convolution import Conv2D, DepthwiseConv2D
+from nin_keras.models import freeze_batch_norm
 
 PROPERTY = settings(max_examples=40, derandomize=True, deadline=None, database=None)
 PADDINGS = st.sampled_from(["same", "valid"])
@@ -182,3 +183,34 @@ def test_fit_with_an_uneven_last_batch_makes_the_updates_of_stock_layers():
         model.fit(x, y, batch_size=4, shuffle=False, verbose=0)
     found, expected = (model.get_weights()[0] - start[0] for model in (ours, stock))
     assert np.linalg.norm(found - expected) < 1e-2 * np.linalg.norm(expected)
+
+
+@pytest.mark.parametrize(
+    "make",
+    [
+        lambda: MLPConv([40, 6], 3, batch_norm=True),
+        lambda: MLPConv([5], 3, 2, "valid", batch_norm=True, activation="gelu"),
+        lambda: UniversalInvertedBottleneck(40, 2, 5, 3),
+        lambda: UniversalInvertedBottleneck(7, 2, 3, 5, strides=2),
+    ],
+)
+def test_frozen_normalisation_is_folded_in_training_and_gives_what_inference_does(make):
+    layer, rng = make(), np.random.default_rng(0)
+    x = tf.constant(rng.normal(size=(2, 9, 8, 40)), "float32")
+    layer.build(x.shape)
+    freeze_batch_norm(layer)
+    for weight in layer.non_trainable_weights:
+        weight.assign(rng.uniform(0.05, 2, weight.shape))
+    before, upstream = layer.get_weights(), rng.normal(size=layer(x).shape).astype("float32")
+
+    def both_ways(x, training):
+        with tf.GradientTape() as tape:
+            tape.watch(x)
+            y = layer(x, training=training)
+        return [y, *tape.gradient(y, [x, *layer.trainable_weights], tf.constant(upstream))]
+
+    traced = tf.function(both_ways, autograph=False).get_concrete_function(x, True)
+    assert not [each for each in traced.graph.get_operations() if "BatchNorm" in each.type]
+    for found, expected in zip(traced(x), both_ways(x, False), strict=True):
+        np.testing.assert_allclose(found, expected, 0, 1e-4 * np.abs(expected).max())
+    np.testing.assert_equal(layer.get_weights(), before)
