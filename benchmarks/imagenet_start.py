@@ -100,7 +100,7 @@ def read_batches(folder: Path) -> None:
         filelock.BaseFileLock, "acquire", autospec=True, side_effect=acquire
     ) as locks:
         data, augmentation = load_dataset(folder / "tree"), Augmentation("area", photometric=1.0)
-        batches = training_batches(data.train, ResizeRule(224, 224), augmentation, 256)
+        batches = training_batches(data.train, ResizeRule(224, 224), augmentation, 256, uint8=True)
         for _ in itertools.islice(batches, 4):  # `take` would end the stream, and so the queues
             time.sleep(1)  # as for a step, during which the queues fill
     print(
@@ -125,6 +125,8 @@ def main() -> None:
     flags = parser.parse_args()
     folder = flags.folder.resolve()
     os.environ["NIN_KERAS_CACHE"] = str(folder / "cache")
+    # As the command does, which comes too late here.
+    os.environ.setdefault("TF_ENABLE_ONEDNN_OPTS", "1")
     if not folder.exists():
         in_a_process(build, folder, flags.fraction)
         in_a_process(run_to_a_step, folder, time.time())

@@ -56,10 +56,7 @@ def to_file(
 ) -> bytes:
     """Returns a function's finished file. In int8, ranges learnt by fake quantisation are kept."""
     check_quantization(quantization, calibration is not None)
-    shape = (1, rule.height, rule.width, 3)
-    # Keras's layers have no tensor-dependent control flow for AutoGraph to spend time on.
-    traced = tf.function(function, autograph=False).get_concrete_function(tf.TensorSpec(shape))
-    graph = _lower(traced)
+    graph = lower(function, rule)
     # The converter calls them Identity, Identity_1, …, and lists them in any order.
     graph.main.outputs = sorted(graph.main.outputs, key=graph.name)
     _check_weights(graph)
@@ -94,7 +91,11 @@ def mode_name(quantization: str) -> str:
     return "float32" if quantization == "none" else quantization
 
 
-def _lower(traced: Any) -> Graph:
+def lower(function: Function, rule: ResizeRule) -> Graph:
+    """Returns a function's float graph, as TensorFlow's converter gives it."""
+    shape = (1, rule.height, rule.width, 3)
+    # Keras's layers have no tensor-dependent control flow for AutoGraph to spend time on.
+    traced = tf.function(function, autograph=False).get_concrete_function(tf.TensorSpec(shape))
     # Given an object to track, the converter goes through tf.saved_model.save, which silently
     # loses Keras 3's weights. Without one it freezes them. The constructor does so with no warning.
     converter = tf.lite.TFLiteConverter([traced])

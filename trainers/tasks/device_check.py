@@ -34,7 +34,7 @@ WARM_UP_STEPS = 2
 class _OnNoise(Classification):
     def batches(self, start: int, shard: int, shards: int) -> tf.data.Dataset:
         random, size = np.random.default_rng(0), self.recipe.batch_size
-        images = random.uniform(0, 255, (size, *self.model.input_shape[1:])).astype(np.float32)
+        images = random.integers(256, size=(size, *self.model.input_shape[1:]), dtype=np.uint8)
         targets = random.integers(len(self.model.labels), size=size, dtype=np.int32)
         return tf.data.Dataset.from_tensors((images, targets))
 

@@ -35,6 +35,7 @@ def training_batches(
     shard: int = 0,
     shards: int = 1,
     balanced: bool = False,
+    uint8: bool = False,
 ) -> tf.data.Dataset:
     """An endless stream of (float32 RGB images in 0–255, targets). Classes are int32.
 
@@ -45,6 +46,7 @@ def training_batches(
         start: The first step.
         shard: Which of `shards` equal, consecutive parts of every global batch to give.
         balanced: Whether to draw every class equally often, and not every image.
+        uint8: Whether to round the images to that type, which takes a quarter of the memory.
     """
     if not len(split):
         raise InputError("There are no images to train on.")
@@ -82,6 +84,7 @@ def training_batches(
 
     def finish(pixels: tf.Tensor, plan: Plan) -> tuple[tf.Tensor, tf.Tensor]:
         pixels = _vary(pixels, plan, augmentation)
+        pixels = _rounded(pixels) if uint8 else pixels
         shape = [part, resize_rule.height, resize_rule.width, 3]
         return tf.ensure_shape(pixels, shape), tf.gather(targets, plan["index"])
 
@@ -131,7 +134,7 @@ def validation_batches(
     reader = reader_of(split.with_detail(resize_rule))
 
     def load(index: tf.Tensor) -> tf.Tensor:
-        return tf.cast(resize_by_rule(reader.whole(index)[None], resize_rule)[0] + 0.5, tf.uint8)
+        return _rounded(resize_by_rule(reader.whole(index)[None], resize_rule)[0])
 
     images = tf.data.Dataset.range(len(split)).map(without_autograph(load), tf.data.AUTOTUNE)
     batches = images.batch(batch_size).prefetch(2).as_numpy_iterator()
@@ -180,6 +183,10 @@ def _vary(images: tf.Tensor, plan: Plan, augmentation: Augmentation) -> tf.Tenso
         images = augment.cut_out(images, plan["cutout"], augmentation.cutout)
     # Bicubic resizing overshoots too. `tf.clip_by_value` would make two passes.
     return tf.raw_ops.ClipByValue(t=images, clip_value_min=0.0, clip_value_max=255.0)
+
+
+def _rounded(images: tf.Tensor) -> tf.Tensor:
+    return tf.cast(images + 0.5, tf.uint8)
 
 
 def _float_rgb(images: tf.Tensor) -> tf.Tensor:

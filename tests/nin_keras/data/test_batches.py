@@ -187,3 +187,13 @@ def test_validation_leaves_photos_of_the_inputs_size_as_they_are(write_photos, t
     split = load_dataset(write_photos(tmp_path, "a/1.png"), validation_fraction=None).validation
     [(images, _)] = validation_batches(split, ResizeRule(24, 32, stretch=stretch), 4)
     np.testing.assert_array_equal(images[0], split.image(0))
+
+
+def test_uint8_batches_are_the_nearest_to_the_float_ones(photos):
+    augmentation = Augmentation("area", mirror=True, photometric=1.0, dim=True)
+    exact, rounded = (
+        np.stack([x for x, _ in first(training_batches(photos, RULE, augmentation, 7, **kind), 4)])
+        for kind in ({}, {"uint8": True})
+    )
+    assert (rounded.dtype, exact.min(), exact.max()) == (np.uint8, 0, 255)
+    np.testing.assert_allclose(rounded, exact, 0, 0.5001)

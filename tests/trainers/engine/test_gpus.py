@@ -136,6 +136,7 @@ def in_each_precision(name, run, **options):
     ("run", "options"),
     [
         *in_each_precision("nin", api.train, data="sample", width=0.1, dropout=0.1),
+        pytest.param(api.train, {"data": "sample", "width": 0.1, "accumulate": 2}, id="in-parts"),
         *in_each_precision("googlenet", api.imagenet, data="sample", **TINY),
         *in_each_precision("paper", api.imagenet, data="sample", recipe="googlenet", **TINY),
         *in_each_precision("mobilenet", api.train, data="sample", arch="mobilenet_v4", **TINY),

@@ -18,8 +18,10 @@ from nin_keras.data.pipeline.order import batch_indices, without_autograph
 from nin_keras.data.targets import Targets
 from nin_keras.errors import InputError
 from nin_keras.evaluation.keras_predictor import compile_forward, run_forward
+from nin_keras.models.backbones import ARCHITECTURES
 from nin_keras.models.foreign import graph
 from nin_keras.progress import progress
+from tflite.float_forward import litert_forward
 from trainers.engine.distribute.cluster import Cluster
 from trainers.engine.task import augmentation_of
 from trainers.options.recipe import Recipe
@@ -27,6 +29,7 @@ from trainers.tasks.classification.feature_cache import DTYPE, FeatureCache
 from trainers.tasks.classification.probe import BATCH_SIZE
 
 Batches = Iterable[tuple[np.ndarray, np.ndarray]]
+VIEWS_WORTH_CONVERTING = 2_000
 
 
 class Guidance(NamedTuple):
@@ -68,7 +71,7 @@ class LiveFeed:
         return self.model
 
     def training(self, start: int, shard: int, shards: int) -> tf.data.Dataset:
-        """Gives inputs and targets, and then the fields of the `guidance` if there is any."""
+        """Gives uint8 images and targets, and then the fields of the `guidance` if there is any."""
         recipe = self.recipe
         batches = training_batches(
             _numbered(self.dataset.train),
@@ -80,6 +83,7 @@ class LiveFeed:
             shard=shard,
             shards=shards,
             balanced=recipe.balanced,
+            uint8=True,
         )
         return self.with_targets(batches)
 
@@ -122,7 +126,8 @@ class CachedFeed:
         self._live = live
         frozen, self.trained = split_model(live.model, last_frozen)
         self._shape = frozen.output_shape[1:]
-        self._forward = compile_forward(frozen, live.model.resize_rule)
+        compile_frozen = litert_forward if _gains_from_litert(live) else compile_forward
+        self._forward = compile_frozen(frozen, live.model.resize_rule)
         self._caches: dict[Split, FeatureCache] = {}
 
     def training(self, start: int, shard: int, shards: int) -> tf.data.Dataset:
@@ -176,6 +181,15 @@ class CachedFeed:
                 cache.append(tf.cast(maps, DTYPE).numpy(), targets)
                 bar.update(len(images))
         return cache
+
+
+def _gains_from_litert(live: LiveFeed) -> bool:
+    """TensorFlow is faster in 16 bits and on a GPU. Other networks may not convert, or run well."""
+    network = ARCHITECTURES.get(live.recipe.arch)
+    is_convolutional = network is not None and not network.is_transformer
+    is_plain = live.model.compute_dtype == "float32" and not tf.config.get_visible_devices("GPU")
+    views = live.recipe.cached_views * len(live.dataset.train)
+    return is_convolutional and is_plain and views >= VIEWS_WORTH_CONVERTING
 
 
 def split_model(model: Classifier, last_frozen: str | None) -> tuple[keras.Model, Classifier]:

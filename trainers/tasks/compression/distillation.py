@@ -108,7 +108,7 @@ class Distillation(Task):
         return self._feed.training(start, shard, shards)
 
     def compute_loss(self, batch: Any) -> dict[str, tf.Tensor]:
-        images, targets = batch
+        images, targets = tf.cast(batch[0], tf.float32), batch[1]
         logits, features = self.predictor.logits_and_features(images, training=True)
         answers, wanted_features = self.teacher(images, training=False)
         objective = self._objective

@@ -10,7 +10,7 @@ from nin_keras.data import evaluation_batches, load_dataset
 from tflite.runtime import TFLitePredictor
 from trainers import api
 from trainers.engine.distribute.strategies import connect
-from trainers.tasks.classification import defaults
+from trainers.tasks.classification import defaults, feeds
 from trainers.tasks.classification.feeds import LiveFeed
 from trainers.tasks.classification.task import Classification
 from trainers.tasks.networks import architecture, freeze_through
@@ -90,7 +90,13 @@ def test_a_resumed_run_ends_with_the_same_bits(run, colours, options, tmp_path):
         np.testing.assert_array_equal(ours, theirs)
 
 
-def test_cached_maps_give_the_whole_networks_logits_on_every_worker(colours, options):
+@pytest.mark.parametrize("in_litert", [False, True])
+def test_cached_maps_give_the_whole_networks_logits_on_every_worker(
+    colours, options, monkeypatch, in_litert
+):
+    if in_litert:
+        monkeypatch.setattr(feeds, "VIEWS_WORTH_CONVERTING", 0)
+    monkeypatch.delattr(feeds, "compile_forward" if in_litert else "litert_forward")
     dataset = load_dataset(colours)
     model = MobileNetV4(weights=options["weights"], labels=dataset.labels, **SHAPE)
     last = freeze_through(model, architecture("mobilenet_v4").stages, "3a")
