@@ -1,5 +1,6 @@
 """Runs a Keras model in LiteRT, which convolves float32 faster on a CPU than TensorFlow does."""
 
+from concurrent.futures import ThreadPoolExecutor
 from queue import SimpleQueue
 
 import keras
@@ -7,7 +8,7 @@ import numpy as np
 
 from nin_keras.evaluation.keras_predictor import Forward
 from nin_keras.resizing import ResizeRule
-from nin_keras.threads import THREADS, parallel_map
+from nin_keras.threads import THREADS
 from tflite.interpreter import Runner
 from tflite.lowering import inference, lower
 from tflite.speedups import narrow_bands
@@ -30,4 +31,5 @@ def litert_forward(model: keras.Model, rule: ResizeRule) -> Forward:
         finally:
             idle.put(runner)
 
-    return lambda images: np.concatenate(list(parallel_map(run, images)))
+    pool = ThreadPoolExecutor(THREADS)  # its threads end when it is dropped
+    return lambda images: np.concatenate(list(pool.map(run, images)))
