@@ -80,6 +80,7 @@ def test_the_papers_layers_train_at_any_batch(size, kernel, batch):
 @pytest.mark.parametrize(("size", "kernel", "error"), [(8, 3, 0.02), (7, 3, 0.02), (16, 5, 0.005)])
 @pytest.mark.parametrize(("suits", "amx"), [(True, False), (True, True), (False, False)])
 def test_bfloat16_is_near_float32_either_way(size, kernel, error, suits, amx, monkeypatch):
+    is_emulated = not winograd.SUITS_BFLOAT16
     monkeypatch.setattr(winograd, "SUITS_BFLOAT16", suits)
     monkeypatch.setattr(winograd, "HAS_AMX", amx)
     monkeypatch.setattr(winograd, "LEAST_GAIN", 0)
@@ -88,8 +89,11 @@ def test_bfloat16_is_near_float32_either_way(size, kernel, error, suits, amx, mo
     ours, stock = Conv2D(**options, dtype="mixed_bfloat16"), keras.layers.Conv2D(**options)
     is_direct = "Conv2D" in operators(Conv2D.from_config(ours.get_config()), x.shape)
     assert is_direct == (not suits or (amx and size == 16))
-    for found, expected in zip(results(ours, x, True), results(stock, x, True), strict=True):
-        assert np.linalg.norm(found - expected) < error * np.linalg.norm(expected)
+    layers = ours, stock, keras.layers.Conv2D(**options, dtype="mixed_bfloat16")
+    for found, expected, plain in zip(*(results(each, x, True) for each in layers), strict=True):
+        # Without oneDNN's kernels, even Keras's own layer is off by up to 2%.
+        emulation = is_emulated * np.linalg.norm(plain - expected)
+        assert np.linalg.norm(found - expected) < error * np.linalg.norm(expected) + emulation
 
 
 @pytest.mark.parametrize("kernel", [1, 3])
