@@ -98,8 +98,10 @@ def can_fold(convolution: Conv2D | DepthwiseConv2D, normalization: Any) -> bool:
     """Tells whether `folded` applies to a training step, and makes it faster."""
     if normalization.trainable or convolution.compute_dtype != "float32":
         return False
-    # With LoRA, the kernel is a sum of variables.
-    return isinstance(convolution.kernel, keras.Variable) and _is_plain_on_cpu(convolution)
+    # LoRA's kernel is no variable to stand in for, and rematerialisation would read it again later.
+    is_simple = isinstance(convolution.kernel, keras.Variable)
+    is_simple &= not getattr(convolution, "_remat_mode", None)
+    return is_simple and _is_plain_on_cpu(convolution)
 
 
 def folded(convolution: Conv2D | DepthwiseConv2D, normalization: Any, inputs: Any) -> Any:

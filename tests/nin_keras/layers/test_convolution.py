@@ -218,3 +218,19 @@ def test_frozen_normalisation_is_folded_in_training_and_gives_what_inference_doe
     for found, expected in zip(traced(x), both_ways(x, False), strict=True):
         np.testing.assert_allclose(found, expected, 0, 1e-4 * np.abs(expected).max())
     np.testing.assert_equal(layer.get_weights(), before)
+
+
+def test_rematerialisation_keeps_the_gradients_through_frozen_normalisation():
+    x, found = np.random.default_rng(0).normal(size=(2, 5, 5, 4)).astype("float32"), []
+    for mode in (None, "full"):
+        with keras.RematScope(mode):
+            layer = MLPConv([6, 5], 3, batch_norm=True)
+            layer.build(x.shape)
+        rng = np.random.default_rng(1)
+        layer.set_weights([rng.uniform(0.05, 2, weight.shape) for weight in layer.weights])
+        freeze_batch_norm(layer)
+        with tf.GradientTape() as tape:
+            y = layer(x, training=True)
+        found.append(tape.gradient(y, layer.trainable_weights))
+    for plain, recomputed in zip(*found, strict=True):
+        np.testing.assert_allclose(recomputed, plain, 0, 1e-4 * np.abs(plain).max())

@@ -17,7 +17,7 @@ from nin_keras.data.pipeline.batches import validation_batches
 from nin_keras.data.pipeline.order import batch_indices, without_autograph
 from nin_keras.data.targets import Targets
 from nin_keras.errors import InputError
-from nin_keras.evaluation.keras_predictor import compile_forward, run_forward
+from nin_keras.evaluation.keras_predictor import Forward, compile_forward, run_forward
 from nin_keras.models.backbones import ARCHITECTURES
 from nin_keras.models.foreign import graph
 from nin_keras.progress import progress
@@ -124,10 +124,8 @@ class CachedFeed:
 
     def __init__(self, live: LiveFeed, last_frozen: str | None) -> None:
         self._live = live
-        frozen, self.trained = split_model(live.model, last_frozen)
-        self._shape = frozen.output_shape[1:]
-        compile_frozen = litert_forward if _gains_from_litert(live) else compile_forward
-        self._forward = compile_frozen(frozen, live.model.resize_rule)
+        self._frozen, self.trained = split_model(live.model, last_frozen)
+        self._shape = self._frozen.output_shape[1:]
         self._caches: dict[Split, FeatureCache] = {}
 
     def training(self, start: int, shard: int, shards: int) -> tf.data.Dataset:
@@ -172,6 +170,12 @@ class CachedFeed:
         own, rule = self._live.own_validation, self._live.model.resize_rule
         batches = evaluation_batches(own, rule, BATCH_SIZE)
         return self._add(FeatureCache(self._shape), batches, len(own))
+
+    @cached_property
+    def _forward(self) -> Forward:
+        # On first use, since LiteRT copies the weights, which a run first fits or restores.
+        compile_frozen = litert_forward if _gains_from_litert(self._live) else compile_forward
+        return compile_frozen(self._frozen, self._live.model.resize_rule)
 
     def _add(self, cache: FeatureCache, batches: Batches, total: int) -> FeatureCache:
         largest = np.finfo(DTYPE).max

@@ -102,6 +102,9 @@ def test_cached_maps_give_the_whole_networks_logits_on_every_worker(
     last = freeze_through(model, architecture("mobilenet_v4").stages, "3a")
     recipe = defaults.cached_fine_tuning(2000, 1.0, "mobilenet_v4", "3a", camera=False)
     task = Classification(LiveFeed(model, dataset, recipe, connect("one_device"), 0), last)
+    # As a checkpoint or the whitening would, once the task is made.
+    kernel = model.get_layer(last).weights[0]
+    kernel.assign(-kernel)
     [(maps, targets)] = task.feed.validation(100)
     [(images, truths)] = evaluation_batches(dataset.validation, model.resize_rule, 100)
     wanted = model.logits(np.float32(images))[0]
